@@ -1,0 +1,62 @@
+"""Exports the PyTorch benchmark models to ONNX and fetches MiniLM.
+
+Usage: python bench/export_models.py [NAME ...]
+Files go to DUNNOCK_EXPORTS (default ~/.cache/dunnock/exports). Existing ones are kept.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import timm
+import torch
+import torchvision
+from huggingface_hub import hf_hub_download
+
+from catalog import EXPORTS
+
+IMAGE_SHAPE = (1, 3, 224, 224)
+
+
+def seeded(build: Callable[[], torch.nn.Module]) -> torch.nn.Module:
+    """Builds a model with random weights, and batch-norm statistics that keep activations near unit size."""
+    torch.manual_seed(0)
+    model = build()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
+            torch.nn.init.normal_(layer.bias, 0.3, 0.1)
+    with torch.no_grad():
+        model.train()(torch.randn(8, *IMAGE_SHAPE[1:]))
+    return model
+
+
+ARCHITECTURES: dict[str, Callable[[], torch.nn.Module]] = {
+    "resnet18": lambda: timm.create_model("resnet18.a1_in1k", pretrained=True),
+    "resnet50": lambda: timm.create_model("resnet50.a1_in1k", pretrained=True),
+    "mobilenet_v2": lambda: seeded(torchvision.models.mobilenet_v2),
+    "mobilenet_v3_small": lambda: seeded(torchvision.models.mobilenet_v3_small),
+    "efficientnet_b0": lambda: seeded(torchvision.models.efficientnet_b0),
+    "shufflenet_v2": lambda: seeded(torchvision.models.shufflenet_v2_x1_0),
+    "vit_tiny": lambda: seeded(lambda: timm.create_model("vit_tiny_patch16_224")),
+}
+
+
+def export(name: str) -> Path:
+    path = EXPORTS / f"{name}.onnx"
+    if path.exists():
+        return path
+    EXPORTS.mkdir(parents=True, exist_ok=True)
+    if name == "minilm":
+        shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    else:
+        model = ARCHITECTURES[name]().eval()
+        torch.onnx.export(model, (torch.randn(IMAGE_SHAPE),), path, input_names=["image"], output_names=["logits"], verbose=False)
+    return path
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or [*ARCHITECTURES, "minilm"]:
+        print(export(wanted))

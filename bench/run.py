@@ -1,0 +1,129 @@
+"""Times Dunnock beside its peers, checks every engine's outputs, and prints a table for each thread count."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import dunnock
+
+from catalog import EXPORTS, MODELS, Arrays, Entry, inputs_for_file
+from engines import ENGINES, PEERS, relative_error
+from worker import Worker
+
+# Dunnock fails the benchmark past the first. A peer past the second is taken to be wrong, and does not count.
+TOLERANCE = 1e-4
+PEER_TOLERANCE = 1e-2
+
+
+@dataclass
+class Row:
+    name: str
+    flops: float
+    seconds: dict[str, float] = field(default_factory=dict)
+    memory: dict[str, tuple[int, int]] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)
+    error: float = float("inf")
+
+    @property
+    def fastest_peer(self) -> str:
+        return min((engine for engine in self.seconds if engine != "dunnock"), key=self.seconds.__getitem__)
+
+    @property
+    def speedup(self) -> float:
+        return self.seconds[self.fastest_peer] / self.seconds["dunnock"]
+
+
+def count_flops(path: Path, inputs: Arrays) -> float:
+    return sum(record.flops for record in dunnock.Session(path, threads=1).profile(inputs, repeats=1))
+
+
+def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float) -> Row:
+    inputs = entry.make_inputs()
+    row = Row(name, count_flops(entry.path, inputs))
+    workers: dict[str, Worker] = {}
+    try:
+        for engine in [*PEERS[entry.path.suffix], "dunnock"]:
+            try:
+                workers[engine] = Worker(engine, entry.path, inputs, threads)
+            except RuntimeError:
+                if engine == "dunnock":
+                    raise
+                row.remarks[engine] = "fails"
+        expected = next(iter(workers.values())).outputs
+        row.error = relative_error(workers["dunnock"].outputs, expected)
+        for engine in [engine for engine in workers if engine != "dunnock"]:
+            if relative_error(workers[engine].outputs, expected) > PEER_TOLERANCE:
+                workers.pop(engine).close()
+                row.remarks[engine] = "differs"
+        for _ in range(rounds):
+            for worker in workers.values():
+                worker.take_turn(seconds)
+    finally:
+        for worker in workers.values():
+            worker.close()
+    for engine, worker in workers.items():
+        row.seconds[engine] = statistics.median(worker.times)
+        row.memory[engine] = (worker.peak_bytes, worker.peak_bytes - worker.idle_bytes)
+    return row
+
+
+def format_row(row: Row, peak_flops: float) -> str:
+    times = [f"{row.seconds[e] * 1e3:.4g}" if e in row.seconds else row.remarks.get(e, "") for e in ENGINES]
+    memory = ["{:.0f} / {:.0f}".format(*(size / 2**20 for size in row.memory[e])) for e in ("dunnock", row.fastest_peer)]
+    share = row.flops / row.seconds["dunnock"] / peak_flops
+    return "| " + " | ".join([row.name, *times, f"{row.speedup:.2f}x", f"{share:.0%}", f"{row.error:.0e}", *memory]) + " |"
+
+
+def chosen_models(names: list[str]) -> dict[str, Entry]:
+    models = {}
+    for name in names or list(MODELS):
+        entry = MODELS.get(name) or Entry(Path(name), lambda name=name: inputs_for_file(Path(name)))  # type: ignore[misc]
+        if entry.path.parent == EXPORTS and not entry.path.exists():
+            subprocess.run([sys.executable, Path(__file__).with_name("export_models.py"), name], stdout=sys.stderr, check=True)
+        if entry.path.exists():
+            models[name if name in MODELS else entry.path.stem] = entry
+        else:
+            print(f"skipped {name}: {entry.path} is absent", file=sys.stderr)
+    return models
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="names from catalog.py (default: all), or files with fixed shapes")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each engine")
+    parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
+    arguments = parser.parse_args()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own pool would spin beside the engines.
+    models = chosen_models(arguments.models)
+    if not models:
+        return 1
+
+    peak = dunnock.measure_peak_flops()
+    packages = ["onnxruntime", "openvino", "ai-edge-litert", "ncnn"]
+    print(", ".join(f"{package} {version(package)}" for package in packages))
+    print(f"One core ({dunnock.devices()[0].instruction_sets[0]}): {peak / 1e9:.0f} GFLOP/s, ", end="")
+    print(f"{dunnock.measure_memory_bandwidth() / 1e9:.0f} GB/s from memory")
+    all_right = True
+    for threads in arguments.threads:
+        header = ["Model", *ENGINES, "Speed-up", "Of peak", "Error", "MiB", "Peer's MiB"]
+        print(f"\n{threads} thread(s), median ms\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
+        rows = []
+        for name, entry in models.items():
+            rows.append(measure(name, entry, threads, arguments.rounds, arguments.seconds))
+            print(format_row(rows[-1], peak * threads), flush=True)
+        speedups = [row.speedup for row in rows]
+        print(f"\nGeometric mean {statistics.geometric_mean(speedups):.2f}x, lowest {min(speedups):.2f}x")
+        all_right &= all(row.error <= TOLERANCE for row in rows)
+    if not all_right:
+        print(f"An error is above {TOLERANCE}.", file=sys.stderr)
+    return 0 if all_right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,80 @@
+"""One engine in a process of its own, which is frozen while another one is timed."""
+
+import multiprocessing
+import os
+import signal
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+
+from catalog import Arrays
+from engines import ENGINES
+
+MIN_RUNS = 3
+
+
+def peak_memory() -> int:
+    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return int(line.split()[1]) * 1024
+
+
+def serve(pipe: Connection, engine: str, path: Path, inputs: Arrays, threads: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Peers log freely.
+    idle = peak_memory()
+    try:
+        run = ENGINES[engine](path, inputs, threads)
+        pipe.send(([np.array(output) for output in run()], peak_memory(), idle))
+    except Exception as error:
+        pipe.send(f"{type(error).__name__}: {error}")
+        return
+    while True:
+        seconds = pipe.recv()
+        # The first third of a turn refills the caches and wakes the threads.
+        warm = time.perf_counter() + seconds / 3
+        while time.perf_counter() < warm:
+            run()
+        times: list[float] = []
+        while len(times) < MIN_RUNS or time.perf_counter() < warm + seconds * 2 / 3:
+            start = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - start)
+        pipe.send(times)
+
+
+class Worker:
+    """Raises RuntimeError if the engine cannot run the model."""
+
+    def __init__(self, engine: str, path: Path, inputs: Arrays, threads: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, engine, path, inputs, threads), daemon=True)
+        self.process.start()
+        theirs.close()
+        try:
+            reply = self.pipe.recv()
+        except EOFError:
+            reply = "it crashed"
+        if isinstance(reply, str):
+            self.close()
+            raise RuntimeError(reply)
+        self.outputs: Arrays = reply[0]
+        self.peak_bytes: int = reply[1]
+        self.idle_bytes: int = reply[2]
+        self.times: list[float] = []
+        self.send_signal(signal.SIGSTOP)
+
+    def send_signal(self, number: int) -> None:
+        assert self.process.pid is not None
+        os.kill(self.process.pid, number)
+
+    def take_turn(self, seconds: float) -> None:
+        self.send_signal(signal.SIGCONT)
+        self.pipe.send(seconds)
+        self.times += self.pipe.recv()
+        self.send_signal(signal.SIGSTOP)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()

@@ -1,0 +1,37 @@
+// The sub-commands, and the arguments that they are given.
+#pragma once
+
+#include "dunnock/dunnock.hpp"
+#include "media/image.h"
+
+namespace dunnock::cli {
+
+struct Arguments {
+  std::string model;
+  SessionOptions session;
+  std::vector<std::string> inputs;  // [NAME=]FILE
+  std::vector<std::string> shapes;  // [NAME=]1x3x224x224
+  media::ImageOptions image;
+  std::string output_folder;
+  std::string labels;
+  std::string dot;
+  int top = 5;
+  int runs = 0;  // 0: as many as fit `seconds`.
+  double seconds = 1;
+  bool json = false;
+  bool graph = false;
+};
+
+// A mistake in the command itself, as opposed to a job that failed.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+void run(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void profile(const Arguments& arguments);
+void list_devices(const Arguments& arguments);
+
+}  // namespace dunnock::cli

@@ -1,0 +1,127 @@
+// dunnock inspect, dunnock devices
+#include <map>
+
+#include "core/check.h"
+#include "core/write_file.h"
+#include "inputs.h"
+#include "json.h"
+#include "output.h"
+
+namespace dunnock::cli {
+namespace {
+
+struct Findings {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<std::string> blockers;
+  std::optional<PlanReport> plan;
+};
+
+Findings examine(const Arguments& arguments) {
+  const Model model = Model::load(arguments.model);
+  Findings found = {shaped_inputs(model.inputs(), arguments), model.outputs()};
+  if (arguments.session.outputs.empty()) found.blockers = model.blockers();
+  if (!found.blockers.empty()) return found;
+  try {
+    const Session session(model, arguments.session);
+    found.outputs = session.outputs();
+    std::vector<TensorType> types;
+    for (const TensorInfo& input : found.inputs) {
+      const std::optional<TensorType> type = concrete_type(input);
+      if (!type) return found;
+      types.push_back(*type);
+    }
+    found.plan = session.inspect(types);
+  } catch (const Unsupported& error) {
+    found.blockers.emplace_back(error.what());
+  }
+  return found;
+}
+
+void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensors,
+                   const std::vector<TensorType>& planned = {}) {
+  std::vector<std::vector<std::string>> rows;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    rows.push_back({tensors[i].name, to_string(tensors[i]),
+                    i < planned.size() && !tensors[i].is_concrete() ? text("here {}", planned[i]) : ""});
+  }
+  print_line("{}", title);
+  print_table("lll", rows);
+}
+
+void print_plan(const PlanReport& plan) {
+  std::map<std::pair<std::string, std::string>, int> counts;
+  double flops = 0;
+  for (const KernelRecord& record : plan.kernels) {
+    ++counts[{record.backend, record.kernel}];
+    flops += record.flops;
+  }
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [kind, count] : counts) rows.push_back({kind.first, std::to_string(count), kind.second});
+  print_line("Placement");
+  print_table("lrl", rows);
+  for (const KernelRecord& record : plan.kernels) {
+    if (!record.fallback_reason.empty())
+      print_line("  '{}' runs on {}, after {}", join(record.nodes, "', '"), record.backend, record.fallback_reason);
+  }
+  print_line("Memory and work");
+  print_table("lr", {{"weights", format_bytes(plan.weight_bytes)},
+                     {"arena", format_bytes(plan.arena_bytes)},
+                     {"arithmetic", text("{:.1f} MFLOP", flops / 1e6)}});
+}
+
+void print_findings(const Findings& found, bool with_graph) {
+  print_tensors("Inputs", found.inputs);
+  print_tensors("Outputs", found.outputs, found.plan ? found.plan->outputs : std::vector<TensorType>());
+  if (!found.blockers.empty()) print_line("Blockers");
+  for (const std::string& blocker : found.blockers) print_line("  {}", blocker);
+  if (found.plan) {
+    print_plan(*found.plan);
+    if (with_graph) std::cout << "Graph\n" << printable(found.plan->text, true);
+  } else if (found.blockers.empty()) {
+    print_line("Give the open input shapes with --shape to see placement and memory.");
+  }
+}
+
+}  // namespace
+
+void inspect(const Arguments& arguments) {
+  const Findings found = examine(arguments);
+  if (arguments.json) {
+    Json report = {
+        {"inputs", json_of(found.inputs)}, {"outputs", json_of(found.outputs)}, {"blockers", found.blockers}};
+    if (found.plan) {
+      report.update({{"kernels", json_of(found.plan->kernels)},
+                     {"weight_bytes", found.plan->weight_bytes},
+                     {"arena_bytes", found.plan->arena_bytes}});
+    }
+    print_json(report);
+  } else {
+    print_findings(found, arguments.graph);
+  }
+  require(found.blockers.empty(), "{}: the model cannot run: {}", arguments.model, join(found.blockers, "; "));
+  if (arguments.dot.empty()) return;
+  if (!found.plan) throw UsageError("--dot needs the open input shapes; give them with --shape");
+  write_file(arguments.dot, {found.plan->dot});
+}
+
+void list_devices(const Arguments& arguments) {
+  const std::vector<Device> all = devices();
+  const double flops = measure_peak_flops();
+  const double bandwidth = measure_memory_bandwidth();
+  Json list = Json::array();
+  std::vector<std::vector<std::string>> rows;
+  for (const Device& device : all) {
+    const std::vector<std::string>& sets = device.instruction_sets;
+    list.push_back({{"backend", device.backend}, {"description", device.description}, {"instruction_sets", sets}});
+    rows.push_back(
+        {device.backend, device.description + (sets.empty() ? "" : text("; using {} of {}", sets[0], join(sets)))});
+  }
+  if (arguments.json)
+    return print_json({{"devices", list}, {"peak_flops", flops}, {"memory_bytes_per_second", bandwidth}});
+  print_line("Backends");
+  print_table("ll", rows);
+  print_line("One core does {:.0f} GFLOP/s in fp32, and reads memory at {:.1f} GB/s.", flops / 1e9, bandwidth / 1e9);
+}
+
+}  // namespace dunnock::cli

@@ -1,0 +1,130 @@
+// The `dunnock` command. Exit status: 0 done, 1 the job failed, 2 wrong usage.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "commands.h"
+#include "output.h"
+
+namespace dunnock::cli {
+namespace {
+
+using Handler = void (*)(const Arguments&);
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "dunnock " DUNNOCK_VERSION);
+    app_.require_subcommand(1);
+
+    CLI::App* command = add_model_command("run", "Run a model on input files", run);
+    add_input_options(*command);
+    command->add_option("-o,--out-dir", arguments_.output_folder, "Write one .npy file for each output")
+        ->type_name("DIR");
+    command->add_option("--labels", arguments_.labels, "Class names, one a line")->type_name("FILE");
+    command->add_option("--top", arguments_.top, "How many classes to show")
+        ->check(CLI::Range(1, 1000000))
+        ->capture_default_str();
+
+    command = add_model_command("inspect", "Show inputs, outputs, placement, memory and blockers", inspect);
+    command->add_option("--dot", arguments_.dot, "Write the planned graph for Graphviz")->type_name("FILE");
+    command->add_flag("--graph", arguments_.graph, "Print the planned graph");
+
+    add_timing_options(*add_model_command("bench", "Time loading and running", bench));
+    add_timing_options(*add_model_command("profile", "Time each kernel", profile));
+    add_command("devices", "List the backends, and measure the CPU's limits", list_devices);
+  }
+
+  int execute(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    handler_(arguments_);
+    if (!std::cout.flush()) throw Error("cannot write to standard output");
+    return 0;
+  }
+
+ private:
+  CLI::App* add_command(const char* name, const char* description, Handler handler) {
+    CLI::App* command = app_.add_subcommand(name, description);
+    command->callback([this, handler] { handler_ = handler; });
+    command->add_flag("--json", arguments_.json, "Print the results as JSON");
+    return command;
+  }
+
+  CLI::App* add_model_command(const char* name, const char* description, Handler handler) {
+    CLI::App* command = add_command(name, description, handler);
+    SessionOptions& session = arguments_.session;
+    command->add_option("model", arguments_.model, "An ONNX or TFLite file")->required()->type_name("FILE");
+    command->add_option("--backends", session.backends, "In order of preference (default: cpu)")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command->add_flag("--strict", session.strict, "Do not fall back past the first backend");
+    command->add_option("--threads", session.threads, "Default: all that this process may use")
+        ->check(CLI::Range(1, 256));
+    command->add_option("--precision", session.precision)
+        ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
+        ->capture_default_str();
+    command->add_option("--shape", arguments_.shapes, "The shape of an input with open dimensions")
+        ->type_name("[NAME=]1x3x224x224");
+    command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
+        ->type_name("TENSOR");
+    return command;
+  }
+
+  template <class Enum>
+  static void add_choice(CLI::App& command, const char* name, Enum& value, const std::vector<std::string>& choices,
+                         const char* help) {
+    const auto store = [&value, choices](const std::string& word) {
+      value = static_cast<Enum>(std::ranges::find(choices, word) - choices.begin());
+    };
+    command.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(choices))->default_str(choices[0]);
+  }
+
+  void add_input_options(CLI::App& command) {
+    media::ImageOptions& image = arguments_.image;
+    command.add_option("-i,--input", arguments_.inputs, "A .npy, ONNX .pb, PNG, JPEG or WAV file")
+        ->type_name("[NAME=]FILE");
+    add_choice(command, "--resize", image.fit, {"stretch", "crop", "none"}, "How a picture is fitted to the input");
+    add_choice(command, "--layout", image.layout, {"auto", "nchw", "nhwc"}, "Where the input has its channels");
+    command.add_flag("--bgr", image.bgr, "Put blue first");
+    command.add_option("--mean", image.mean, "Subtracted from pixels (0 to 255): one number or three")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--scale", image.scale, "Multiplies them after that (default: 1/255 for floats)")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+
+  void add_timing_options(CLI::App& command) {
+    add_input_options(command);
+    command.add_option("--runs", arguments_.runs, "The number of timed runs")->check(CLI::Range(1, 10000000));
+    command.add_option("--seconds", arguments_.seconds, "Without --runs: how long to run")
+        ->check(CLI::Range(0.001, 3600.0))
+        ->capture_default_str();
+  }
+
+  CLI::App app_{"Dunnock runs neural networks on the device.", "dunnock"};
+  Arguments arguments_;
+  Handler handler_ = nullptr;
+};
+
+int report(const std::exception& error, int status) {
+  std::cerr << "dunnock: " << printable(error.what(), true) << '\n';
+  return status;
+}
+
+}  // namespace
+}  // namespace dunnock::cli
+
+int main(int count, char** words) {
+  using namespace dunnock::cli;  // NOLINT(google-build-using-namespace)
+  try {
+    return CommandLine().execute(count, words);
+  } catch (const UsageError& error) {
+    return report(error, 2);
+  } catch (const std::exception& error) {
+    return report(error, 1);
+  }
+}

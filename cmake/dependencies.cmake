@@ -1,0 +1,30 @@
+# The runtime's dependencies are all header-only, so a cross build takes the host's copies. Each is linked into one
+# folder, which keeps the host's C library headers off the include path.
+find_package(Threads REQUIRED)
+set(third_party ${CMAKE_BINARY_DIR}/third_party)
+file(MAKE_DIRECTORY ${third_party})
+
+function(use_headers probe entry package)
+  find_path(${entry}_folder ${probe} PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT ${entry}_folder)
+    message(FATAL_ERROR "${probe} is missing. Run `make deps`, or install the package ${package}.")
+  endif()
+  file(CREATE_LINK ${${entry}_folder}/${entry} ${third_party}/${entry} SYMBOLIC)
+endfunction()
+
+use_headers(hwy/highway.h hwy libhwy-dev)
+use_headers(protozero/pbf_reader.hpp protozero libprotozero-dev)
+use_headers(flatbuffers/flatbuffers.h flatbuffers libflatbuffers-dev)
+use_headers(fmt/core.h fmt libfmt-dev)
+use_headers(xxhash.h xxhash.h libxxhash-dev)
+
+find_program(FLATC flatc REQUIRED)
+set(tflite_schema ${PROJECT_SOURCE_DIR}/src/formats/tflite/schema.fbs)
+set(tflite_schema_header ${third_party}/schema_generated.h)
+add_custom_command(OUTPUT ${tflite_schema_header} DEPENDS ${tflite_schema}
+                   COMMAND ${FLATC} --cpp --scoped-enums -o ${third_party} ${tflite_schema})
+
+# For targets that include headers from src/.
+add_library(dunnock_internal INTERFACE)
+target_include_directories(dunnock_internal INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(dunnock_internal SYSTEM INTERFACE ${third_party})

@@ -1,0 +1,7 @@
+// The whole C++ API.
+#pragma once
+
+#include "dunnock/builder.h"
+#include "dunnock/error.h"
+#include "dunnock/session.h"
+#include "dunnock/tensor_file.h"

@@ -1,0 +1,49 @@
+// A model as its file describes it, before any input shape is known.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dunnock/tensor.h"
+
+namespace dunnock {
+
+struct TensorInfo {
+  // True if no dimension is open.
+  bool is_concrete() const;
+
+  std::string name;
+  DType dtype = DType::f32;
+  Shape shape;            // -1 marks an open dimension.
+  bool has_shape = true;  // False if the file does not even give the rank.
+};
+
+// "float32[?,3,224,224]".
+std::string to_string(const TensorInfo& info);
+
+class ModelSource;
+
+// Immutable and cheap to copy. Sessions made from one Model share its weights.
+class Model {
+ public:
+  // Opens an ONNX or TFLite file; the format is told from the content.
+  static Model load(const std::filesystem::path& path);
+  // The same from memory. The bytes are copied.
+  static Model from_bytes(std::span<const std::byte> bytes);
+
+  explicit Model(std::shared_ptr<const ModelSource> source) : source_(std::move(source)) {}
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  // Everything that keeps the model from running and shows without input shapes, a line for each cause.
+  std::vector<std::string> blockers() const;
+  const ModelSource& source() const { return *source_; }
+
+ private:
+  std::shared_ptr<const ModelSource> source_;
+};
+
+}  // namespace dunnock

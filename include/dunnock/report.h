@@ -1,0 +1,44 @@
+// What Dunnock tells about plans, kernels and the machine.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dunnock/tensor.h"
+
+namespace dunnock {
+
+struct KernelRecord {
+  std::string kernel;
+  std::string backend;
+  std::vector<std::string> nodes;  // The nodes of the model's file whose work it does.
+  std::string result;              // The type of what it computes.
+  std::string fallback_reason;     // Why the first backend declined it, if it did.
+  int step = 0;        // Kernels of one step are interleaved, such as the three phases of a Winograd convolution.
+  double flops = 0;    // Of the direct algorithm, counting a multiply-add as two.
+  double seconds = 0;  // Set by Session::profile.
+};
+
+struct PlanReport {
+  std::vector<TensorType> outputs;
+  std::vector<KernelRecord> kernels;
+  int64_t arena_bytes = 0;
+  int64_t weight_bytes = 0;
+  std::string text;  // The planned graph, a node a line.
+  std::string dot;   // The same for Graphviz.
+};
+
+struct Device {
+  std::string backend;
+  std::string description;
+  std::vector<std::string> instruction_sets;  // Those that this machine can run, the one in use first.
+};
+
+std::vector<Device> devices();
+// Measures the fp32 multiply-add rate of one core, in FLOP/s. Takes about 50 ms.
+double measure_peak_flops();
+// Measures the rate at which one core reads main memory, in bytes a second. Takes about 200 ms.
+double measure_memory_bandwidth();
+
+}  // namespace dunnock

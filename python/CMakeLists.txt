@@ -1,0 +1,17 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE module.cc arrays.cc)
+target_link_libraries(_native PRIVATE dunnock dunnock_internal Python::NumPy)
+install(TARGETS _native DESTINATION dunnock)
+
+# With PYTHONPATH=<build>/python, the package works from the build folder.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/dunnock)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/dunnock dunnock/*.py dunnock/*.pyi)
+foreach(name ${package_files})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/dunnock/${name} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,56 @@
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__version__: str
+
+_Inputs: TypeAlias = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+
+class Error(Exception): ...
+class Unsupported(Error): ...
+
+class TensorInfo:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...] | None
+
+class KernelRecord:
+    kernel: str
+    backend: str
+    nodes: list[str]
+    result: str
+    fallback_reason: str
+    step: int
+    flops: float
+    seconds: float
+
+class Device:
+    backend: str
+    description: str
+    instruction_sets: list[str]
+
+class Session:
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    threads: int
+    def __init__(
+        self,
+        model: str | PathLike[str] | bytes,
+        threads: int | None = None,
+        backends: Sequence[str] | None = None,
+        strict: bool = False,
+        precision: str = "fp32",
+        memory_budget: int | None = None,
+        cache_dir: str | PathLike[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        optimize: bool = True,
+    ) -> None: ...
+    def run(self, inputs: _Inputs) -> dict[str, NDArray[Any]]: ...
+    def profile(self, inputs: _Inputs, repeats: int = 20) -> list[KernelRecord]: ...
+
+def devices() -> list[Device]: ...
+def measure_peak_flops() -> float: ...
+def measure_memory_bandwidth() -> float: ...

@@ -1,0 +1,181 @@
+// The native part of the Python package. dunnock/_native.pyi declares its types.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "core/check.h"
+#include "dunnock/dunnock.hpp"
+
+namespace dunnock::python {
+namespace {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+// Names and messages hold text from model files, which need not be valid UTF-8.
+nb::str to_text(std::string_view bytes) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+}
+
+Model load_model(nb::handle source) {
+  if (PyObject_CheckBuffer(source.ptr()) != 0) {
+    const nb::bytes bytes(source);
+    return Model::from_bytes({static_cast<const std::byte*>(bytes.data()), bytes.size()});
+  }
+  std::filesystem::path path;
+  require(nb::try_cast(source, path), "the model must be a path or bytes, not {}", nb::inst_name(source).c_str());
+  return Model::load(path);
+}
+
+class PythonSession {
+ public:
+  explicit PythonSession(Session session) : session(std::move(session)) {
+    for (const TensorInfo& output : this->session.outputs()) output_names_.push_back(to_text(output.name));
+  }
+
+  nb::dict run(nb::handle feed) const {
+    const Arguments arguments = collect(feed);
+    std::vector<Tensor> results;
+    {
+      const nb::gil_scoped_release unlocked;
+      results = session.run(arguments.tensors);
+    }
+    nb::dict named;
+    for (size_t i = 0; i < results.size(); ++i) named[output_names_[i]] = to_array(results[i]);
+    return named;
+  }
+
+  std::vector<KernelRecord> profile(nb::handle feed, int repeats) const {
+    const Arguments arguments = collect(feed);
+    const nb::gil_scoped_release unlocked;
+    return session.profile(arguments.tensors, repeats);
+  }
+
+  Session session;
+
+ private:
+  struct Arguments {
+    std::vector<Tensor> tensors;
+    std::vector<nb::object> keepers;
+  };
+
+  Arguments collect(nb::handle feed) const {
+    const std::vector<TensorInfo>& inputs = session.inputs();
+    Arguments arguments = {std::vector<Tensor>(inputs.size()), std::vector<nb::object>(inputs.size())};
+    const auto give = [&](size_t i, nb::handle value) {
+      arguments.tensors[i] = borrow_tensor(value, inputs[i], arguments.keepers[i]);
+    };
+    if (nb::isinstance<nb::list>(feed) || nb::isinstance<nb::tuple>(feed)) {
+      require(nb::len(feed) == inputs.size(), "the model takes {} input(s), but the list has {}", inputs.size(),
+              nb::len(feed));
+      for (size_t i = 0; i < inputs.size(); ++i) give(i, feed[i]);
+      return arguments;
+    }
+    const bool is_dict = nb::isinstance<nb::dict>(feed);
+    if (!is_dict && !nb::hasattr(feed, "keys"))
+      fail("the inputs must be a dict by name or a list, not {}", nb::inst_name(feed).c_str());
+    for (const auto [name, value] :
+         is_dict ? nb::borrow<nb::dict>(feed) : nb::borrow<nb::dict>(nb::handle(&PyDict_Type)(feed))) {
+      give(session.input_index(nb::str(name).c_str()), value);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i)
+      require(arguments.keepers[i].is_valid(), "input '{}', {}, is missing", inputs[i].name, inputs[i]);
+    return arguments;
+  }
+
+  std::vector<nb::str> output_names_;
+};
+
+nb::object shape_object(const TensorInfo& info) {
+  nb::list sizes;
+  for (const int64_t size : info.shape) sizes.append(size < 0 ? nb::none() : nb::cast(size));
+  return info.has_shape ? nb::object(nb::tuple(sizes)) : nb::none();
+}
+
+void bind_errors(nb::module_& module) {
+  static const nb::handle base =
+      PyErr_NewExceptionWithDoc("dunnock.Error", "Base of all that Dunnock raises.", nullptr, nullptr);
+  static const nb::handle lacking =
+      PyErr_NewExceptionWithDoc("dunnock.Unsupported", "Valid, but beyond Dunnock.", base.ptr(), nullptr);
+  module.attr("Error") = base;
+  module.attr("Unsupported") = lacking;
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      PyErr_SetObject((dynamic_cast<const Unsupported*>(&error) != nullptr ? lacking : base).ptr(),
+                      to_text(error.what()).ptr());
+    }
+  });
+}
+
+void bind_reports(nb::module_& module) {
+  nb::class_<TensorInfo>(module, "TensorInfo")
+      .def_prop_ro("name", [](const TensorInfo& info) { return to_text(info.name); })
+      .def_prop_ro("dtype", [](const TensorInfo& info) { return dtype_object(info.dtype); })
+      .def_prop_ro("shape", shape_object)
+      .def("__repr__", [](const TensorInfo& info) { return to_text(text("TensorInfo('{}', {})", info.name, info)); });
+  nb::class_<KernelRecord>(module, "KernelRecord")
+      .def_ro("kernel", &KernelRecord::kernel)
+      .def_ro("backend", &KernelRecord::backend)
+      .def_ro("nodes", &KernelRecord::nodes)
+      .def_ro("result", &KernelRecord::result)
+      .def_ro("fallback_reason", &KernelRecord::fallback_reason)
+      .def_ro("step", &KernelRecord::step)
+      .def_ro("flops", &KernelRecord::flops)
+      .def_ro("seconds", &KernelRecord::seconds)
+      .def("__repr__", [](const KernelRecord& r) {
+        return text("KernelRecord({} on {}, {:.1f} us)", r.kernel, r.backend, r.seconds * 1e6);
+      });
+  nb::class_<Device>(module, "Device")
+      .def_ro("backend", &Device::backend)
+      .def_ro("description", &Device::description)
+      .def_ro("instruction_sets", &Device::instruction_sets);
+  module.def("devices", devices);
+  module.def("measure_peak_flops", measure_peak_flops);
+  module.def("measure_memory_bandwidth", measure_memory_bandwidth);
+}
+
+using Names = std::optional<std::vector<std::string>>;
+
+void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
+                  const std::string& precision, nb::handle memory_budget, nb::handle cache_dir, const Names& outputs,
+                  bool optimize) {
+  if (!memory_budget.is_none() || !cache_dir.is_none())
+    unsupported("memory_budget and cache_dir are not supported in this version");
+  const SessionOptions options = {threads.value_or(0), backends.value_or(SessionOptions().backends), strict,
+                                  precision,           outputs.value_or(std::vector<std::string>()), optimize};
+  const Model loaded = load_model(model);
+  const auto plan = [&] {
+    const nb::gil_scoped_release unlocked;
+    return Session(loaded, options);
+  };
+  new (self) PythonSession(plan());
+}
+
+void bind_session(nb::module_& module) {
+  nb::class_<PythonSession>(module, "Session", "Runs an ONNX or TFLite model, given as a path or as bytes.")
+      .def("__init__", open_session, "model"_a, "threads"_a = nb::none(), "backends"_a = nb::none(), "strict"_a = false,
+           "precision"_a = "fp32", "memory_budget"_a = nb::none(), "cache_dir"_a = nb::none(), "outputs"_a = nb::none(),
+           "optimize"_a = true)
+      .def_prop_ro("inputs", [](const PythonSession& self) { return self.session.inputs(); })
+      .def_prop_ro("outputs", [](const PythonSession& self) { return self.session.outputs(); })
+      .def_prop_ro("threads", [](const PythonSession& self) { return self.session.threads(); })
+      .def("run", &PythonSession::run, "inputs"_a,
+           "Takes a dict by name or a list in order. Returns new arrays by name.")
+      .def("profile", &PythonSession::profile, "inputs"_a, "repeats"_a = 20, "Returns the median time of each kernel.");
+}
+
+}  // namespace
+}  // namespace dunnock::python
+
+NB_MODULE(_native, module) {  // NOLINT
+  dunnock::python::import_numpy();
+  module.attr("__version__") = DUNNOCK_VERSION;
+  dunnock::python::bind_errors(module);
+  dunnock::python::bind_reports(module);
+  dunnock::python::bind_session(module);
+}

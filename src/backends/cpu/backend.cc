@@ -1,0 +1,144 @@
+#include "backends/cpu/backend.h"
+
+#include <unordered_map>
+
+#include "backends/cpu/bands.h"
+#include "backends/cpu/fusion.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/program.h"
+#include "ops/attention.h"
+#include "ops/movement.h"
+#include "ops/strided_view.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// With fewer channels, a chain is better off treating the image as one long row.
+constexpr int64_t kMinLayerChannels = 8;
+
+KernelPtr single_kernel(const Target& target, const Node& node) {
+  if (has_empty_operand(node) && !node.as<Concat>()) return nullptr;
+  if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
+  for (const auto make : {movement_kernel, cast_kernel, reduction_kernel, product_kernel}) {
+    if (KernelPtr kernel = make(target, node)) return kernel;
+  }
+  return nullptr;
+}
+
+// Builds the answer to one offer.
+class Responder {
+ public:
+  Responder(Target& target, const Subgraph& offered, std::unordered_map<const Node*, KernelPtr>& kernels)
+      : target_(target), offered_(offered), kernels_(kernels) {}
+
+  Answer respond() {
+    std::vector<Unit> units = find_units(offered_);
+    // A stage or a chain of views may take over the nodes in front of it, so those are settled first.
+    std::vector<std::optional<Stage>> stages;
+    for (const Unit& unit : units) stages.push_back(stage_for(unit));
+    for (auto unit = units.rbegin(); unit != units.rend(); ++unit) {
+      if (unit->main != nullptr && !taken_.contains(unit->main) && is_view(*unit->main)) merge_views(*unit->main);
+    }
+    for (size_t i = 0; i < units.size(); ++i) {
+      if (std::optional<Stage>& stage = stages[i]) {
+        pending_.push_back(std::move(*stage));
+        continue;
+      }
+      flush_stages();
+      if (units[i].main == nullptr) {
+        answer_.substituted.push_back(elementwise_chain(target_, units[i].tail));
+      } else if (!taken_.contains(units[i].main)) {
+        answer_alone(*units[i].main);
+      }
+    }
+    flush_stages();
+    return std::move(answer_);
+  }
+
+ private:
+  std::optional<Stage> stage_for(const Unit& unit) {
+    if (unit.make_stage != nullptr) {
+      Stage stage = unit.make_stage(target_, *unit.main, unit.tail);
+      taken_.insert(stage.nodes.begin(), stage.nodes.end());
+      return stage;
+    }
+    if (unit.main != nullptr) return std::nullopt;
+    const Value result = unit.tail.back()->output();
+    const bool is_image = result.rank() >= 2 && result.dim(-1) >= kMinLayerChannels && works_on_images(unit.tail);
+    return is_image ? std::optional(elementwise_stage(target_, unit.tail)) : std::nullopt;
+  }
+
+  // Makes one copy of the longest chain of views that ends in `last`. Reshapes at its ends stay, since they are free.
+  void merge_views(Node& last) {
+    if (last.as<Reshape>()) return;
+    Nodes chain = {&last};
+    for (Nodes longer = chain;;) {
+      Node& before = longer[0]->input(0).producer();
+      if (!is_view(before) || before.uses().size() > 1 || !offered_.contains(before) || taken_.contains(&before)) break;
+      longer.insert(longer.begin(), &before);
+      if (!view_kernel(target_, longer)) break;
+      if (!before.as<Reshape>()) chain = longer;
+    }
+    if (chain.size() == 1) return;
+    taken_.insert(chain.begin(), chain.end());
+    answer_.substituted.push_back(Substitution::compiled(chain, {chain[0]->input(0)}, view_kernel(target_, chain)));
+  }
+
+  void answer_alone(Node& node) {
+    if (KernelPtr kernel = single_kernel(target_, node)) {
+      kernels_[&node] = std::move(kernel);
+      answer_.untouched.push_back(&node);
+    } else {
+      const auto type_of = [](Value input) { return to_string(input.type()); };
+      answer_.failed.push_back(
+          {&node, text("it has no kernel for {} of {}", node.op().name(), join(node.inputs(), ", ", type_of))});
+    }
+  }
+
+  void flush_stages() {
+    std::span<const Stage> rest = pending_;
+    for (const size_t size : group_stages(target_, pending_)) {
+      answer_.substituted.push_back(pipeline(target_, rest.first(size)));
+      rest = rest.subspan(size);
+    }
+    pending_.clear();
+  }
+
+  Target& target_;
+  const Subgraph& offered_;
+  std::unordered_map<const Node*, KernelPtr>& kernels_;
+  std::unordered_set<const Node*> taken_;
+  std::vector<Stage> pending_;  // Consecutive stages, which may run as one pipeline.
+  Answer answer_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Simd& simd, int threads) : target_(simd, threads) {}
+
+  std::string_view name() const override { return "cpu"; }
+
+  bool has_kernel_for(const Node& composite) const override {
+    const bool is_attention = composite.as<Attention>() && composite.output().dtype() == DType::f32;
+    return !has_empty_operand(composite) && (is_attention || Program::supports(composite) || has_row_kernel(composite));
+  }
+
+  Answer take(const Subgraph& offered) override {
+    kernels_.clear();
+    return Responder(target_, offered, kernels_).respond();
+  }
+
+  KernelPtr compile(const Node& node) override { return std::move(kernels_.at(&node)); }
+
+ private:
+  Target target_;
+  std::unordered_map<const Node*, KernelPtr> kernels_;  // Of the nodes that the last answer left untouched.
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(int threads, const Simd& simd) {
+  return std::make_unique<CpuBackend>(simd, threads);
+}
+
+}  // namespace dunnock::cpu

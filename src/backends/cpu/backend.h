@@ -1,0 +1,13 @@
+// The CPU backend: SIMD kernels for the best instruction set of this machine, on the thread pool.
+#pragma once
+
+#include "backends/cpu/instruction_set.h"
+#include "dunnock/report.h"
+#include "plan/backend.h"
+
+namespace dunnock::cpu {
+
+std::unique_ptr<Backend> make_backend(int threads, const Simd& simd = chosen_instruction_set());
+Device describe_device();
+
+}  // namespace dunnock::cpu

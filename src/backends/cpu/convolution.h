@@ -1,0 +1,32 @@
+// What the layers that slide a window have in common.
+#pragma once
+
+#include "backends/cpu/layer.h"
+#include "ops/window.h"
+
+namespace dunnock::cpu {
+
+// A convolution, a pool or a matrix product as a 2-D convolution.
+struct ConvGeometry {
+  explicit ConvGeometry(const Node& node);
+
+  bool is_pointwise() const;
+  // The terms in each sum.
+  int64_t depth() const { return y.size * x.size * (in.channels / groups); }
+  double flops() const {
+    return 2.0 * static_cast<double>(out.batch * out.pixels() * out.channels) * static_cast<double>(depth());
+  }
+  Range input_rows(Range rows) const;
+
+  Extent in;
+  Extent out;
+  WindowAxis y;
+  WindowAxis x;
+  int64_t groups = 1;
+};
+
+bool has_constant_weights(const Node& node);
+// What the number of panels should be a multiple of. It does not depend on the image, so all plans share one packing.
+int panel_multiple(const Target& target, int64_t weights);
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,156 @@
+// Element-wise chains with any broadcasting, and casts.
+#include "ops/elementwise.h"
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/kernels.h"
+#include "core/axes.h"
+#include "core/element.h"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int64_t kFloatBytes = sizeof(float);
+// Below this many columns, a chain would spend its time on ragged ends.
+constexpr int64_t kNarrowRow = 8;
+
+// Booleans are widened to floats in scratch memory on the way in, and narrowed on the way out.
+class ChainKernel final : public Kernel {
+ public:
+  ChainKernel(const Target& target, const Nodes& chain, const Values& operands)
+      : program_(target.simd(), chain, operands), result_(stage_if_boolean(chain.back()->output())) {
+    const Shape& shape = chain.back()->output().shape();
+    for (const Value operand : operands) {
+      operands_.push_back(stage_if_boolean(operand));
+      inputs.push_back({false, true});
+    }
+    merge_axes(shape, operands);
+    phases = {{tail_suffix(chain).substr(1)}};
+    const int64_t columns = shape_.back();
+    const double vectors =
+        static_cast<double>(shape.product()) / static_cast<double>(std::min<int64_t>(columns, target.simd().lanes));
+    splits_columns_ = shape.product() / columns < target.threads() * kNarrowRow;
+    tasks_ = target.tasks_for((program_.cost() + 1) * vectors,
+                              splits_columns_ ? ceil_div(columns, kMaxLanes) : shape.product() / columns);
+  }
+
+  void run(const KernelCall& call) const override {
+    const float* sources[Program::kMaxOperands];
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      std::byte* staged = operands_[i].locate(call.inputs[i], call.scratch);
+      if (staged != call.inputs[i].data)
+        convert_elements(DType::boolean, call.inputs[i].data, DType::f32, staged, operands_[i].elements);
+      sources[i] = reinterpret_cast<const float*>(staged);
+    }
+    std::byte* out = result_.locate(call.outputs[0], call.scratch);
+    call.team.run(tasks_, [&](int task) { run_share(sources, reinterpret_cast<float*>(out), task); });
+    if (out != call.outputs[0].data)
+      convert_elements(DType::f32, out, DType::boolean, call.outputs[0].data, result_.elements);
+  }
+
+ private:
+  struct Staged {
+    std::byte* locate(const Operand& operand, std::byte* scratch) const {
+      return offset >= 0 ? scratch + offset : operand.data;
+    }
+
+    int64_t elements;
+    int64_t offset;
+    Dims strides = {};
+  };
+
+  Staged stage_if_boolean(Value value) {
+    if (value.dtype() == DType::f32) return {value.elements(), -1};
+    const int64_t offset = scratch_bytes;
+    scratch_bytes += round_up(value.elements() * kFloatBytes, kCacheLine);
+    return {value.elements(), offset};
+  }
+
+  // Joins neighbouring axes along which the same operands repeat. At least two axes are left.
+  void merge_axes(const Shape& shape, const Values& operands) {
+    std::vector<Shape> merged(operands.size());
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1) continue;
+      bool joins = !shape_.empty();
+      for (size_t i = 0; joins && i < operands.size(); ++i)
+        joins = (merged[i].back() == 1) == (operands[i].dim(axis) == 1);
+      const auto extend = [&](Shape& dims, int64_t size) { joins ? void(dims.back() *= size) : dims.push_back(size); };
+      extend(shape_, shape[axis]);
+      for (size_t i = 0; i < operands.size(); ++i) extend(merged[i], operands[i].dim(axis));
+    }
+    shape_ = with_rank(shape_, std::max(shape_.size(), 2));
+    for (size_t i = 0; i < operands.size(); ++i)
+      operands_[i].strides = broadcast_strides(with_rank(merged[i], shape_.size()));
+  }
+
+  void run_share(const float* const* sources, float* out, int task) const {
+    const int last = shape_.size() - 1;
+    const int64_t all_rows = shape_.product(0, last);
+    const Range rows = splits_columns_ ? Range{0, all_rows} : share_of(all_rows, task, tasks_);
+    const Range columns = splits_columns_ ? share_of(shape_[last], task, tasks_, kMaxLanes) : Range{0, shape_[last]};
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const Dims index = index_at(row * shape_[last] + columns.begin, shape_);
+      const int64_t count = std::min(rows.end - row, shape_[last - 1] - index[last - 1]);
+      Block blocks[Program::kMaxOperands];
+      for (size_t i = 0; i < operands_.size(); ++i) {
+        const Dims& strides = operands_[i].strides;
+        blocks[i] = {sources[i] + offset_of(index, strides), strides[last - 1], strides[last] == 0};
+      }
+      program_.run(blocks, out + row * shape_[last] + columns.begin, shape_[last], count, columns.size());
+      row += count;
+    }
+  }
+
+  Program program_;
+  Staged result_;
+  std::vector<Staged> operands_;
+  Shape shape_;
+  bool splits_columns_;
+  int tasks_;
+};
+
+class CastKernel final : public Kernel {
+ public:
+  CastKernel(const Target& target, const Node& node)
+      : from_(node.input(0).dtype()),
+        to_(node.output().dtype()),
+        count_(node.output().elements()),
+        tasks_(target.tasks_for(static_cast<double>(count_), count_)) {
+    phases = {{"cast"}};
+  }
+
+  void run(const KernelCall& call) const override {
+    call.team.run(tasks_, [&](int task) {
+      const Range share = share_of(count_, task, tasks_);
+      convert_elements(from_, call.inputs[0].data + share.begin * size_of(from_), to_,
+                       call.outputs[0].data + share.begin * size_of(to_), share.size());
+    });
+  }
+
+ private:
+  DType from_;
+  DType to_;
+  int64_t count_;
+  int tasks_;
+};
+
+}  // namespace
+
+void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count) {
+  with_storage_type(from, [&]<class From>(From) {
+    with_storage_type(to, [&]<class To>(To) {
+      std::transform(reinterpret_cast<const From*>(in), reinterpret_cast<const From*>(in) + count,
+                     reinterpret_cast<To*>(out), [](From value) { return convert<To>(value); });
+    });
+  });
+}
+
+Substitution elementwise_chain(const Target& target, const Nodes& chain) {
+  const Values operands = Subgraph(chain).inputs();
+  return Substitution::compiled(chain, operands, std::make_shared<ChainKernel>(target, chain, operands));
+}
+
+KernelPtr cast_kernel(const Target& target, const Node& node) {
+  return node.as<Cast>() ? std::make_shared<CastKernel>(target, node) : nullptr;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,89 @@
+#include "backends/cpu/epilogue.h"
+
+#include "graph/origins.h"
+#include "graph/subgraph.h"
+#include "ops/activation.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// Longer names would swamp a profile.
+constexpr size_t kMaxNamedNodes = 4;
+
+// The other operand, if `reader` adds a whole tensor from outside `tail` to `value`.
+Value residual_of(const Node& reader, Value value, const Nodes& tail) {
+  const auto* op = reader.as<Binary>();
+  if (op == nullptr || op->kind != BinaryKind::add) return {};
+  const Value other = reader.input(reader.input(0) == value ? 1 : 0);
+  const bool is_outside = other != value && std::ranges::count(tail, &other.producer()) == 0;
+  return is_outside && other.shape() == value.shape() ? other : Value();
+}
+
+}  // namespace
+
+std::string tail_suffix(const Nodes& tail) {
+  const auto named = std::span(tail).first(std::min(tail.size(), kMaxNamedNodes));
+  const std::string suffix = join(named, "", [](const Node* node) { return text("+{}", node->op().name()); });
+  return named.size() < tail.size() ? text("{}+{} more", suffix, tail.size() - named.size()) : suffix;
+}
+
+Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes)
+    : has_main_(main != nullptr), tail_(tail), lanes_(target.simd().lanes) {
+  Value value = has_main_ ? main->output() : Value();
+  const auto next = [&] { return kernel_finishes && !tail.empty() ? sole_reader(value) : nullptr; };
+  const auto absorb = [&](Node* node) {
+    value = node->output();
+    std::erase(tail, node);
+  };
+  if (const Value addend = next() != nullptr ? residual_of(*next(), value, tail) : Value()) {
+    has_addend_ = true;
+    operands_.push_back(addend);
+    absorb(next());
+  }
+  if (const auto* op = next() != nullptr ? next()->as<Activation>() : nullptr;
+      op != nullptr && op->kind == ActivationKind::clamp) {
+    low_ = static_cast<float>(op->a);
+    high_ = static_cast<float>(op->b);
+    absorb(next());
+  }
+  if (tail.empty()) return;
+  Values read = Subgraph(tail).inputs();
+  std::erase(read, value);
+  operands_.insert(operands_.end(), read.begin(), read.end());
+  if (has_main_) read.insert(read.begin(), value);
+  program_ = Program(target.simd(), tail, read);
+}
+
+Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input) const {
+  Values inputs = operands_;
+  if (input) inputs.insert(inputs.begin(), input);
+  // A program with a main node reads its operands after the output has been written.
+  while (layer->inputs.size() < inputs.size())
+    layer->inputs.push_back({true, !has_main_ || (has_addend_ && layer->inputs.size() == 1)});
+  nodes.insert(nodes.end(), tail_.begin(), tail_.end());
+  const Value result = nodes.back()->output();
+  const Extent out(result.shape());
+  layer->cycles += (program_.cost() + 1) * static_cast<double>(out.pixels() * ceil_div(out.channels, lanes_));
+  std::string& name = layer->phases.back().name;
+  name += tail_suffix(tail_).substr(name.empty() ? 1 : 0);
+  for (Phase& phase : layer->phases) {
+    for (const Node* node : nodes) merge_origins(phase.origins, node->origins);
+    phase.result = to_string(result.type());
+  }
+  return {std::move(layer), std::move(nodes), std::move(inputs)};
+}
+
+void Epilogue::run_program(const LayerCall& call, int64_t y, Range pixels, Range channels) const {
+  const auto block_of = [&](const Image& image) {
+    return Block{image.row(y) + pixels.begin * image.pitch + (image.repeats ? 0 : channels.begin), image.pitch,
+                 image.repeats};
+  };
+  Block blocks[Program::kMaxOperands];
+  Block* next = blocks;
+  if (has_main_) *next++ = block_of(call.out);
+  for (const Image& image : call.inputs.subspan((has_main_ ? 1 : 0) + (has_addend_ ? 1 : 0))) *next++ = block_of(image);
+  program_.run(blocks, call.out.row(y) + pixels.begin * call.out.pitch + channels.begin, call.out.pitch, pixels.size(),
+               channels.size());
+}
+
+}  // namespace dunnock::cpu

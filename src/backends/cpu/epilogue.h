@@ -1,0 +1,51 @@
+// The element-wise nodes that a layer applies to its result before that leaves the cache.
+#pragma once
+
+#include "backends/cpu/layer.h"
+#include "backends/cpu/program.h"
+
+namespace dunnock::cpu {
+
+class Epilogue {
+ public:
+  // `tail` follows `main`, whose input is the layer's first. If the layer's kernel takes a Finish, a residual add and
+  // a clamp at the start of the tail go there. With no `main`, the tail reads nothing but the layer's inputs.
+  Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes);
+
+  // Adds the epilogue to a layer that is set up otherwise, and makes the stage. `nodes` are the layer's own.
+  Stage complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input) const;
+
+  // For the pixels from the start of row y plus `pixel` on, and the channels from `channel` on.
+  Finish finish(const LayerCall& call, const float* bias, int64_t y, int64_t pixel, int64_t channel) const {
+    Finish result = {bias != nullptr ? bias + channel : nullptr, nullptr, 0, low_, high_};
+    if (!has_addend_) return result;
+    result.addend_pitch = call.inputs[1].pitch;
+    result.addend = call.inputs[1].row(y) + pixel * result.addend_pitch + channel;
+    return result;
+  }
+
+  // Runs the rest in place, on pixels that are contiguous from the start of row y.
+  void run(const LayerCall& call, int64_t y, Range pixels, Range channels) const {
+    if (!program_.empty()) run_program(call, y, pixels, channels);
+  }
+
+  bool has_program() const { return !program_.empty(); }
+
+ private:
+  void run_program(const LayerCall& call, int64_t y, Range pixels, Range channels) const;
+
+  Program program_;
+  bool has_main_;
+  bool has_addend_ = false;
+  float low_ = Finish().low;
+  float high_ = Finish().high;
+  // These are valid only while planning.
+  Nodes tail_;
+  Values operands_;
+  int lanes_;
+};
+
+// "+add+clamp".
+std::string tail_suffix(const Nodes& tail);
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,27 @@
+// The CPU backend's kernels, each with the test of whether it can run a node.
+#pragma once
+
+#include "backends/cpu/layer.h"
+#include "plan/backend.h"
+
+namespace dunnock::cpu {
+
+// Runs a group from group_stages().
+Substitution pipeline(const Target& target, std::span<const Stage> stages);
+// A chain that Program supports, with any broadcasting.
+Substitution elementwise_chain(const Target& target, const Nodes& chain);
+// Views, each the only reader of the one before it, as one strided copy.
+KernelPtr view_kernel(const Target& target, const Nodes& views);
+
+// Each of these returns null if it has no kernel for the node.
+KernelPtr movement_kernel(const Target& target, const Node& node);
+KernelPtr cast_kernel(const Target& target, const Node& node);
+KernelPtr reduction_kernel(const Target& target, const Node& node);
+KernelPtr product_kernel(const Target& target, const Node& node);
+
+bool has_row_kernel(const Node& composite);
+
+// Converts `count` elements.
+void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,113 @@
+// A layer computes any band of rows of a channels-last image. That lets a pipeline split it between threads, and run
+// several layers band by band, with only a few rows of each inner image in memory.
+#pragma once
+
+#include <limits>
+
+#include "backends/cpu/target.h"
+#include "plan/kernel.h"
+
+namespace dunnock::cpu {
+
+// Any tensor seen as images. Sequences and matrices are one pixel wide.
+struct Extent {
+  Extent() = default;
+  explicit Extent(const Shape& shape);
+
+  int64_t pixels() const { return height * width; }
+
+  int64_t batch = 1;
+  int64_t height = 1;
+  int64_t width = 1;
+  int64_t channels = 1;
+};
+
+// One image in memory. An operand that broadcasts over pixels has pitches of 0.
+struct Image {
+  float* row(int64_t y) const { return data + (ring > 0 ? y % ring : y) * row_pitch; }
+  // The end of the rows from y on that follow each other in memory.
+  int64_t run_end(int64_t y) const { return ring > 0 ? y - y % ring + ring : std::numeric_limits<int64_t>::max(); }
+
+  float* data;
+  int64_t pitch;  // From pixel to pixel.
+  int64_t row_pitch;
+  int64_t width;
+  int64_t ring;  // If not 0, only this many rows are kept, in a circle.
+  bool repeats;  // It has one channel, which stands for all.
+};
+
+struct LayerCall {
+  // Calls visit(rows) for stretches that are contiguous in the output, and in the inputs from `first_input` on.
+  template <class Visit>
+  void for_each_run(size_t first_input, Range band, Visit visit) const {
+    for (int64_t y = band.begin; y < band.end;) {
+      int64_t end = std::min(band.end, out.run_end(y));
+      for (const Image& input : inputs.subspan(first_input)) end = std::min(end, input.run_end(y));
+      visit(Range{y, end});
+      y = end;
+    }
+  }
+
+  // Charges the time so far to one of the layer's phases.
+  void charge(int phase) const {
+    if (clock != nullptr) clock->charge(first_phase + phase);
+  }
+
+  std::span<const Image> inputs;
+  Image out;
+  Range rows;
+  Range parts;  // Of the layer's channel_parts.
+  float* scratch;
+  PhaseClock* clock;
+  int first_phase;
+};
+
+// Input 0 may be read through a window. The others line up with the output, pixel for pixel.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+  virtual void run(const LayerCall& call) const = 0;
+  // The rows of input 0 that these output rows need.
+  virtual Range input_rows(Range rows) const { return rows; }
+
+  std::vector<Phase> phases;  // For the whole batch.
+  std::vector<InputAccess> inputs;
+  bool is_pixelwise = false;       // Input 0 lines up with the output too, so images of any width will do.
+  int64_t row_step = 1;            // Bands begin at multiples of this.
+  int64_t channel_parts = 1;       // Shares of the output channels that can be computed apart.
+  bool splits_by_channel = false;  // Threads should take channels rather than rows, as the weights outweigh the image.
+  int64_t scratch_floats = 0;
+  int64_t weight_bytes = 0;
+  double cycles = 0;  // For one image.
+};
+
+// A layer with its place in the graph.
+struct Stage {
+  std::shared_ptr<const Layer> layer;
+  Nodes nodes;
+  Values inputs;
+
+  Value output() const { return nodes.back()->output(); }
+};
+
+// Each of these takes the main node, which its can_ function accepts, and the element-wise nodes after it.
+bool can_convolve(const Node& node);
+Stage convolution_stage(Target& target, Node& node, const Nodes& tail);
+Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+// The side of the tile with which Winograd's algorithm is fastest for this node, or 0 if the direct one is faster.
+int best_winograd_tile(const Target& target, const Node& node);
+
+bool can_slide(const Node& node);
+Stage window_stage(Target& target, Node& node, const Nodes& tail);
+
+bool can_resize(const Node& node);
+Stage resize_stage(Target& target, Node& node, const Nodes& tail);
+
+bool can_pick_channels(const Node& node);
+Stage channel_pick_stage(Target& target, Node& node, const Nodes& tail);
+
+// True if `operand` broadcasts to `shape` in a way that an Image can express.
+bool is_image_operand(Value operand, const Shape& shape);
+Stage elementwise_stage(Target& target, const Nodes& chain);
+
+}  // namespace dunnock::cpu

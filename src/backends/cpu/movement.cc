@@ -1,0 +1,187 @@
+// Concatenation, padding and gathering, for elements of any type.
+#include <cstring>
+
+#include "backends/cpu/kernels.h"
+#include "core/axes.h"
+#include "core/element.h"
+#include "ops/indexing.h"
+
+namespace dunnock::cpu {
+namespace {
+
+int64_t element_bytes(const Node& node) {
+  return static_cast<int64_t>(size_of(node.output().dtype()));
+}
+
+int copy_tasks(const Target& target, const Node& node, int64_t parts) {
+  return target.tasks_for(target.streaming_cycles(static_cast<double>(node.output().elements())), parts);
+}
+
+class ConcatKernel final : public Kernel {
+ public:
+  ConcatKernel(const Target& target, const Node& node, int axis)
+      : simd_(target.simd()),
+        size_(element_bytes(node)),
+        rows_(node.output().shape().product(0, axis)),
+        is_last_axis_(axis == node.output().rank() - 1),
+        tasks_(copy_tasks(target, node, rows_)) {
+    for (const Value part : node.inputs()) {
+      lengths_.push_back(part.elements() / rows_);
+      inputs.push_back({is_last_axis_, false});
+    }
+    row_length_ = node.output().elements() / rows_;
+    output_any_pitch = is_last_axis_;
+    skips_parts_in_place = true;
+    phases = {{"concat"}};
+  }
+
+  void run(const KernelCall& call) const override {
+    call.team.run(tasks_, [&](int task) {
+      const Range rows = share_of(rows_, task, tasks_);
+      const int64_t out_pitch = is_last_axis_ ? call.outputs[0].pitch : row_length_;
+      std::byte* place = call.outputs[0].data;
+      for (size_t i = 0; i < lengths_.size(); place += lengths_[i++] * size_) {
+        const int64_t in_pitch = is_last_axis_ ? call.inputs[i].pitch : lengths_[i];
+        if (call.inputs[i].data == place) continue;
+        copy_rows(call.inputs[i].data + rows.begin * in_pitch * size_, in_pitch, place + rows.begin * out_pitch * size_,
+                  out_pitch, rows.size(), lengths_[i]);
+      }
+    });
+  }
+
+ private:
+  void copy_rows(const std::byte* in, int64_t in_pitch, std::byte* out, int64_t out_pitch, int64_t rows,
+                 int64_t length) const {
+    if (size_ == 4)
+      return simd_.copy(
+          {reinterpret_cast<const float*>(in), in_pitch, reinterpret_cast<float*>(out), out_pitch, rows, length});
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(out + row * out_pitch * size_, in + row * in_pitch * size_, length * size_);
+  }
+
+  const Simd& simd_;
+  int64_t size_;
+  int64_t rows_;
+  bool is_last_axis_;
+  int tasks_;
+  std::vector<int64_t> lengths_;
+  int64_t row_length_;
+};
+
+// Works a row at a time, where a row is the last padded axis with all the axes after it.
+class PadKernel final : public Kernel {
+ public:
+  PadKernel(const Target& target, const Node& node, const PadAttributes& op)
+      : op_(op),
+        dtype_(node.output().dtype()),
+        size_(element_bytes(node)),
+        in_(node.input(0).shape()),
+        axis_(in_.size() - 1) {
+    while (op.before[axis_] + op.after[axis_] == 0) --axis_;
+    outer_ = node.output().shape().range(0, axis_);
+    cell_ = in_.product(axis_ + 1, in_.size());
+    tasks_ = copy_tasks(target, node, outer_.product());
+    phases = {{"pad"}};
+  }
+
+  void run(const KernelCall& call) const override {
+    const Dims strides = row_major_strides(in_);
+    const int64_t length = op_.before[axis_] + in_[axis_] + op_.after[axis_];
+    call.team.run(tasks_, [&](int task) {
+      const Range rows = share_of(outer_.product(), task, tasks_);
+      Dims index = index_at(rows.begin, outer_);
+      for (int64_t row = rows.begin; row < rows.end; ++row, next_index(index, outer_)) {
+        Dims source = index;
+        for (int axis = 0; axis < axis_; ++axis)
+          source[axis] = padded_index(index[axis] - op_.before[axis], in_[axis], op_.mode);
+        std::byte* out = call.outputs[0].data + row * length * cell_ * size_;
+        if (source.contains(-1)) {
+          fill(out, length * cell_, call.inputs[1].data);
+        } else {
+          pad_row(call.inputs[0].data + offset_of(source, strides) * size_, out + op_.before[axis_] * cell_ * size_,
+                  call.inputs[1].data);
+        }
+      }
+    });
+  }
+
+ private:
+  void fill(std::byte* out, int64_t count, const std::byte* value) const {
+    with_storage_type(
+        dtype_, [&]<class T>(T) { std::fill_n(reinterpret_cast<T*>(out), count, *reinterpret_cast<const T*>(value)); });
+  }
+
+  // `out` points at the place of the first input.
+  void pad_row(const std::byte* in, std::byte* out, const std::byte* value) const {
+    const int64_t length = in_[axis_];
+    const int64_t bytes = cell_ * size_;
+    std::memcpy(out, in, length * bytes);
+    for (const Range side : {Range{-op_.before[axis_], 0}, Range{length, length + op_.after[axis_]}}) {
+      if (op_.mode == PadMode::constant) {
+        fill(out + side.begin * bytes, side.size() * cell_, value);
+        continue;
+      }
+      for (int64_t i = side.begin; i < side.end; ++i)
+        std::memcpy(out + i * bytes, in + padded_index(i, length, op_.mode) * bytes, bytes);
+    }
+  }
+
+  PadAttributes op_;
+  DType dtype_;
+  int64_t size_;
+  Shape in_;
+  int axis_;
+  Shape outer_;
+  int64_t cell_;
+  int tasks_;
+};
+
+template <class Index>
+class GatherKernel final : public Kernel {
+ public:
+  GatherKernel(const Target& target, const Node& node, int axis)
+      : from_(node.input(0).shape(), axis),
+        count_(node.input(1).elements()),
+        bytes_(from_.inner * element_bytes(node)),
+        tasks_(copy_tasks(target, node, from_.outer * count_)) {
+    phases = {{"gather"}};
+  }
+
+  void run(const KernelCall& call) const override {
+    const Index* indices = call.inputs[1].as<Index>();
+    for (int64_t i = 0; i < count_; ++i) checked_index(indices[i], from_.length);
+    call.team.run(tasks_, [&](int task) {
+      const Range share = share_of(from_.outer * count_, task, tasks_);
+      int64_t row = share.begin / count_;
+      int64_t i = share.begin % count_;
+      for (int64_t position = share.begin; position < share.end; ++position) {
+        const int64_t index = indices[i] < 0 ? indices[i] + from_.length : indices[i];
+        const std::byte* in = call.inputs[0].data + (row * from_.length + index) * bytes_;
+        std::byte* out = call.outputs[0].data + position * bytes_;
+        bytes_ == 4 ? std::memcpy(out, in, 4) : std::memcpy(out, in, bytes_);
+        if (++i < count_) continue;
+        i = 0;
+        ++row;
+      }
+    });
+  }
+
+ private:
+  AroundAxis from_;
+  int64_t count_;
+  int64_t bytes_;
+  int tasks_;
+};
+
+}  // namespace
+
+KernelPtr movement_kernel(const Target& target, const Node& node) {
+  if (const auto* op = node.as<Concat>()) return std::make_shared<ConcatKernel>(target, node, op->axis);
+  if (const auto* op = node.as<Pad>()) return std::make_shared<PadKernel>(target, node, *op);
+  const auto* op = node.as<Gather>();
+  if (op == nullptr) return nullptr;
+  if (node.input(1).dtype() == DType::i32) return std::make_shared<GatherKernel<int32_t>>(target, node, op->axis);
+  return std::make_shared<GatherKernel<int64_t>>(target, node, op->axis);
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,54 @@
+// Matrix products on the GEMM core: the packed form of the right-hand side, and blocking for the caches.
+#pragma once
+
+#include "backends/cpu/target.h"
+
+namespace dunnock::cpu {
+
+// A [depth, columns] matrix cut into panels of nearly equal width. Each is stored as [depth][whole vectors].
+class Panels {
+ public:
+  // The number of panels is a multiple of `multiple` where it can be, so that threads get equal shares.
+  Panels(const Simd& simd, int64_t depth, int64_t columns, int multiple = 1);
+
+  int64_t depth() const { return depth_; }
+  int64_t count() const { return count_; }
+  int64_t floats() const { return depth_ * round_up(columns_, lanes_); }
+  Range columns(int64_t panel) const { return share_of(columns_, panel, count_, lanes_); }
+  int64_t width(int64_t panel) const { return round_up(columns(panel).size(), lanes_); }
+  int64_t offset(int64_t panel) const { return depth_ * columns(panel).begin; }
+  Digest identity() const { return Digest{}.then("panels", depth_, columns_, count_); }
+
+  // From a matrix whose rows, `pitch` apart, run along the columns, or along the depth if `transposed` is set.
+  void pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed) const;
+
+ private:
+  int64_t depth_;
+  int64_t columns_;
+  int64_t lanes_;
+  int64_t count_;
+};
+
+// The left-hand side of a product. See GemmArgs; with no `offsets`, each row is contiguous.
+struct LeftMatrix {
+  const float* data;
+  int64_t pitch;
+  const int32_t* rows = nullptr;
+  const int32_t* offsets = nullptr;
+
+  LeftMatrix from_row(int64_t row) const {
+    return rows != nullptr ? LeftMatrix{data, pitch, rows + row, offsets}
+                           : LeftMatrix{data + row * pitch, pitch, nullptr, offsets};
+  }
+};
+
+// c[rows, columns] = a times one panel of this depth. `c` and `finish` point at the panel's first column.
+// Meanwhile the memory after the panel is prefetched, since that holds the next weights.
+void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
+                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish);
+
+// The same for all panels, with nothing to finish.
+void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,
+              int64_t c_pitch);
+
+}  // namespace dunnock::cpu

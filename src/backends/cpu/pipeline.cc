@@ -1,0 +1,177 @@
+// Runs one layer, or several band by band, on as many threads as repay it.
+#include "backends/cpu/bands.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/program.h"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
+
+class Pipeline final : public Kernel {
+ public:
+  Pipeline(const Target& target, std::span<const Stage> stages, Values& operands) {
+    const BandPlanner planner(target, stages);
+    for (int i = 0; i < std::ssize(stages); ++i)
+      add_step(
+          stages[i], [&](size_t input) { return planner.source_of(i, input); }, operands);
+    if (stages.size() == 1 && steps_[0].layer->is_pixelwise) flatten(steps_[0]);
+    plan_tasks(target, planner, Extent(stages.back().output().shape()).batch);
+    for (Step& step : steps_) {
+      if (&step == &steps_.back()) break;
+      step.ring_pitch = target.padded(step.out.channels);
+      step.ring_offset = task_floats_;
+      task_floats_ += round_up(step.ring * step.out.width * step.ring_pitch, kLineFloats);
+    }
+    output_any_pitch = true;
+    scratch_bytes = std::ssize(tasks_) * task_floats_ * static_cast<int64_t>(sizeof(float));
+  }
+
+  void run(const KernelCall& call) const override {
+    call.team.run(static_cast<int>(tasks_.size()), [&](int index) {
+      const Task& task = tasks_[index];
+      float* scratch = reinterpret_cast<float*>(call.scratch) + index * task_floats_;
+      for (int64_t image = task.images.begin; image < task.images.end; ++image) {
+        for (const BandPlanner::Work& work : task.calls)
+          run_work(call, task, image, work, scratch, index == 0 ? call.clock : nullptr);
+      }
+    });
+  }
+
+ private:
+  struct Source {
+    int step;  // -1 if it is an operand.
+    int operand;
+    Extent extent;
+    bool spans_pixels;
+    bool repeats;
+  };
+
+  struct Step {
+    std::shared_ptr<const Layer> layer;
+    std::vector<Source> sources;
+    Extent out;
+    int first_phase;
+    int64_t ring = 0;
+    int64_t ring_pitch = 0;
+    int64_t ring_offset = 0;
+  };
+
+  struct Task {
+    Range images;
+    std::vector<BandPlanner::Work> calls;
+    Range parts;  // Empty for all.
+  };
+
+  template <class SourceOf>
+  void add_step(const Stage& stage, SourceOf source_of, Values& operands) {
+    const Layer& layer = *stage.layer;
+    Step step = {stage.layer, {}, Extent(stage.output().shape()), static_cast<int>(phases.size())};
+    for (size_t i = 0; i < stage.inputs.size(); ++i) {
+      const Extent extent(stage.inputs[i].shape());
+      const bool is_main = i == 0 && !layer.is_pixelwise;
+      step.sources.push_back({source_of(i), static_cast<int>(operands.size()), extent,
+                              is_main || extent.pixels() == step.out.pixels(), extent.channels < step.out.channels});
+      if (source_of(i) >= 0) continue;
+      operands.push_back(stage.inputs[i]);
+      inputs.push_back(layer.inputs[i]);
+    }
+    phases.insert(phases.end(), layer.phases.begin(), layer.phases.end());
+    weight_bytes += layer.weight_bytes;
+    task_floats_ = std::max(task_floats_, round_up(layer.scratch_floats, kLineFloats));
+    // In a group, another task may still need the rows that this one would overwrite.
+    if (!steps_.empty()) {
+      for (InputAccess& input : inputs) input.may_be_output = false;
+    }
+    steps_.push_back(std::move(step));
+  }
+
+  // Makes each pixel a row, and the whole batch one image if it can, so that work splits evenly and runs are long.
+  static void flatten(Step& step) {
+    const auto is_uniform = [&](const Source& source) {
+      const int64_t rows = source.extent.batch * source.extent.pixels();
+      return rows == 1 || rows == step.out.batch * step.out.pixels();
+    };
+    const bool joins_batch = std::ranges::all_of(step.sources, is_uniform);
+    const auto reshape = [&](Extent& e) {
+      e = Extent({joins_batch ? 1 : e.batch, (joins_batch ? e.batch : 1) * e.pixels(), 1, e.channels});
+    };
+    reshape(step.out);
+    for (Source& source : step.sources) {
+      reshape(source.extent);
+      source.spans_pixels = source.extent.pixels() == step.out.pixels();
+    }
+  }
+
+  void plan_tasks(const Target& target, const BandPlanner& planner, int64_t batch) {
+    const Layer& last = *steps_.back().layer;
+    const Extent& out = steps_.back().out;
+    const bool is_alone = steps_.size() == 1;
+    double cycles = 0;
+    for (const Step& step : steps_) cycles += step.layer->cycles * static_cast<double>(batch);
+    const int wanted = target.tasks_for(cycles, target.threads());
+    const int64_t bands = ceil_div(out.height, last.row_step);
+    const bool by_channel =
+        is_alone && (last.splits_by_channel || (bands * out.batch < wanted && last.channel_parts > bands));
+    const bool by_image = !by_channel && out.batch >= wanted && (out.batch % wanted == 0 || out.batch > bands);
+    const int count = target.tasks_for(cycles, by_channel ? last.channel_parts : by_image ? out.batch : bands);
+
+    std::vector<int64_t> rings(steps_.size());
+    for (int i = 0; i < count; ++i) {
+      const Range rows = by_channel || by_image ? Range{0, out.height} : share_of(out.height, i, count, last.row_step);
+      tasks_.push_back({by_image ? share_of(out.batch, i, count) : Range{0, out.batch},
+                        is_alone ? std::vector<BandPlanner::Work>{{0, rows}} : planner.schedule(rows, rings),
+                        by_channel ? share_of(last.channel_parts, i, count) : Range()});
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) steps_[i].ring = std::max<int64_t>(rings[i], 1);
+  }
+
+  static Image image_of(const Operand& operand, const Extent& extent, int64_t image, bool spans_pixels, bool repeats) {
+    const int64_t pitch = spans_pixels ? operand.pitch : 0;
+    float* data = operand.as<float>() + (extent.batch > 1 ? image : 0) * extent.pixels() * operand.pitch;
+    return {data, pitch, pitch * extent.width, extent.width, 0, repeats};
+  }
+
+  static Image ring_of(const Step& step, float* scratch, bool repeats) {
+    return {scratch + step.ring_offset,
+            step.ring_pitch,
+            step.ring_pitch * step.out.width,
+            step.out.width,
+            step.ring,
+            repeats};
+  }
+
+  void run_work(const KernelCall& call, const Task& task, int64_t image, const BandPlanner::Work& work, float* scratch,
+                PhaseClock* clock) const {
+    const Step& step = steps_[work.stage];
+    Image images[Program::kMaxOperands];
+    for (size_t i = 0; i < step.sources.size(); ++i) {
+      const Source& s = step.sources[i];
+      images[i] = s.step >= 0 ? ring_of(steps_[s.step], scratch, s.repeats)
+                              : image_of(call.inputs[s.operand], s.extent, image, s.spans_pixels, s.repeats);
+    }
+    const Image out = &step == &steps_.back() ? image_of(call.outputs[0], step.out, image, true, false)
+                                              : ring_of(step, scratch, false);
+    const Range parts = task.parts.empty() ? Range{0, step.layer->channel_parts} : task.parts;
+    const LayerCall layer_call = {
+        {images, step.sources.size()}, out, work.rows, parts, scratch, clock, step.first_phase};
+    step.layer->run(layer_call);
+    layer_call.charge(static_cast<int>(step.layer->phases.size()) - 1);
+  }
+
+  std::vector<Step> steps_;
+  std::vector<Task> tasks_;
+  int64_t task_floats_ = 0;  // The layers' scratch, and then the rings.
+};
+
+}  // namespace
+
+Substitution pipeline(const Target& target, std::span<const Stage> stages) {
+  Values operands;
+  KernelPtr kernel = std::make_shared<Pipeline>(target, stages, operands);
+  Nodes nodes;
+  for (const Stage& stage : stages) nodes.insert(nodes.end(), stage.nodes.begin(), stage.nodes.end());
+  return Substitution::compiled(std::move(nodes), operands, std::move(kernel));
+}
+
+}  // namespace dunnock::cpu

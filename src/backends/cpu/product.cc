@@ -1,0 +1,169 @@
+// Products whose right-hand side is computed, and so is packed during the run: batched matmul and attention.
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/panels.h"
+#include "core/axes.h"
+#include "ops/attention.h"
+#include "ops/matmul.h"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
+// Rows of a at a time. A block of attention scores then stays in the first-level cache for up to 256 keys.
+constexpr int64_t kRowsPerBlock = 24;
+
+// Splits the rows of a stack of matrices evenly between tasks, and calls visit(matrix, rows) for this task's share.
+template <class Visit>
+void for_each_matrix(int64_t matrices, int64_t height, int task, int tasks, Visit visit) {
+  const Range share = share_of(matrices * height, task, tasks);
+  for (int64_t row = share.begin; row < share.end; row += height - row % height) {
+    visit(row / height, Range{row % height, std::min(height, row % height + share.end - row)});
+  }
+}
+
+class BatchedProduct final : public Kernel {
+ public:
+  BatchedProduct(const Target& target, const Node& node)
+      : simd_(target.simd()),
+        transposed_(node.as<MatMul>()->transpose_b),
+        has_bias_(node.input(2)),
+        columns_(node.output().dim(-1)),
+        panels_(simd_, node.input(0).dim(-1), columns_) {
+    const Value a = node.input(0);
+    const Value b = node.input(1);
+    // Against one matrix, all of a is one tall matrix.
+    const int leading = b.rank() - 2;
+    batch_ = node.output().shape().range(0, leading);
+    a_strides_ = broadcast_strides(a.shape().range(0, leading));
+    b_strides_ = broadcast_strides(b.shape().range(0, leading));
+    height_ = a.shape().product(leading, a.rank() - 1);
+    const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(panels_.depth());
+    tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_.product() * height_);
+    task_floats_ = round_up(panels_.floats(), kLineFloats);
+    scratch_bytes = tasks_ * task_floats_ * static_cast<int64_t>(sizeof(float));
+    inputs = {{true, false}, {true, false}};
+    output_any_pitch = true;
+    phases = {{"matmul", flops}};
+  }
+
+  void run(const KernelCall& call) const override {
+    const Operand& a = call.inputs[0];
+    const Operand& b = call.inputs[1];
+    const Operand& c = call.outputs[0];
+    call.team.run(tasks_, [&](int task) {
+      float* packed = reinterpret_cast<float*>(call.scratch) + task * task_floats_;
+      for_each_matrix(batch_.product(), height_, task, tasks_, [&](int64_t matrix, Range rows) {
+        const Dims index = index_at(matrix, batch_);
+        const int64_t b_rows = transposed_ ? columns_ : panels_.depth();
+        panels_.pack(simd_, b.as<float>() + offset_of(index, b_strides_) * b_rows * b.pitch, b.pitch, transposed_,
+                     packed);
+        for (int64_t row = rows.begin; row < rows.end; row += 4 * kRowsPerBlock) {
+          const int64_t count = std::min(4 * kRowsPerBlock, rows.end - row);
+          float* out = c.as<float>() + (matrix * height_ + row) * c.pitch;
+          multiply(simd_, {a.as<float>() + (offset_of(index, a_strides_) * height_ + row) * a.pitch, a.pitch}, panels_,
+                   packed, count, out, c.pitch);
+          if (has_bias_)
+            simd_.map_function(MapOp::add)(
+                {{{out, c.pitch}, {call.inputs[2].as<float>()}}, out, c.pitch, count, columns_});
+        }
+      });
+    });
+  }
+
+ private:
+  const Simd& simd_;
+  bool transposed_;
+  bool has_bias_;
+  int64_t columns_;
+  Panels panels_;
+  Shape batch_;
+  Dims a_strides_;
+  Dims b_strides_;
+  int64_t height_;
+  int64_t task_floats_;
+  int tasks_;
+};
+
+// Never holds more than one block of rows of the scores.
+class AttentionKernel final : public Kernel {
+ public:
+  AttentionKernel(const Target& target, const Node& node, const AttentionAttributes& op)
+      : simd_(target.simd()),
+        op_(op),
+        batch_(node.output().dim(0)),
+        queries_(node.output().dim(1)),
+        keys_(node.input(1).dim(1)),
+        value_size_(node.output().dim(2) / op.heads),
+        key_panels_(simd_, node.input(0).dim(2) / op.heads, keys_),
+        value_panels_(simd_, keys_, value_size_),
+        score_pitch_(round_up(keys_, kLineFloats)) {
+    if (node.input(3)) mask_strides_ = broadcast_strides(node.input(3).shape());
+    const double flops = 2.0 * static_cast<double>(batch_ * op.heads * queries_) *
+                         static_cast<double>(keys_ * (key_panels_.depth() + value_size_));
+    tasks_ = target.tasks_for(2 * target.arithmetic_cycles(flops), batch_ * op.heads * queries_);
+    task_floats_ = round_up(key_panels_.floats() + value_panels_.floats(), kLineFloats) + kRowsPerBlock * score_pitch_;
+    scratch_bytes = tasks_ * task_floats_ * static_cast<int64_t>(sizeof(float));
+    inputs.assign(3, {true, false});
+    output_any_pitch = true;
+    phases = {{"attention", flops}};
+  }
+
+  void run(const KernelCall& call) const override {
+    call.team.run(tasks_, [&](int task) {
+      float* scratch = reinterpret_cast<float*>(call.scratch) + task * task_floats_;
+      for_each_matrix(batch_ * op_.heads, queries_, task, tasks_, [&](int64_t matrix, Range rows) {
+        run_head(call, matrix / op_.heads, matrix % op_.heads, rows, scratch);
+      });
+    });
+  }
+
+ private:
+  void run_head(const KernelCall& call, int64_t sample, int64_t head, Range rows, float* scratch) const {
+    const auto start_of = [&](const Operand& x, int64_t length, int64_t size) {
+      return x.as<float>() + sample * length * x.pitch + head * size;
+    };
+    const Operand& q = call.inputs[0];
+    const Operand& out = call.outputs[0];
+    float* scores = scratch;
+    float* keys = scores + kRowsPerBlock * score_pitch_;
+    float* values = keys + key_panels_.floats();
+    key_panels_.pack(simd_, start_of(call.inputs[1], keys_, key_panels_.depth()), call.inputs[1].pitch, true, keys);
+    value_panels_.pack(simd_, start_of(call.inputs[2], keys_, value_size_), call.inputs[2].pitch, false, values);
+    for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
+      const int64_t count = std::min(kRowsPerBlock, rows.end - row);
+      multiply(simd_, {start_of(q, queries_, key_panels_.depth()) + row * q.pitch, q.pitch}, key_panels_, keys, count,
+               scores, score_pitch_);
+      SoftmaxOptions options = {.scale = op_.scale, .zero_nan = op_.zero_nan};
+      if (!mask_strides_.empty()) {
+        options.mask = {call.inputs[3].as<float>() + offset_of({sample, head, row}, mask_strides_), mask_strides_[2],
+                        mask_strides_[3] == 0};
+      }
+      simd_.softmax({scores, score_pitch_, scores, score_pitch_, count, keys_}, options);
+      multiply(simd_, {scores, score_pitch_}, value_panels_, values, count,
+               start_of(out, queries_, value_size_) + row * out.pitch, out.pitch);
+    }
+  }
+
+  const Simd& simd_;
+  AttentionAttributes op_;
+  int64_t batch_;
+  int64_t queries_;
+  int64_t keys_;
+  int64_t value_size_;
+  Panels key_panels_;
+  Panels value_panels_;
+  int64_t score_pitch_;
+  Dims mask_strides_;
+  int64_t task_floats_;
+  int tasks_;
+};
+
+}  // namespace
+
+KernelPtr product_kernel(const Target& target, const Node& node) {
+  if (node.output().dtype() != DType::f32) return nullptr;
+  if (const auto* op = node.as<Attention>()) return std::make_shared<AttentionKernel>(target, node, *op);
+  return node.as<MatMul>() ? std::make_shared<BatchedProduct>(target, node) : nullptr;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,208 @@
+#include "backends/cpu/program.h"
+
+#include <cmath>
+#include <optional>
+
+#include "ops/activation.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// All temporaries together. With the operands' blocks, they fit a first-level cache.
+constexpr int64_t kTemporaryFloats = 4096;
+constexpr int64_t kMaxBlockFloats = 1024;
+constexpr double kTranscendentalCost = 5;
+constexpr double kLibraryCost = 200;
+
+// The functions that are too rare for a vector form call the C library.
+template <float (*kFunction)(float, float)>
+void map_scalars(const MapArgs& m) {
+  const auto read = [&](const Block& block, int64_t row, int64_t column) {
+    return block.data[row * block.pitch + (block.repeats ? 0 : column)];
+  };
+  for (int64_t row = 0; row < m.rows; ++row) {
+    for (int64_t column = 0; column < m.columns; ++column) {
+      m.out[row * m.out_pitch + column] = kFunction(read(m.in[0], row, column), read(m.in[1], row, column));
+    }
+  }
+}
+
+template <float (*kFunction)(float)>
+float ignoring_second(float x, float /*unused*/) {
+  return kFunction(x);
+}
+
+template <float (*kFunction)(float)>
+constexpr MapFunction kScalar = map_scalars<ignoring_second<kFunction>>;
+
+// clang-format off
+float sign(float x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+float floor_quotient(float a, float b) { return static_cast<float>(std::floor(double{a} / b)); }
+// clang-format on
+
+float floor_remainder(float a, float b) {
+  const float rest = std::fmod(a, b);
+  return rest == 0 ? std::copysign(0.0f, b) : std::signbit(rest) != std::signbit(b) ? rest + b : rest;
+}
+
+// A vector function, a scalar one, or neither.
+struct Implementation {
+  Implementation() = default;
+  Implementation(MapOp op) : vector(op) {}                    // NOLINT(google-explicit-constructor)
+  Implementation(MapFunction function) : scalar(function) {}  // NOLINT(google-explicit-constructor)
+
+  std::optional<MapOp> vector;
+  MapFunction scalar = nullptr;
+};
+
+Implementation implement(UnaryKind kind) {
+  using K = UnaryKind;
+  switch (kind) {
+    case K::neg: return MapOp::neg;
+    case K::abs: return MapOp::abs;
+    case K::floor: return MapOp::floor;
+    case K::ceil: return MapOp::ceil;
+    case K::round: return MapOp::round;
+    case K::sqrt: return MapOp::sqrt;
+    case K::exp: return MapOp::exp;
+    case K::log: return MapOp::log;
+    case K::erf: return MapOp::erf;
+    case K::sigmoid: return MapOp::sigmoid;
+    case K::tanh: return MapOp::tanh;
+    case K::sign: return kScalar<sign>;
+    case K::expm1: return kScalar<expm1f>;
+    case K::log1p: return kScalar<log1pf>;
+    case K::sin: return kScalar<sinf>;
+    case K::cos: return kScalar<cosf>;
+    case K::tan: return kScalar<tanf>;
+    case K::asin: return kScalar<asinf>;
+    case K::acos: return kScalar<acosf>;
+    case K::atan: return kScalar<atanf>;
+    case K::sinh: return kScalar<sinhf>;
+    case K::cosh: return kScalar<coshf>;
+    case K::asinh: return kScalar<asinhf>;
+    case K::acosh: return kScalar<acoshf>;
+    case K::atanh: return kScalar<atanhf>;
+    case K::bit_not: break;
+  }
+  return {};
+}
+
+Implementation implement(BinaryKind kind) {
+  using K = BinaryKind;
+  switch (kind) {
+    case K::add: return MapOp::add;
+    case K::sub: return MapOp::sub;
+    case K::mul: return MapOp::mul;
+    case K::div: return MapOp::div;
+    case K::min: return MapOp::min;
+    case K::max: return MapOp::max;
+    case K::equal: return MapOp::equal;
+    case K::less: return MapOp::less;
+    case K::less_equal: return MapOp::less_equal;
+    case K::pow: return map_scalars<powf>;
+    case K::floor_div: return map_scalars<floor_quotient>;
+    case K::floor_mod: return map_scalars<floor_remainder>;
+    case K::remainder: return map_scalars<fmodf>;
+    case K::atan2: return map_scalars<atan2f>;
+    default: return {};
+  }
+}
+
+Implementation implement(const Node& node) {
+  constexpr MapOp kActivations[] = {MapOp::clamp, MapOp::hard_sigmoid, MapOp::hard_swish,
+                                    MapOp::silu,  MapOp::gelu,         MapOp::gelu_tanh};
+  if (const auto* op = node.as<Unary>()) return implement(op->kind);
+  if (const auto* op = node.as<Binary>()) return implement(op->kind);
+  if (const auto* op = node.as<Activation>()) return kActivations[static_cast<int>(op->kind)];
+  if (node.as<PRelu>()) return MapOp::prelu;
+  return node.as<Select>() ? MapOp::select : Implementation();
+}
+
+double cost_of(const Implementation& found) {
+  if (!found.vector) return kLibraryCost;
+  const MapOp op = *found.vector;
+  return (op >= MapOp::sqrt && op <= MapOp::tanh) || (op >= MapOp::silu && op <= MapOp::gelu_tanh) ? kTranscendentalCost
+                                                                                                   : 1;
+}
+
+}  // namespace
+
+// Booleans are supported only inside a chain, where they are floats; the caller sees to that.
+bool Program::supports(const Node& node) {
+  const Implementation found = implement(node);
+  return (found.vector || found.scalar != nullptr) && node.inputs().back().dtype() == DType::f32;
+}
+
+Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
+    : operand_count_(static_cast<int>(operands.size())) {
+  Values slots = operands;  // What each operand and temporary holds now.
+  const auto is_read_later = [&](Value value, size_t position) {
+    return std::any_of(nodes.begin() + static_cast<int>(position) + 1, nodes.end(),
+                       [&](const Node* later) { return std::ranges::count(later->inputs(), value) > 0; });
+  };
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node& node = *nodes[i];
+    const Implementation found = implement(node);
+    Instruction step = {found.vector ? simd.map_function(*found.vector) : found.scalar,
+                        static_cast<int>(node.inputs().size())};
+    for (int j = 0; j < 3; ++j) {
+      step.sources[j] = static_cast<int>(std::ranges::find(slots, node.input(j < step.arity ? j : 0)) - slots.begin());
+    }
+    if (const auto* op = node.as<Activation>()) {
+      step.a = static_cast<float>(op->a);
+      step.b = static_cast<float>(op->b);
+    }
+    const auto free =
+        std::find_if(slots.begin() + operand_count_, slots.end(), [&](Value held) { return !is_read_later(held, i); });
+    step.target = static_cast<int>(free - slots.begin());
+    slots.resize(std::max<size_t>(slots.size(), step.target + 1));
+    slots[step.target] = node.output();
+    instructions_.push_back(step);
+    cost_ += cost_of(found);
+  }
+  temporary_count_ = static_cast<int>(slots.size()) - operand_count_;
+}
+
+void Program::run(const Block* operands, float* out, int64_t out_pitch, int64_t rows, int64_t columns) const {
+  // Rows that follow each other in every operand are one row, which leaves no ragged ends.
+  const auto runs_on = [&](const Block& block) { return block.pitch == (block.repeats ? 0 : columns); };
+  if (out_pitch == columns && std::all_of(operands, operands + operand_count_, runs_on)) {
+    columns *= rows;
+    rows = 1;
+  }
+  if (instructions_.size() == 1) return run_block(operands, out, out_pitch, {0, rows}, {0, columns});
+  const int64_t capacity = std::min(kTemporaryFloats / temporary_count_ / kMaxLanes * kMaxLanes, kMaxBlockFloats);
+  const int64_t band = std::max<int64_t>(capacity / round_up(columns, kMaxLanes), 1);
+  for (int64_t row = 0; row < rows; row += band) {
+    for (int64_t column = 0; column < columns; column += capacity) {
+      run_block(operands, out, out_pitch, {row, std::min(row + band, rows)},
+                {column, std::min(column + capacity, columns)});
+    }
+  }
+}
+
+void Program::run_block(const Block* operands, float* out, int64_t out_pitch, Range rows, Range columns) const {
+  alignas(kCacheLine) float temporaries[kTemporaryFloats];
+  const int64_t pitch = round_up(columns.size(), kMaxLanes);
+  const auto temporary = [&](int slot) { return temporaries + (slot - operand_count_) * pitch * rows.size(); };
+  for (const Instruction& step : instructions_) {
+    const bool is_last = &step == &instructions_.back();
+    MapArgs args;
+    for (int i = 0; i < 3; ++i) {
+      const int slot = step.sources[i];
+      args.in[i] = slot < operand_count_ ? operands[slot] : Block{temporary(slot), pitch, false};
+      if (slot < operand_count_)
+        args.in[i].data += rows.begin * args.in[i].pitch + (args.in[i].repeats ? 0 : columns.begin);
+    }
+    args.out = is_last ? out + rows.begin * out_pitch + columns.begin : temporary(step.target);
+    args.out_pitch = is_last ? out_pitch : pitch;
+    args.rows = rows.size();
+    args.columns = columns.size();
+    args.a = step.a;
+    args.b = step.b;
+    step.function(args);
+  }
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,45 @@
+// A chain of element-wise nodes, run as one loop over blocks that stay in the first-level cache.
+#pragma once
+
+#include "backends/cpu/target.h"
+
+namespace dunnock::cpu {
+
+class Program {
+ public:
+  // These bound the stack that a run takes.
+  static constexpr int kMaxNodes = 24;
+  static constexpr int kMaxOperands = 2 * kMaxNodes + 2;
+
+  static bool supports(const Node& node);
+
+  Program() = default;
+  // `nodes` are in topological order, and the last gives the result. `operands` lists all that they read from outside.
+  Program(const Simd& simd, const Nodes& nodes, const Values& operands);
+
+  bool empty() const { return instructions_.empty(); }
+  // For each element, in units of one vector load and store.
+  double cost() const { return cost_; }
+
+  // `out` may be the memory of an operand that has the result's shape.
+  void run(const Block* operands, float* out, int64_t out_pitch, int64_t rows, int64_t columns) const;
+
+ private:
+  struct Instruction {
+    MapFunction function;
+    int arity;
+    int sources[3];  // An operand, or a temporary counted on from the last operand.
+    int target;      // A temporary.
+    float a;
+    float b;
+  };
+
+  void run_block(const Block* operands, float* out, int64_t out_pitch, Range rows, Range columns) const;
+
+  std::vector<Instruction> instructions_;
+  int operand_count_ = 0;
+  int temporary_count_ = 0;
+  double cost_ = 0;
+};
+
+}  // namespace dunnock::cpu

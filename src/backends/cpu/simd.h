@@ -1,0 +1,187 @@
+// The inner loops of the CPU backend, as a table of functions for one instruction set.
+//
+// simd/ is compiled once for each set. So that no code built for a newer set can be linked into a caller that runs on
+// an older one, this header holds plain data alone, and simd/ includes nothing else but Highway.
+// Pitches and offsets count floats. No function reads or writes past the elements that it is given, except in packed
+// weights and biases, which are padded to whole vectors.
+#pragma once
+
+#include <cstdint>
+
+namespace dunnock::cpu {
+
+constexpr int kMaxLanes = 16;
+constexpr int kMaxPanelVectors = 4;
+
+// What is done to sums while they are in registers: clamp(sum + bias + addend).
+struct Finish {
+  const float* bias = nullptr;
+  const float* addend = nullptr;  // Laid out like the output, and may be it.
+  int64_t addend_pitch = 0;
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+};
+
+// c[rows, columns] = a[rows, depth] b[depth, columns], for one panel of b. Each sum runs over the depth in order, so
+// its bits do not depend on the tiling. Element (i, k) of a is a[row + a_offsets[k]], where `row` is a_rows[i] if
+// there is such a table and i * a_pitch otherwise. That makes a convolution a product with no copy of its windows.
+struct GemmArgs {
+  const float* a;
+  int64_t a_pitch;
+  const int32_t* a_rows;
+  const int32_t* a_offsets;
+  const float* b;  // [depth][columns, rounded up to whole vectors]
+  float* c;
+  int64_t c_pitch;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  Finish finish;
+  // Fetched into the second-level cache along the way.
+  const void* prefetch;
+  int64_t prefetch_bytes;
+};
+
+enum class WindowOp : uint8_t { weighted_sum, sum, max };
+
+// One output row of a depthwise convolution or a pool.
+struct WindowArgs {
+  WindowOp op;
+  const float* const* rows;  // The input rows under the window, without those in the padding.
+  int64_t row_count;
+  int64_t in_pitch;
+  int64_t in_width;
+  int64_t size;  // Of the window along the row, as are the next three.
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad;
+  const float* weights;   // [vector of channels][row][tap][lane], from the first of `rows` on.
+  int64_t weight_pitch;   // From one vector of channels to the next.
+  const float* divisors;  // For an average: the taps that count in each column. Null otherwise.
+  float row_divisor;
+  float* out;
+  int64_t out_pitch;
+  int64_t out_width;
+  int64_t channels;
+  Finish finish;
+};
+
+// The transforms of one tile of Winograd's F(m x m, 3 x 3), for m = 2 or 4. A tile has (m + 2)^2 points.
+constexpr int kMaxWinogradPoints = 36;
+
+struct WinogradInputArgs {
+  int tile;
+  const float* pixels[kMaxWinogradPoints];
+  float* points;
+  int64_t point_pitch;
+  int64_t channels;
+};
+
+struct WinogradOutputArgs {
+  int tile;
+  const float* points;
+  int64_t point_pitch;
+  float* pixels[16];
+  const float* addends[16];  // Used in place of finish.addend, if that is set.
+  int64_t channels;
+  Finish finish;
+};
+
+// A matrix operand of an element-wise function. With a pitch of 0 all rows are the same, and if `repeats` is set so
+// are all columns.
+struct Block {
+  const float* data;
+  int64_t pitch;
+  bool repeats;
+};
+
+// Comparisons give 1 or 0, and `select` tests its first operand against 0.
+enum class MapOp : uint8_t {
+  // clang-format off
+  copy, neg, abs, floor, ceil, round, sqrt, exp, log, erf, sigmoid, tanh,
+  clamp, hard_sigmoid, hard_swish, silu, gelu, gelu_tanh,
+  add, sub, mul, div, min, max, prelu, equal, less, less_equal, select,
+  // clang-format on
+};
+
+// `out` may be one of the operands.
+struct MapArgs {
+  Block in[3];
+  float* out;
+  int64_t out_pitch;
+  int64_t rows;
+  int64_t columns;
+  float a;  // The parameters of an activation.
+  float b;
+};
+
+using MapFunction = void (*)(const MapArgs&);
+
+// A matrix in and one out.
+struct Rows {
+  const float* in;
+  int64_t in_pitch;
+  float* out;
+  int64_t out_pitch;
+  int64_t rows;
+  int64_t columns;
+};
+
+enum class FoldOp : uint8_t { sum, max, min };
+
+struct SoftmaxOptions {
+  float scale = 1;  // The logits are in * scale + mask.
+  Block mask = {};
+  bool logarithmic = false;
+  bool zero_nan = false;
+};
+
+struct NormOptions {
+  float epsilon;
+  bool centered;
+  const float* scale;  // This and `bias` may be null.
+  const float* bias;
+};
+
+// Pixel i of `out` is the sum over t of weights[i * taps + t] times the pixel at in + indices[i * taps + t] * in_pitch.
+struct BlendArgs {
+  Rows pixels;
+  const int32_t* indices;
+  const float* weights;  // Not used with one tap.
+  int64_t taps;
+};
+
+// Fills some lanes of one output vector from one input vector.
+struct LanePick {
+  alignas(64) int32_t lanes[kMaxLanes];  // For each output lane: the input lane, or -1 to keep what it has.
+  int32_t source;                        // The column at which the input vector starts.
+  int32_t target;                        // The same for the output vector. Picks for one target are neighbours.
+};
+
+struct Simd {
+  const char* name;
+  int lanes;
+  int panel_vectors;  // The widest panel that the registers hold.
+
+  void (*gemm)(const GemmArgs&);
+  void (*window)(const WindowArgs&);
+  void (*winograd_input)(const WinogradInputArgs&);
+  // Returns false if a result is not finite.
+  bool (*winograd_output)(const WinogradOutputArgs&);
+  MapFunction (*map_function)(MapOp);
+  // Reduces each column to one entry of `out`, or each row to one. Results are divided by `divisor`.
+  void (*fold_columns)(FoldOp, const Rows&, float divisor);
+  void (*fold_rows)(FoldOp, const Rows&, float divisor);
+  void (*softmax)(const Rows&, const SoftmaxOptions&);
+  void (*normalize)(const Rows&, const NormOptions&);
+  void (*copy)(const Rows&);
+  // `rows` and `columns` are those of the input.
+  void (*transpose)(const Rows&);
+  void (*blend)(const BlendArgs&);
+  // `columns` is that of the output. Lanes that no pick fills get `fill`.
+  void (*pick_lanes)(const Rows&, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
+  // Does nothing but multiply-adds, and returns the number of floating-point operations.
+  double (*spin_multiply_adds)(int64_t rounds);
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,43 @@
+// Applies a Finish to a tile of sums in registers, and stores it.
+#pragma once
+
+#include "backends/cpu/simd/vector.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+
+template <int kRows, int kVectors, class Change>
+HWY_INLINE void for_each_sum(Vec (&sums)[kRows][kVectors], Change change) {
+  DUNNOCK_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    DUNNOCK_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) change(sums[row][vector], row, vector);
+  }
+}
+
+// The bias is in the sums already. `addend` and `out` point at the tile, whose last vector is accessed through `last`.
+template <int kRows, int kVectors, class Access>
+HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Finish& finish, const float* addend, float* out,
+                            int64_t out_pitch, const Access& last) {
+  if (addend != nullptr) {
+    const int64_t pitch = finish.addend_pitch;
+    for_each_sum(sums, [&](Vec& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
+      const float* from = addend + row * pitch + vector * kLanes;
+      sum = sum + (vector == kVectors - 1 ? last.load(from) : Whole().load(from));
+    });
+  }
+  // Min and max compete with the multiply-adds for their pipes, so each is done only if it is needed.
+  if (finish.low != -kInfinity) {
+    const Vec low = splat(finish.low);
+    for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = at_least(low, sum); });
+  }
+  if (finish.high != kInfinity) {
+    const Vec high = splat(finish.high);
+    for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = at_most(high, sum); });
+  }
+  for_each_sum(sums, [&](Vec& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
+    float* to = out + row * out_pitch + vector * kLanes;
+    vector == kVectors - 1 ? last.store(sum, to) : Whole().store(sum, to);
+  });
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -1,0 +1,111 @@
+// Element-wise functions over a matrix.
+#include "backends/cpu/simd/functions.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+using enum MapOp;
+
+HWY_INLINE Vec hard_gate(Vec x, float slope, float offset) {
+  return clamped(hn::MulAdd(x, splat(slope), splat(offset)), 0, 1);
+}
+
+template <MapOp kOp>
+HWY_INLINE Vec compute(Vec x, float a, float b) {
+  const Vec one = splat(1);
+  if constexpr (kOp == neg) return hn::Neg(x);
+  if constexpr (kOp == abs) return hn::Abs(x);
+  if constexpr (kOp == floor) return hn::Floor(x);
+  if constexpr (kOp == ceil) return hn::Ceil(x);
+  if constexpr (kOp == round) return hn::Round(x);
+  if constexpr (kOp == sqrt) return hn::Sqrt(x);
+  if constexpr (kOp == exp) return exp_of(x);
+  if constexpr (kOp == log) return log_of(x);
+  if constexpr (kOp == erf) return erf_of(x);
+  if constexpr (kOp == sigmoid) return one / (one + exp_of(hn::Neg(x)));
+  if constexpr (kOp == tanh) return tanh_of(x);
+  if constexpr (kOp == clamp) return clamped(x, a, b);
+  if constexpr (kOp == hard_sigmoid) return hard_gate(x, a, b);
+  if constexpr (kOp == hard_swish) return x * hard_gate(x, a, b);
+  if constexpr (kOp == silu) return x / (one + exp_of(hn::Neg(x)));
+  if constexpr (kOp == gelu) return x * splat(0.5f) * (erf_of(x * splat(0.707106781f)) + one);
+  if constexpr (kOp == gelu_tanh) return x / (one + exp_of(x * polynomial(x * x, -0.0713548163f, -1.59576912f)));
+  return x;
+}
+
+template <MapOp kOp>
+HWY_INLINE Vec compute(Vec x, Vec y) {
+  if constexpr (kOp == add) return x + y;
+  if constexpr (kOp == sub) return x - y;
+  if constexpr (kOp == mul) return x * y;
+  if constexpr (kOp == div) return x / y;
+  if constexpr (kOp == min) return smaller_of(x, y);
+  if constexpr (kOp == max) return larger_of(x, y);
+  if constexpr (kOp == prelu) return hn::IfThenElse(x < splat(0), x * y, x);
+  return hn::IfThenElseZero(kOp == equal ? x == y : kOp == less ? x < y : x <= y, splat(1));
+}
+
+template <class Access>
+HWY_INLINE Vec read(const float* row, bool repeats, int64_t column, const Access& access) {
+  return repeats ? splat(*row) : access.load(row + column);
+}
+
+// Stores value(rows, column, access) at each vector of the output; `rows` holds each operand's current row.
+template <int kOperands, class Compute>
+HWY_INLINE void fill(const MapArgs& args, Compute value) {
+  const MapArgs m = args;
+  for (int64_t row = 0; row < m.rows; ++row) {
+    const float* rows[kOperands];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kOperands; ++i) rows[i] = m.in[i].data + row * m.in[i].pitch;
+    float* out = m.out + row * m.out_pitch;
+    for_each_vector(m.columns, [&](int64_t column, auto access)
+                                   DUNNOCK_INLINE_LAMBDA { access.store(value(rows, column, access), out + column); });
+  }
+}
+
+template <MapOp kOp>
+void map_unary(const MapArgs& m) {
+  fill<1>(m, [a = m.a, b = m.b, repeats = m.in[0].repeats](auto& rows, int64_t column, auto access)
+                 DUNNOCK_INLINE_LAMBDA { return compute<kOp>(read(rows[0], repeats, column, access), a, b); });
+}
+
+template <MapOp kOp>
+void map_binary(const MapArgs& m) {
+  const auto run = [&](bool x_repeats, bool y_repeats) DUNNOCK_INLINE_LAMBDA {
+    fill<2>(m, [=](auto& rows, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      return compute<kOp>(read(rows[0], x_repeats, column, access), read(rows[1], y_repeats, column, access));
+    });
+  };
+  if (m.in[0].repeats) return run(true, m.in[1].repeats);
+  m.in[1].repeats ? run(false, true) : run(false, false);
+}
+
+void map_select(const MapArgs& m) {
+  fill<3>(m, [&](auto& rows, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    const auto operand = [&](int i) DUNNOCK_INLINE_LAMBDA { return read(rows[i], m.in[i].repeats, column, access); };
+    return hn::IfThenElse(operand(0) == splat(0), operand(2), operand(1));
+  });
+}
+
+template <MapOp kOp = MapOp::copy>
+MapFunction function_for(MapOp op) {
+  if constexpr (kOp == select) {
+    return map_select;
+  } else {
+    if (op != kOp) return function_for<static_cast<MapOp>(static_cast<int>(kOp) + 1)>(op);
+    if constexpr (kOp < add) {
+      return map_unary<kOp>;
+    } else {
+      return map_binary<kOp>;
+    }
+  }
+}
+
+}  // namespace
+
+MapFunction map_function(MapOp op) {
+  return function_for(op);
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -1,0 +1,118 @@
+// Copying, transposing, resampling and shuffling 32-bit elements.
+#include "backends/cpu/simd/vector.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+HWY_INLINE void copy_row(const float* in, float* out, int64_t columns) {
+  for_each_vector(columns, [&](int64_t column, auto access)
+                               DUNNOCK_INLINE_LAMBDA { access.store(access.load(in + column), out + column); });
+}
+
+HWY_INLINE void transpose_4x4(const float* in, int64_t in_pitch, float* out, int64_t out_pitch) {
+  const hn::FixedTag<float, 4> d;
+  const auto row = [&](int i) DUNNOCK_INLINE_LAMBDA { return hn::LoadU(d, in + i * in_pitch); };
+  const auto top_left = hn::InterleaveLower(d, row(0), row(1));
+  const auto top_right = hn::InterleaveUpper(d, row(0), row(1));
+  const auto bottom_left = hn::InterleaveLower(d, row(2), row(3));
+  const auto bottom_right = hn::InterleaveUpper(d, row(2), row(3));
+  hn::StoreU(hn::ConcatLowerLower(d, bottom_left, top_left), d, out);
+  hn::StoreU(hn::ConcatUpperUpper(d, bottom_left, top_left), d, out + out_pitch);
+  hn::StoreU(hn::ConcatLowerLower(d, bottom_right, top_right), d, out + 2 * out_pitch);
+  hn::StoreU(hn::ConcatUpperUpper(d, bottom_right, top_right), d, out + 3 * out_pitch);
+}
+
+template <int kTaps>
+HWY_INLINE void blend_with(const BlendArgs& args) {
+  const Rows m = args.pixels;
+  const int64_t taps = kTaps > 0 ? kTaps : args.taps;
+  const int32_t* indices = args.indices;
+  const float* weights = args.weights;
+  for (int64_t pixel = 0; pixel < m.rows; ++pixel, indices += taps) {
+    float* out = m.out + pixel * m.out_pitch;
+    const float* first = m.in + indices[0] * m.in_pitch;
+    if constexpr (kTaps == 1) {
+      copy_row(first, out, m.columns);
+      continue;
+    }
+    const float* second = m.in + indices[1] * m.in_pitch;
+    const Vec first_weight = splat(weights[0]);
+    const Vec second_weight = splat(weights[1]);
+    for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      Vec sum = hn::MulAdd(access.load(second + column), second_weight, access.load(first + column) * first_weight);
+      for (int64_t tap = 2; tap < taps; ++tap) {
+        sum = hn::MulAdd(access.load(m.in + indices[tap] * m.in_pitch + column), splat(weights[tap]), sum);
+      }
+      access.store(sum, out + column);
+    });
+    weights += taps;
+  }
+}
+
+}  // namespace
+
+void copy(const Rows& matrix) {
+  const Rows m = matrix;
+  if (m.in_pitch == m.columns && m.out_pitch == m.columns) return copy_row(m.in, m.out, m.rows * m.columns);
+  for (int64_t row = 0; row < m.rows; ++row) copy_row(m.in + row * m.in_pitch, m.out + row * m.out_pitch, m.columns);
+}
+
+void transpose(const Rows& matrix) {
+  constexpr int64_t kBand = 16;  // Rows at a time, so that each output cache line is written in one go.
+  const Rows m = matrix;
+  const int64_t whole_columns = m.columns / 4 * 4;
+  const int64_t whole_rows = m.rows / 4 * 4;
+  for (int64_t top = 0; top < whole_rows; top += kBand) {
+    const int64_t bottom = smaller(top + kBand, whole_rows);
+    for (int64_t column = 0; column < whole_columns; column += 4) {
+      for (int64_t row = top; row < bottom; row += 4) {
+        transpose_4x4(m.in + row * m.in_pitch + column, m.in_pitch, m.out + column * m.out_pitch + row, m.out_pitch);
+      }
+    }
+    for (int64_t column = whole_columns; column < m.columns; ++column) {
+      for (int64_t row = top; row < bottom; ++row) m.out[column * m.out_pitch + row] = m.in[row * m.in_pitch + column];
+    }
+  }
+  for (int64_t row = whole_rows; row < m.rows; ++row) {
+    for (int64_t column = 0; column < m.columns; ++column)
+      m.out[column * m.out_pitch + row] = m.in[row * m.in_pitch + column];
+  }
+}
+
+void blend(const BlendArgs& args) {
+  args.taps == 1 ? blend_with<1>(args) : args.taps == 2 ? blend_with<2>(args) : blend_with<0>(args);
+}
+
+void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill) {
+  constexpr int kBand = 4;  // Rows that share the decoding of a pick.
+  const Rows m = matrix;
+  const Part source(smaller(in_columns, kLanes));
+  for (int64_t top = 0; top < m.rows; top += kBand) {
+    int64_t rows[kBand];
+    Vec results[kBand];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kBand; ++i) {
+      rows[i] = smaller(top + i, m.rows - 1);
+      results[i] = splat(fill);
+    }
+    for (const LanePick* pick = picks; pick < picks + count; ++pick) {
+      const auto lanes = hn::Load(kInts, pick->lanes);
+      const auto kept = hn::RebindMask(kFloats, lanes < hn::Zero(kInts));
+      const auto table = hn::IndicesFromVec(kFloats, lanes & hn::Set(kInts, kLanes - 1));
+      DUNNOCK_UNROLL
+      for (int i = 0; i < kBand; ++i) {
+        const Vec picked = hn::TableLookupLanes(source.load(m.in + rows[i] * m.in_pitch + pick->source), table);
+        results[i] = hn::IfThenElse(kept, results[i], picked);
+      }
+      if (pick + 1 < picks + count && pick[1].target == pick->target) continue;
+      const Part target(smaller(m.columns - pick->target, kLanes));
+      DUNNOCK_UNROLL
+      for (int i = 0; i < kBand; ++i) {
+        target.store(results[i], m.out + rows[i] * m.out_pitch + pick->target);
+        results[i] = splat(fill);
+      }
+    }
+  }
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -1,0 +1,145 @@
+// The vector type of the instruction set being compiled, and the few operations that Highway 1.0.3 lacks.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include "backends/cpu/simd.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define DUNNOCK_UNROLL _Pragma("GCC unroll 32")
+#define DUNNOCK_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::ScalableTag<int32_t> kInts;
+using Vec = hn::Vec<hn::ScalableTag<float>>;
+constexpr int64_t kLanes = HWY_LANES(float);
+constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
+constexpr float kInfinity = __builtin_inff();
+
+HWY_INLINE constexpr int64_t smaller(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+HWY_INLINE Vec splat(float value) {
+  return hn::Set(kFloats, value);
+}
+
+// Access to a whole vector.
+struct Whole {
+  HWY_INLINE Vec load(const float* from) const { return hn::LoadU(kFloats, from); }
+  HWY_INLINE Vec load_or(Vec /*fill*/, const float* from) const { return load(from); }
+  HWY_INLINE void store(Vec value, float* to) const { hn::StoreU(value, kFloats, to); }
+  HWY_INLINE Vec keep(Vec value, Vec /*fill*/) const { return value; }
+};
+
+// Access to the first `count` lanes, which touches no memory past them. Loads give 0 in the other lanes.
+class Part {
+ public:
+  HWY_INLINE explicit Part(int64_t count) : count_(count), mask_(hn::FirstN(kFloats, count)) {}
+
+  HWY_INLINE Vec keep(Vec value, Vec fill) const { return hn::IfThenElse(mask_, value, fill); }
+  HWY_INLINE Vec load_or(Vec fill, const float* from) const { return keep(load(from), fill); }
+
+#if HWY_TARGET == HWY_AVX3
+  HWY_INLINE Vec load(const float* from) const {
+    return Vec{_mm512_maskz_loadu_ps(mask_.raw, from)};
+  }
+  HWY_INLINE void store(Vec value, float* to) const {
+    _mm512_mask_storeu_ps(to, mask_.raw, value.raw);
+  }
+#else
+  HWY_INLINE Vec load(const float* from) const {
+#if HWY_TARGET == HWY_AVX2
+    return Vec{_mm256_maskload_ps(from, _mm256_castps_si256(mask_.raw))};
+#else
+    if (count_ == kLanes) return Whole().load(from);
+    Vec value = hn::InsertLane(hn::Zero(kFloats), 0, from[0]);
+    if (count_ > 1) value = hn::InsertLane(value, 1, from[1]);
+    return count_ > 2 ? hn::InsertLane(value, 2, from[2]) : value;
+#endif
+  }
+
+  // AVX2's masked store is microcoded on AMD cores, so this stores halves, quarters and single lanes.
+  HWY_INLINE void store(Vec value, float* to) const {
+    if (count_ == kLanes) return Whole().store(value, to);
+    store_halves(kFloats, value, to);
+  }
+
+ private:
+  template <class D>
+  HWY_INLINE void store_halves(D /*tag*/, hn::Vec<D> value, float* to) const {
+    if constexpr (hn::MaxLanes(D()) > 1) {
+      const hn::Half<D> half;
+      constexpr int64_t kHalf = hn::MaxLanes(hn::Half<D>());
+      if ((count_ & kHalf) == 0) return store_halves(half, hn::LowerHalf(half, value), to);
+      hn::StoreU(hn::LowerHalf(half, value), half, to);
+      store_halves(half, hn::UpperHalf(half, value), to + kHalf);
+    }
+  }
+#endif
+
+ private:
+  [[maybe_unused]] int64_t count_;
+  hn::Mask<hn::ScalableTag<float>> mask_;
+};
+
+// Calls visit(column, access) for each vector of a row, with a Part for the last if the row ends inside it.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
+  int64_t column = 0;
+  for (; column + kLanes <= columns; column += kLanes) visit(column, Whole());
+  if (column < columns) visit(column, Part(columns - column));
+}
+
+// These two pass on a NaN in x. On x86 that is the second operand; on Arm, Highway picks the forms that drop NaN.
+#if HWY_ARCH_ARM_A64
+HWY_INLINE Vec at_least(Vec bound, Vec x) {
+  return Vec(vmaxq_f32(bound.raw, x.raw));
+}
+HWY_INLINE Vec at_most(Vec bound, Vec x) {
+  return Vec(vminq_f32(bound.raw, x.raw));
+}
+#else
+HWY_INLINE Vec at_least(Vec bound, Vec x) {
+  return hn::Max(bound, x);
+}
+HWY_INLINE Vec at_most(Vec bound, Vec x) {
+  return hn::Min(bound, x);
+}
+#endif
+
+// These two pass on a NaN in either operand.
+HWY_INLINE Vec larger_of(Vec a, Vec b) {
+  return HWY_ARCH_ARM_A64 ? at_least(a, b) : hn::IfThenElse(a == a, at_least(a, b), a);
+}
+HWY_INLINE Vec smaller_of(Vec a, Vec b) {
+  return HWY_ARCH_ARM_A64 ? at_most(a, b) : hn::IfThenElse(a == a, at_most(a, b), a);
+}
+
+HWY_INLINE Vec clamped(Vec x, float low, float high) {
+  return at_most(splat(high), at_least(splat(low), x));
+}
+
+// The table's entries.
+void gemm(const GemmArgs& args);
+void window(const WindowArgs& args);
+void winograd_input(const WinogradInputArgs& args);
+bool winograd_output(const WinogradOutputArgs& args);
+MapFunction map_function(MapOp op);
+void fold_columns(FoldOp op, const Rows& matrix, float divisor);
+void fold_rows(FoldOp op, const Rows& matrix, float divisor);
+void softmax(const Rows& matrix, const SoftmaxOptions& options);
+void normalize(const Rows& matrix, const NormOptions& options);
+void copy(const Rows& matrix);
+void transpose(const Rows& matrix);
+void blend(const BlendArgs& args);
+void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
+double spin_multiply_adds(int64_t rounds);
+
+constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

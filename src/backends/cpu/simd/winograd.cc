@@ -1,0 +1,125 @@
+// The data transforms of Winograd convolution. F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) does so at 0,
+// a, -a, b, -b and infinity, with a = sqrt(1/2) and b = sqrt(2), which rounds far better than the points 1 and 2.
+#include "backends/cpu/simd/vector.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+constexpr float kA = 0.70710678118654752f;
+constexpr float kB = 1.41421356237309505f;
+
+HWY_INLINE Vec plus(Vec x, float factor, Vec y) {
+  return hn::MulAdd(splat(factor), y, x);
+}
+
+HWY_INLINE Vec minus(Vec x, float factor, Vec y) {
+  return hn::NegMulAdd(splat(factor), y, x);
+}
+
+// Entry p is the data times the coefficients of the polynomial that vanishes at all the other points.
+HWY_INLINE void to_points(Vec (&d)[4]) {
+  const Vec result[] = {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
+  DUNNOCK_UNROLL
+  for (int i = 0; i < 4; ++i) d[i] = result[i];
+}
+
+HWY_INLINE void to_points(Vec (&d)[6]) {
+  const Vec even_a = minus(d[4], 2, d[2]);
+  const Vec odd_a = minus(d[3], 2, d[1]);
+  const Vec even_b = minus(d[4], 0.5f, d[2]);
+  const Vec odd_b = minus(d[3], 0.5f, d[1]);
+  d[0] = minus(d[0] + d[4], 2.5f, d[2]);
+  d[5] = minus(d[1] + d[5], 2.5f, d[3]);
+  d[1] = plus(even_a, kA, odd_a);
+  d[2] = minus(even_a, kA, odd_a);
+  d[3] = plus(even_b, kB, odd_b);
+  d[4] = minus(even_b, kB, odd_b);
+}
+
+// Output i is the sum over the points p of p^i times their product. The results take the first entries.
+HWY_INLINE void to_pixels(Vec (&m)[4]) {
+  m[0] = m[0] + m[1] + m[2];
+  m[1] = m[1] - m[2] + m[3];
+}
+
+HWY_INLINE void to_pixels(Vec (&m)[6]) {
+  const Vec even_a = m[1] + m[2];
+  const Vec odd_a = m[1] - m[2];
+  const Vec even_b = m[3] + m[4];
+  const Vec odd_b = m[3] - m[4];
+  m[0] = m[0] + even_a + even_b;
+  m[1] = plus(odd_a * splat(kA), kB, odd_b);
+  m[2] = plus(even_b + even_b, 0.5f, even_a);
+  m[3] = plus(plus(m[5], kA / 2, odd_a), 2 * kB, odd_b);
+}
+
+// Transforms the columns that load(row, column) gives, then the first kKept rows, and hands each row to emit.
+template <int kSide, int kKept, class Load, class Transform, class Emit>
+HWY_INLINE void transform_tile(Load load, Transform transform, Emit emit) {
+  Vec rows[kKept][kSide];
+  DUNNOCK_UNROLL
+  for (int x = 0; x < kSide; ++x) {
+    Vec column[kSide];
+    DUNNOCK_UNROLL
+    for (int y = 0; y < kSide; ++y) column[y] = load(y * kSide + x);
+    transform(column);
+    DUNNOCK_UNROLL
+    for (int y = 0; y < kKept; ++y) rows[y][x] = column[y];
+  }
+  DUNNOCK_UNROLL
+  for (int y = 0; y < kKept; ++y) {
+    transform(rows[y]);
+    DUNNOCK_UNROLL
+    for (int x = 0; x < kKept; ++x) emit(y * kKept + x, rows[y][x]);
+  }
+}
+
+template <int kSide>
+void transform_input(const WinogradInputArgs& t) {
+  const int64_t pitch = t.point_pitch;
+  for_each_vector(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+    float* to = t.points + channel;
+    transform_tile<kSide, kSide>(
+        [&](int pixel) DUNNOCK_INLINE_LAMBDA { return access.load(t.pixels[pixel] + channel); },
+        [](auto& line) DUNNOCK_INLINE_LAMBDA { to_points(line); },
+        [&](int point, Vec value) DUNNOCK_INLINE_LAMBDA { Whole().store(value, to + point * pitch); });
+  });
+}
+
+template <int kSide, bool kAdds>
+bool transform_output(const WinogradOutputArgs& t) {
+  constexpr int kTile = kSide - 2;
+  const int64_t pitch = t.point_pitch;
+  const Vec low = splat(t.finish.low);
+  const Vec high = splat(t.finish.high);
+  Vec poison = splat(0);
+  for_each_vector(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+    const float* from = t.points + channel;
+    const Vec bias = Whole().load(t.finish.bias + channel);
+    const auto emit = [&](int pixel, Vec sum) DUNNOCK_INLINE_LAMBDA {
+      // Between them, the four corners depend on every input of the tile.
+      const bool is_corner = pixel % kTile % (kTile - 1) == 0 && pixel / kTile % (kTile - 1) == 0;
+      if (is_corner) poison = poison + (sum - sum);
+      sum = sum + bias;
+      if constexpr (kAdds) sum = sum + access.load(t.addends[pixel] + channel);
+      access.store(at_most(high, at_least(low, sum)), t.pixels[pixel] + channel);
+    };
+    transform_tile<kSide, kTile>([&](int point) DUNNOCK_INLINE_LAMBDA { return access.load(from + point * pitch); },
+                                 [](auto& line) DUNNOCK_INLINE_LAMBDA { to_pixels(line); }, emit);
+  });
+  return hn::AllTrue(kFloats, poison == poison);
+}
+
+}  // namespace
+
+void winograd_input(const WinogradInputArgs& args) {
+  args.tile == 4 ? transform_input<6>(args) : transform_input<4>(args);
+}
+
+bool winograd_output(const WinogradOutputArgs& args) {
+  if (args.finish.addend != nullptr)
+    return args.tile == 4 ? transform_output<6, true>(args) : transform_output<4, true>(args);
+  return args.tile == 4 ? transform_output<6, false>(args) : transform_output<4, false>(args);
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

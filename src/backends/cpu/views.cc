@@ -1,0 +1,117 @@
+// Any chain of reshapes, transposes, slices and broadcasts, as one strided copy.
+#include "backends/cpu/kernels.h"
+#include "core/axes.h"
+#include "ops/strided_view.h"
+
+namespace dunnock::cpu {
+namespace {
+
+struct Loop {
+  int64_t count = 1;
+  int64_t in_stride = 0;
+  int64_t out_stride = 0;
+};
+
+template <class T>
+void copy_elements(const std::byte* in, std::byte* out, const Loop& rows, const Loop& columns) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const T* from = reinterpret_cast<const T*>(in) + row * rows.in_stride;
+    T* to = reinterpret_cast<T*>(out) + row * rows.out_stride;
+    for (int64_t i = 0; i < columns.count; ++i) to[i * columns.out_stride] = from[i * columns.in_stride];
+  }
+}
+
+// Two of the loops make a matrix, which one call copies or transposes, and an index steps through the others.
+class StridedCopy final : public Kernel {
+ public:
+  StridedCopy(const Target& target, const StridedView& view, DType dtype)
+      : simd_(target.simd()), size_(static_cast<int64_t>(size_of(dtype))), offset_(view.offset) {
+    std::vector<Loop> loops;
+    int64_t elements = 1;
+    for (auto loop = view.loops.rbegin(); loop != view.loops.rend(); ++loop) {
+      loops.push_back({loop->count, loop->stride, elements});
+      elements *= loop->count;
+    }
+    loops.resize(std::max<size_t>(loops.size(), 2));
+    columns_ = loops[0];
+    // Reading along a loop of stride 1 as well keeps both sides within few cache lines.
+    auto second = std::find_if(loops.begin() + 1, loops.end(), [](const Loop& loop) { return loop.in_stride == 1; });
+    if (second == loops.end() || columns_.in_stride == 1 || std::max(second->count, columns_.count) < 8)
+      second = loops.begin() + 1;
+    rows_ = *second;
+    loops.erase(second);
+    for (size_t i = loops.size() - 1; i > 0; --i) {
+      outer_.push_back(loops[i].count);
+      in_strides_.push_back(loops[i].in_stride);
+      out_strides_.push_back(loops[i].out_stride);
+    }
+    splits_outer_ = outer_.product() >= 4 * int64_t{target.threads()};
+    const double cycles = static_cast<double>(elements) * (columns_.in_stride == 1 && columns_.count >= 8 ? 0.2 : 1);
+    tasks_ =
+        target.tasks_for(cycles, splits_outer_ ? outer_.product() : std::max(rows_.count, columns_.count) / kMaxLanes);
+    phases = {{columns_.in_stride == 1 ? "copy" : "transpose"}};
+  }
+
+  void run(const KernelCall& call) const override {
+    call.team.run(tasks_, [&](int task) {
+      Loop rows = rows_;
+      Loop columns = columns_;
+      const std::byte* in = call.inputs[0].data + offset_ * size_;
+      std::byte* out = call.outputs[0].data;
+      if (!splits_outer_) {
+        Loop& longer = rows.count >= columns.count ? rows : columns;
+        const Range share = share_of(longer.count, task, tasks_, kMaxLanes);
+        in += share.begin * longer.in_stride * size_;
+        out += share.begin * longer.out_stride * size_;
+        longer.count = share.size();
+      }
+      const Range share = splits_outer_ ? share_of(outer_.product(), task, tasks_) : Range{0, outer_.product()};
+      Dims index = index_at(share.begin, outer_);
+      for (int64_t i = share.begin; i < share.end; ++i, next_index(index, outer_)) {
+        copy_matrix(in + offset_of(index, in_strides_) * size_, out + offset_of(index, out_strides_) * size_, rows,
+                    columns);
+      }
+    });
+  }
+
+ private:
+  void copy_matrix(const std::byte* in, std::byte* out, Loop rows, Loop columns) const {
+    const auto* from = reinterpret_cast<const float*>(in);
+    auto* to = reinterpret_cast<float*>(out);
+    if (size_ == 4 && columns.in_stride == 1)
+      return simd_.copy({from, rows.in_stride, to, rows.out_stride, rows.count, columns.count});
+    if (size_ == 4 && rows.in_stride == 1 && std::min(rows.count, columns.count) >= 4) {
+      return simd_.transpose({from, columns.in_stride, to, rows.out_stride, columns.count, rows.count});
+    }
+    if (columns.count < 8 && rows.count > columns.count) std::swap(rows, columns);
+    const auto copy = size_ == 1   ? copy_elements<uint8_t>
+                      : size_ == 2 ? copy_elements<uint16_t>
+                      : size_ == 4 ? copy_elements<uint32_t>
+                                   : copy_elements<uint64_t>;
+    copy(in, out, rows, columns);
+  }
+
+  const Simd& simd_;
+  int64_t size_;
+  int64_t offset_;
+  Loop rows_;
+  Loop columns_;
+  Shape outer_;
+  Dims in_strides_;
+  Dims out_strides_;
+  bool splits_outer_;
+  int tasks_;
+};
+
+}  // namespace
+
+KernelPtr view_kernel(const Target& target, const Nodes& views) {
+  const Value source = views[0]->input(0);
+  std::optional<StridedView> view = StridedView::whole(source.elements());
+  for (const Node* node : views) {
+    if (view) view = view->then(*node);
+  }
+  return view ? std::make_shared<StridedCopy>(target, *view, source.dtype()) : nullptr;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,36 @@
+// Throwing errors with formatted messages.
+#pragma once
+
+#include "core/text.h"
+#include "dunnock/error.h"
+
+namespace dunnock {
+
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view pattern, const Args&... arguments) {
+  throw Error(text(pattern, arguments...));
+}
+
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void unsupported(std::string_view pattern, const Args&... arguments) {
+  throw Unsupported(text(pattern, arguments...));
+}
+
+template <class Condition, class... Args>
+void require(const Condition& condition, std::string_view pattern, const Args&... arguments) {
+  if (!condition) fail(pattern, arguments...);
+}
+
+// Runs `work`, and puts `place()` in front of the message of any Error from it.
+template <class Place, class Work>
+auto with_context(Place place, Work work) {
+  try {
+    return work();
+  } catch (const Unsupported& error) {
+    unsupported("{}: {}", place(), error.what());
+  } catch (const Error& error) {
+    fail("{}: {}", place(), error.what());
+  }
+}
+
+}  // namespace dunnock

@@ -1,0 +1,16 @@
+// The contents of values that depend on constants alone.
+#pragma once
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace dunnock {
+
+// Requires is_constant(value). Small results are computed now, and large ones when they are read.
+ConstantPtr constant_of(Value value);
+
+// The number that a constant with one element holds.
+std::optional<double> scalar_of(Value value);
+
+}  // namespace dunnock

@@ -1,0 +1,86 @@
+#include "ops/movement.h"
+
+#include "core/axes.h"
+#include "eval/evaluate.h"
+#include "ops/indexing.h"
+
+namespace dunnock {
+namespace {
+
+// Fills `out` from in[first + index . strides].
+void copy_strided(const Array& in, int64_t first, const Dims& strides, const Array& out) {
+  const int last = out.shape().size() - 1;
+  if (last < 0) return out.copy(0, in, first);
+  const int64_t length = out.shape()[last];
+  with_storage_type(in.dtype(), [&]<class T>(T) {
+    for_each_index(out.shape().with(last, 1), [&](const Dims& index, int64_t row) {
+      const T* from = reinterpret_cast<const T*>(in.data) + first + offset_of(index, strides);
+      T* to = reinterpret_cast<T*>(out.data) + row * length;
+      for (int64_t i = 0; i < length; ++i) to[i] = from[i * strides[last]];
+    });
+  });
+}
+
+void eval_reshape(const Reshape&, Arrays in, Arrays out) {
+  out[0].copy(0, in[0], 0, out[0].elements());
+}
+
+void eval_broadcast(const Broadcast&, Arrays in, Arrays out) {
+  copy_strided(in[0], 0, broadcast_strides(in[0].shape()), out[0]);
+}
+
+void eval_transpose(const Transpose& op, Arrays in, Arrays out) {
+  copy_strided(in[0], 0, permute(row_major_strides(in[0].shape()), op.order), out[0]);
+}
+
+void eval_slice(const Slice& op, Arrays in, Arrays out) {
+  Dims strides = row_major_strides(in[0].shape());
+  const int64_t first = offset_of(op.start, strides);
+  for (int axis = 0; axis < strides.size(); ++axis) strides[axis] *= op.step[axis];
+  copy_strided(in[0], first, strides, out[0]);
+}
+
+void eval_concat(const Concat& op, Arrays in, Arrays out) {
+  const int64_t rows = out[0].shape().product(0, op.axis);
+  int64_t position = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const Array& part : in) {
+      const int64_t length = part.elements() / rows;
+      out[0].copy(position, part, row * length, length);
+      position += length;
+    }
+  }
+}
+
+void eval_pad(const Pad& op, Arrays in, Arrays out) {
+  const Dims strides = row_major_strides(in[0].shape());
+  for_each_index(out[0].shape(), [&](Dims index, int64_t position) {
+    for (int axis = 0; axis < index.size(); ++axis) {
+      index[axis] = padded_index(index[axis] - op.before[axis], in[0].shape()[axis], op.mode);
+    }
+    const bool outside = index.contains(-1);
+    out[0].copy(position, in[outside ? 1 : 0], outside ? 0 : offset_of(index, strides));
+  });
+}
+
+void eval_gather(const Gather& op, Arrays in, Arrays out) {
+  const AroundAxis from(in[0].shape(), op.axis);
+  const int64_t count = in[1].elements();
+  for (int64_t row = 0; row < from.outer; ++row) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t index = checked_index(in[1].get<int64_t>(i), from.length);
+      out[0].copy((row * count + i) * from.inner, in[0], (row * from.length + index) * from.inner, from.inner);
+    }
+  }
+}
+
+}  // namespace
+
+EvaluatorRows movement_evaluators() {
+  return {evaluator<Reshape, eval_reshape>(),     evaluator<Broadcast, eval_broadcast>(),
+          evaluator<Transpose, eval_transpose>(), evaluator<Slice, eval_slice>(),
+          evaluator<Concat, eval_concat>(),       evaluator<Pad, eval_pad>(),
+          evaluator<Gather, eval_gather>()};
+}
+
+}  // namespace dunnock

@@ -1,0 +1,79 @@
+#include "core/check.h"
+#include "formats/model_source.h"
+#include "formats/onnx/importer.h"
+#include "formats/tflite/importer.h"
+
+namespace dunnock {
+namespace {
+
+struct Signature {
+  std::string_view start;
+  const char* what;
+};
+
+// Files that people mistake for a model that we can open.
+constexpr Signature kForeignFiles[] = {
+    {"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"},
+    {"PK\x03\x04", "a zip archive, perhaps a PyTorch or Keras model; unpack it, or export it to ONNX"},
+    {"\x89HDF", "an HDF5 file; convert the Keras model to TFLite or ONNX"},
+    {"\x1f\x8b", "a gzip archive; unpack it first"},
+    {"\x80\x02", "a Python pickle; export the model to ONNX"},
+    {"GGUF", "a GGUF file, which this version cannot run"},
+    {"\x89PNG", "a PNG image"},
+    {"\xff\xd8\xff", "a JPEG image"},
+    {"\x93NUMPY", "a NumPy array"},
+    {"<", "an HTML or XML page, perhaps from a failed download"},
+};
+
+std::shared_ptr<ModelSource> parse(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
+  const std::string_view bytes = file.view();
+  require(!bytes.empty(), "the file is empty");
+  if (tflite::has_signature(bytes)) return tflite::open(file);
+  for (const Signature& foreign : kForeignFiles) {
+    require(!bytes.starts_with(foreign.start), "not an ONNX or TFLite model: it is {}", foreign.what);
+  }
+  return onnx::open(file, path);
+}
+
+}  // namespace
+
+Model Model::load(const std::filesystem::path& path) {
+  const auto label = [&] { return path.string(); };
+  const std::shared_ptr<ModelSource> source = with_context(label, [&] { return parse(FileBytes::map(path), path); });
+  source->label = label();
+  return Model(source);
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes) {
+  return Model(parse(FileBytes::copy_of(bytes), std::nullopt));
+}
+
+const std::vector<TensorInfo>& Model::inputs() const {
+  return source_->inputs;
+}
+
+const std::vector<TensorInfo>& Model::outputs() const {
+  return source_->outputs;
+}
+
+std::vector<std::string> Model::blockers() const {
+  std::vector<std::string> names;
+  for (const TensorInfo& output : outputs()) names.push_back(output.name);
+  return source_->blockers(names);
+}
+
+void BlockerList::add(const std::string& cause, std::string_view node) {
+  Entry& entry = entries_[cause];
+  if (entry.count++ == 0) entry.first_node = node;
+}
+
+std::vector<std::string> BlockerList::lines() const {
+  std::vector<std::string> result;
+  for (const auto& [cause, entry] : entries_) {
+    const std::string others = entry.count > 1 ? text(" and {} more", entry.count - 1) : "";
+    result.push_back(text("{}{}: {}", entry.first_node, others, cause));
+  }
+  return result;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,41 @@
+// What the rest of Dunnock sees of a model, whatever its format.
+#pragma once
+
+#include <map>
+
+#include "dunnock/model.h"
+#include "formats/lowering.h"
+
+namespace dunnock {
+
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+
+  // What stands in the way of computing the named tensors, as far as it shows without input shapes. A line each.
+  virtual std::vector<std::string> blockers(std::span<const std::string> wanted) const = 0;
+  // What the file declares about a tensor. Throws if there is none of this name.
+  virtual TensorInfo describe(const std::string& name) const = 0;
+  // Builds the named tensors from `arguments`, which match `inputs`.
+  virtual Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const = 0;
+
+  std::string label = "the model";  // The file's path, for messages.
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+// Gathers blockers, so that all nodes with one cause make one line.
+class BlockerList {
+ public:
+  void add(const std::string& cause, std::string_view node);
+  std::vector<std::string> lines() const;
+
+ private:
+  struct Entry {
+    std::string first_node;
+    int count = 0;
+  };
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace dunnock

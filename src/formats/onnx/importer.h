@@ -1,0 +1,14 @@
+// Opens ONNX files.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "formats/model_source.h"
+
+namespace dunnock::onnx {
+
+// External data is looked for beside `path`.
+std::shared_ptr<ModelSource> open(const FileBytes& file, const std::optional<std::filesystem::path>& path);
+
+}  // namespace dunnock::onnx

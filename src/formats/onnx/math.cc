@@ -1,0 +1,176 @@
+// Element-wise arithmetic, logic and activations.
+#include <cmath>
+
+#include "formats/onnx/operator.h"
+#include "ops/activation.h"
+
+namespace dunnock::onnx {
+namespace {
+
+template <UnaryKind kKind>
+Value map(const Call& n) {
+  return unary(kKind, n.input(0));
+}
+
+template <Value (*kFunction)(Value)>
+Value call(const Call& n) {
+  return kFunction(n.input(0));
+}
+
+// Also for the operators that take any number of inputs.
+template <BinaryKind kKind>
+Value combine(const Call& n) {
+  Value result = n.input(0);
+  for (size_t i = 1; i < n.inputs().size(); ++i) result = binary(kKind, result, n.input(i));
+  return result;
+}
+
+Value zero_like(Value x) {
+  return scalar_like(x, 0);
+}
+
+// The exponent may have another type than the base, which the result takes.
+Value power(const Call& n) {
+  const Value base = n.input(0);
+  const Value exponent = n.input(1);
+  const DType common = is_float(exponent.dtype()) && !is_float(base.dtype()) ? DType::f64 : base.dtype();
+  return cast(pow(cast(base, common), cast(exponent, common)), base.dtype());
+}
+
+Value mod(const Call& n) {
+  return binary(n.flag("fmod") ? BinaryKind::remainder : BinaryKind::floor_mod, n.input(0), n.input(1));
+}
+
+Value bit_shift(const Call& n) {
+  const bool left = n.choice("direction", {"LEFT", "RIGHT"}) == 0;
+  return binary(left ? BinaryKind::shift_left : BinaryKind::shift_right, n.input(0), n.input(1));
+}
+
+Value is_inf(const Call& n) {
+  const Value x = n.input(0);
+  const Value positive = equal(x, scalar_like(x, n.flag("detect_positive", true) ? INFINITY : NAN));
+  const Value negative = equal(x, scalar_like(x, n.flag("detect_negative", true) ? -INFINITY : NAN));
+  return binary(BinaryKind::bit_or, positive, negative);
+}
+
+Value clip(const Call& n) {
+  Value x = n.input(0);
+  if (n.opset() < 11) return clamp(x, n.real("min", -INFINITY), n.real("max", INFINITY));
+  if (n.optional(1)) x = maximum(x, n.input(1));
+  return n.optional(2) ? minimum(x, n.input(2)) : x;
+}
+
+Value leaky_relu(const Call& n) {
+  return prelu(n.input(0), scalar_like(n.input(0), n.real("alpha", 0.01f)));
+}
+
+Value selu(const Call& n) {
+  return elu(n.input(0), n.real("alpha", 1.6732632f)) * n.real("gamma", 1.0507010f);
+}
+
+Value celu(const Call& n) {
+  const float alpha = n.real("alpha", 1);
+  const Value x = n.input(0);
+  return relu(x) + clamp(unary(UnaryKind::expm1, x / alpha) * alpha, -INFINITY, 0);
+}
+
+Value thresholded_relu(const Call& n) {
+  const Value x = n.input(0);
+  return select(less(scalar_like(x, n.real("alpha", 1)), x), x, zero_like(x));
+}
+
+Value shrink(const Call& n) {
+  const Value x = n.input(0);
+  const float limit = n.real("lambd", 0.5f);
+  const float bias = n.real("bias", 0);
+  const Value above = select(less(scalar_like(x, limit), x), x - bias, zero_like(x));
+  return select(less(x, scalar_like(x, -limit)), x + bias, above);
+}
+
+Value gelu_either(const Call& n) {
+  return n.choice("approximate", {"none", "tanh"}) == 0 ? gelu(n.input(0)) : gelu_tanh(n.input(0));
+}
+
+}  // namespace
+
+Operators math_operators() {
+  using enum UnaryKind;
+  using B = BinaryKind;
+  return {
+      {"Abs", map<abs>},
+      {"Acos", map<acos>},
+      {"Acosh", map<acosh>},
+      {"Add", combine<B::add>},
+      {"And", combine<B::bit_and>},
+      {"Asin", map<asin>},
+      {"Asinh", map<asinh>},
+      {"Atan", map<atan>},
+      {"Atanh", map<atanh>},
+      {"BitShift", bit_shift, "direction"},
+      {"BitwiseAnd", combine<B::bit_and>},
+      {"BitwiseNot", map<bit_not>},
+      {"BitwiseOr", combine<B::bit_or>},
+      {"BitwiseXor", combine<B::bit_xor>},
+      {"Cast", [](const Call& n) { return cast(n.input(0), dtype_for(n.integer("to"))); }, "to saturate round_mode"},
+      {"CastLike", [](const Call& n) { return cast(n.input(0), n.input(1).dtype()); }, "saturate round_mode"},
+      {"Ceil", map<ceil>},
+      {"Celu", celu, "alpha"},
+      {"Clip", clip, "min max"},
+      {"Cos", map<cos>},
+      {"Cosh", map<cosh>},
+      {"Div", combine<B::div>},
+      {"Elu", [](const Call& n) { return elu(n.input(0), n.real("alpha", 1)); }, "alpha"},
+      {"Equal", combine<B::equal>},
+      {"Erf", map<erf>},
+      {"Exp", map<exp>},
+      {"Expm1", map<expm1>},
+      {"Floor", map<floor>},
+      {"Gelu", gelu_either, "approximate"},
+      {"Greater", [](const Call& n) { return less(n.input(1), n.input(0)); }},
+      {"GreaterOrEqual", [](const Call& n) { return less_equal(n.input(1), n.input(0)); }},
+      {"HardSigmoid",
+       [](const Call& n) { return hard_sigmoid(n.input(0), n.real("alpha", 0.2f), n.real("beta", 0.5f)); },
+       "alpha beta"},
+      {"HardSwish", call<hard_swish>},
+      {"IsInf", is_inf, "detect_positive detect_negative"},
+      {"IsNaN", call<is_nan>},
+      {"LeakyRelu", leaky_relu, "alpha"},
+      {"Less", combine<B::less>},
+      {"LessOrEqual", combine<B::less_equal>},
+      {"Log", map<log>},
+      {"Log1p", map<log1p>},
+      {"Max", combine<B::max>},
+      {"Mean", [](const Call& n) { return combine<B::add>(n) / static_cast<double>(n.inputs().size()); }},
+      {"Min", combine<B::min>},
+      {"Mish", [](const Call& n) { return n.input(0) * unary(tanh, softplus(n.input(0))); }},
+      {"Mod", mod, "fmod"},
+      {"Mul", combine<B::mul>},
+      {"Neg", map<neg>},
+      {"Not", map<bit_not>},
+      {"Or", combine<B::bit_or>},
+      {"PRelu", [](const Call& n) { return prelu(n.input(0), n.input(1)); }},
+      {"Pow", power},
+      {"Reciprocal", [](const Call& n) { return 1 / n.input(0); }},
+      {"Relu", call<relu>},
+      {"Round", map<round>},
+      {"Selu", selu, "alpha gamma"},
+      {"Shrink", shrink, "lambd bias"},
+      {"Sigmoid", map<sigmoid>},
+      {"Sign", map<sign>},
+      {"Sin", map<sin>},
+      {"Sinh", map<sinh>},
+      {"Softplus", call<softplus>},
+      {"Softsign", [](const Call& n) { return n.input(0) / (unary(abs, n.input(0)) + 1); }},
+      {"Sqrt", map<sqrt>},
+      {"Sub", combine<B::sub>},
+      {"Sum", combine<B::add>},
+      {"Swish", [](const Call& n) { return n.input(0) * unary(sigmoid, n.input(0) * n.real("alpha", 1)); }, "alpha"},
+      {"Tan", map<tan>},
+      {"Tanh", map<tanh>},
+      {"ThresholdedRelu", thresholded_relu, "alpha"},
+      {"Where", [](const Call& n) { return select(n.input(0), n.input(1), n.input(2)); }},
+      {"Xor", combine<B::bit_xor>},
+  };
+}
+
+}  // namespace dunnock::onnx

@@ -1,0 +1,181 @@
+#include "formats/onnx/proto.h"
+
+#include "core/check.h"
+#include "formats/onnx/tensor_reader.h"
+#include "formats/onnx/wire.h"
+
+// The field numbers are those of onnx.proto.
+namespace dunnock::onnx {
+namespace {
+
+// Real models nest graphs two or three deep.
+constexpr int kMaxNesting = 32;
+
+std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+int64_t parse_dimension(std::string_view bytes) {
+  int64_t size = -1;
+  for (Message message(bytes); const uint32_t field = message.next();) {
+    if (field == 1) {
+      size = std::max<int64_t>(message.integer(), -1);
+    } else {
+      message.skip();
+    }
+  }
+  return size;
+}
+
+void parse_tensor_type(std::string_view bytes, ValueInfoProto& value) {
+  for (Message message(bytes); const uint32_t field = message.next();) {
+    if (field == 1) {
+      const int64_t element_type = message.integer();
+      const std::optional<DType> dtype = find_dtype(element_type);
+      value.info.dtype = dtype.value_or(DType::f32);
+      value.problem = dtype ? "" : unsupported_type(element_type);
+    } else if (field == 2) {
+      value.info.has_shape = true;
+      for (Message shape(message.bytes()); shape.next() != 0;)
+        value.info.shape.push_back(parse_dimension(shape.bytes()));
+    } else {
+      message.skip();
+    }
+  }
+}
+
+void parse_type(std::string_view bytes, ValueInfoProto& value) {
+  for (Message message(bytes); const uint32_t field = message.next();) {
+    const std::string_view content = message.bytes();
+    if (field == 1) parse_tensor_type(content, value);
+    if (field == 4) value.problem = "sequences are out of scope";
+    if (field == 5) value.problem = "maps are out of scope";
+    if (field == 8) value.problem = "sparse inputs and outputs are not supported";
+    if (field == 9) value.problem = "optional values are out of scope";
+  }
+}
+
+ValueInfoProto parse_value_info(std::string_view bytes) {
+  ValueInfoProto value;
+  value.info.has_shape = false;
+  for (Message message(bytes); const uint32_t field = message.next();) {
+    switch (field) {
+      case 1: value.info.name = message.bytes(); break;
+      case 2: parse_type(message.bytes(), value); break;
+      default: message.skip();
+    }
+  }
+  return value;
+}
+
+void parse_opset(std::string_view bytes, Opsets& opsets) {
+  std::string_view domain;
+  int64_t version = 0;
+  for (Message message(bytes); const uint32_t field = message.next();) {
+    switch (field) {
+      case 1: domain = canonical_domain(message.bytes()); break;
+      case 2: version = message.integer(); break;
+      default: message.skip();
+    }
+  }
+  opsets[domain] = version;
+}
+
+class Parser {
+ public:
+  explicit Parser(TensorReader tensors) : tensors_(std::move(tensors)) {}
+
+  ModelProto model(std::string_view bytes) {
+    ModelProto result;
+    bool has_graph = false;
+    for (Message message(bytes); const uint32_t field = message.next();) {
+      has_graph |= field == 7;
+      switch (field) {
+        case 7: result.graph = graph(message.bytes(), 0); break;
+        case 8: parse_opset(message.bytes(), result.opsets); break;
+        default: message.skip();
+      }
+    }
+    require(has_graph, "not an ONNX or TFLite model: it holds no graph");
+    require(!result.opsets.empty(), "the file is cut short or damaged: it names no operator set");
+    return result;
+  }
+
+ private:
+  GraphProto graph(std::string_view bytes, int depth) {
+    if (depth > kMaxNesting) unsupported("graphs are nested deeper than the limit of {}", kMaxNesting);
+    GraphProto result;
+    for (Message message(bytes); const uint32_t field = message.next();) {
+      switch (field) {
+        case 1: result.nodes.push_back(node(message.bytes(), depth)); break;
+        case 5: result.initializers.push_back(tensors_.read(message.bytes())); break;
+        case 11: result.inputs.push_back(parse_value_info(message.bytes())); break;
+        case 12: result.outputs.push_back(parse_value_info(message.bytes())); break;
+        case 13: result.value_infos.push_back(parse_value_info(message.bytes())); break;
+        case 15: unsupported("sparse initializers are not supported; save the model with dense ones");
+        default: message.skip();
+      }
+    }
+    return result;
+  }
+
+  NodeProto node(std::string_view bytes, int depth) {
+    NodeProto result;
+    for (Message message(bytes); const uint32_t field = message.next();) {
+      switch (field) {
+        case 1: result.inputs.push_back(message.bytes()); break;
+        case 2: result.outputs.push_back(message.bytes()); break;
+        case 3: result.name = message.bytes(); break;
+        case 4: result.op_type = message.bytes(); break;
+        case 5: result.attributes.push_back(attribute(message.bytes(), depth)); break;
+        case 7: result.domain = canonical_domain(message.bytes()); break;
+        case 8: result.overload = message.bytes(); break;
+        default: message.skip();
+      }
+    }
+    if (result.name.empty() && !result.outputs.empty()) result.name = result.outputs[0];
+    return result;
+  }
+
+  AttributeProto attribute(std::string_view bytes, int depth) {
+    AttributeProto result;
+    int64_t type = 0;
+    for (Message message(bytes); const uint32_t field = message.next();) {
+      switch (field) {
+        case 1: result.name = message.bytes(); break;
+        case 2:
+        case 7: message.append(result.floats); break;
+        case 3:
+        case 8: message.append(result.ints); break;
+        case 4:
+        case 9: result.strings.push_back(message.bytes()); break;
+        case 5: result.tensor = tensors_.read(message.bytes()); break;
+        case 6: result.graph = std::make_shared<GraphProto>(graph(message.bytes(), depth + 1)); break;
+        case 20: type = message.integer(); break;
+        case 21: result.refers_to = message.bytes(); break;
+        default: message.skip();
+      }
+    }
+    // Proto3 writers leave out a value of zero.
+    if (type == 1) result.floats.resize(1);
+    if (type == 2) result.ints.resize(1);
+    if (type == 3) result.strings.resize(1);
+    return result;
+  }
+
+  TensorReader tensors_;
+};
+
+}  // namespace
+
+ModelProto parse_model(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
+  try {
+    return Parser(TensorReader(file, path)).model(file.view());
+  } catch (const protozero::exception&) {
+    // Every writer starts with field 1, the IR version.
+    require(file.view().starts_with('\x08'), "not an ONNX or TFLite model");
+    fail("the ONNX file is cut short or damaged; download or export it again");
+  }
+}
+
+}  // namespace dunnock::onnx

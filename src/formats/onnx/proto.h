@@ -1,0 +1,73 @@
+// The parts of an ONNX file that we use, as plain structs that point into the file.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "dunnock/model.h"
+#include "graph/constant.h"
+
+namespace dunnock::onnx {
+
+struct TensorProto {
+  std::string_view name;
+  ConstantPtr constant;  // Null if the element type is one that we lack.
+  int64_t element_type = 0;
+};
+
+struct GraphProto;
+
+struct AttributeProto {
+  std::string_view name;
+  std::string_view refers_to;  // In a function's body: the attribute of the calling node that gives the value.
+  // A single value is held as a list of one.
+  std::vector<int64_t> ints;
+  std::vector<float> floats;
+  std::vector<std::string_view> strings;
+  std::optional<TensorProto> tensor;
+  std::shared_ptr<const GraphProto> graph;
+};
+
+struct NodeProto {
+  std::string_view name;  // For a node with none, that of its first output.
+  std::string_view op_type;
+  std::string_view domain;  // Empty for the default domain.
+  std::string_view overload;
+  std::vector<std::string_view> inputs;  // An empty name marks an input or output that is left out.
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct ValueInfoProto {
+  TensorInfo info;
+  std::string problem;  // Why we cannot hold a value of this type, if we cannot.
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+  std::vector<ValueInfoProto> value_infos;
+};
+
+using Opsets = std::map<std::string_view, int64_t>;
+
+struct ModelProto {
+  GraphProto graph;
+  Opsets opsets;
+};
+
+// External data is looked for beside `path`.
+ModelProto parse_model(const FileBytes& file, const std::optional<std::filesystem::path>& path);
+
+// For a TensorProto.DataType. Nothing if we lack the type.
+std::optional<DType> find_dtype(int64_t element_type);
+// The same, but throws with the type's name.
+DType dtype_for(int64_t element_type);
+// "the element type string is not supported".
+std::string unsupported_type(int64_t element_type);
+
+}  // namespace dunnock::onnx

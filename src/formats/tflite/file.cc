@@ -1,0 +1,134 @@
+#include "formats/tflite/file.h"
+
+#include <unordered_set>
+
+#include "core/check.h"
+#include "formats/tflite/builtin_names.h"
+
+namespace dunnock::tflite {
+namespace {
+
+struct ElementType {
+  const char* name;
+  std::optional<DType> dtype = std::nullopt;
+};
+
+// Indexed by TensorType.
+constexpr ElementType kElementTypes[] = {
+    // clang-format off
+    {"float32", DType::f32}, {"float16", DType::f16}, {"int32", DType::i32}, {"uint8", DType::u8},
+    {"int64", DType::i64}, {"string"}, {"bool", DType::boolean}, {"int16", DType::i16}, {"complex64"},
+    {"int8", DType::i8}, {"float64", DType::f64}, {"complex128"}, {"uint64", DType::u64}, {"resource"}, {"variant"},
+    {"uint32", DType::u32}, {"uint16", DType::u16}, {"int4"}, {"bfloat16", DType::bf16},
+    // clang-format on
+};
+
+template <class T>
+size_t count(const flatbuffers::Vector<T>* list) {
+  return list != nullptr ? list->size() : 0;
+}
+
+template <class T>
+auto entry(const flatbuffers::Vector<T>* list, size_t index, const char* what) {
+  if (list == nullptr || index >= list->size()) fail("the file is damaged: it has no {} {}", what, index);
+  return list->Get(index);
+}
+
+std::string_view view_of(const flatbuffers::String* string) {
+  return string != nullptr ? std::string_view(string->c_str(), string->size()) : std::string_view();
+}
+
+std::string_view buffer_bytes(const FileBytes& file, const schema::Buffer& buffer) {
+  if (count(buffer.data()) > 0) return {reinterpret_cast<const char*>(buffer.data()->data()), buffer.data()->size()};
+  // A large model keeps its buffers after the flatbuffer. The offsets 0 and 1 mean that there is none.
+  if (buffer.offset() <= 1) return {};
+  const size_t size = file.view().size();
+  require(buffer.offset() <= size && buffer.size() <= size - buffer.offset(), "the file is cut short");
+  return file.view().substr(buffer.offset(), buffer.size());
+}
+
+FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const schema::Tensor& stored) {
+  FileTensor tensor;
+  tensor.stored_shape = to_dims(stored.shape());
+  tensor.info.shape = count(stored.shape_signature()) > 0 ? to_dims(stored.shape_signature()) : tensor.stored_shape;
+  const auto code = static_cast<uint8_t>(stored.type());
+  const ElementType element = code < std::size(kElementTypes) ? kElementTypes[code] : ElementType{"of a newer version"};
+  tensor.info.dtype = element.dtype.value_or(DType::f32);
+  const bool has_scale = stored.quantization() != nullptr && count(stored.quantization()->scale()) > 0;
+  if (!element.dtype) {
+    tensor.problem = text("the element type {} is not supported", element.name);
+  } else if (has_scale && is_integer(*element.dtype)) {
+    tensor.problem = "quantised tensors are not supported; use the float version of the model";
+  } else if (stored.sparsity() != nullptr) {
+    tensor.problem = "sparse tensors are not supported";
+  } else if (stored.is_variable()) {
+    tensor.problem = "variable tensors are not supported";
+  } else if (stored.buffer() != 0) {
+    const TensorType type = {*element.dtype, tensor.stored_shape};
+    const std::string_view bytes = buffer_bytes(file, *entry(model.buffers(), stored.buffer(), "buffer"));
+    if (!bytes.empty()) tensor.constant = Constant::in_file(type, file, bytes);
+  }
+  return tensor;
+}
+
+std::vector<int> tensor_list(const flatbuffers::Vector<int32_t>* list, const FileGraph& graph, int lowest = 0) {
+  std::vector<int> indices;
+  if (list != nullptr) indices.assign(list->begin(), list->end());
+  for (const int index : indices) {
+    require(index >= lowest && index < std::ssize(graph.tensors), "the file is damaged: it has no tensor {}", index);
+  }
+  return indices;
+}
+
+std::string_view operator_type(const schema::OperatorCode& code) {
+  // Codes up to 127 may stand in either field, and the other is then 0 or 127.
+  const auto builtin = static_cast<size_t>(std::max<int>(code.builtin_code(), code.deprecated_builtin_code()));
+  if (builtin >= std::size(kBuiltinNames)) return "of a newer version";
+  return kBuiltinNames[builtin] == "CUSTOM" ? view_of(code.custom_code()) : kBuiltinNames[builtin];
+}
+
+FileGraph read_graph(const FileBytes& file, const schema::Model& model, const schema::SubGraph& stored) {
+  FileGraph graph;
+  std::unordered_set<std::string> names;
+  for (size_t i = 0; i < count(stored.tensors()); ++i) {
+    const schema::Tensor& tensor = *stored.tensors()->Get(i);
+    std::string name(view_of(tensor.name()));
+    // Stripped files leave names empty or repeat them.
+    while (name.empty() || !names.insert(name).second) name += text("#{}", i);
+    const auto place = [&] { return text("tensor '{}'", name); };
+    graph.tensors.push_back(with_context(place, [&] { return read_tensor(file, model, tensor); }));
+    graph.tensors.back().info.name = name;
+  }
+  graph.inputs = tensor_list(stored.inputs(), graph);
+  graph.outputs = tensor_list(stored.outputs(), graph);
+  for (size_t i = 0; i < count(stored.operators()); ++i) {
+    FileOperator& op = graph.operators.emplace_back();
+    op.stored = stored.operators()->Get(i);
+    op.type = operator_type(*entry(model.operator_codes(), op.stored->opcode_index(), "operator code"));
+    op.inputs = tensor_list(op.stored->inputs(), graph, -1);
+    op.outputs = tensor_list(op.stored->outputs(), graph);
+    op.name = op.outputs.empty() ? op.type : graph.tensors[op.outputs[0]].info.name;
+  }
+  return graph;
+}
+
+}  // namespace
+
+Dims to_dims(const flatbuffers::Vector<int32_t>* list) {
+  Dims dims;
+  for (size_t i = 0; i < count(list); ++i) dims.push_back(list->Get(i));
+  return dims;
+}
+
+std::vector<FileGraph> read_graphs(const FileBytes& file) {
+  const auto* start = reinterpret_cast<const uint8_t*>(file.view().data());
+  flatbuffers::Verifier verifier(start, std::min<size_t>(file.view().size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  require(schema::VerifyModelBuffer(verifier), "the TFLite file is cut short or damaged; download or convert it again");
+  const schema::Model& model = *schema::GetModel(start);
+  require(count(model.subgraphs()) > 0, "the file holds no graph");
+  std::vector<FileGraph> graphs;
+  for (const schema::SubGraph* graph : *model.subgraphs()) graphs.push_back(read_graph(file, model, *graph));
+  return graphs;
+}
+
+}  // namespace dunnock::tflite

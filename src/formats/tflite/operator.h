@@ -1,0 +1,68 @@
+// What the lowering of one TFLite operator sees, and the table that lists them.
+#pragma once
+
+#include "core/check.h"
+#include "formats/lowering.h"
+#include "formats/operator_function.h"
+#include "formats/tflite/file.h"
+
+namespace dunnock::tflite {
+
+// One operator of the file, with its inputs lowered.
+class Call {
+ public:
+  Call(Lowering& lowering, const FileGraph& graph, const FileOperator& op, Values inputs)
+      : lowering_(lowering), graph_(graph), op_(op), inputs_(std::move(inputs)) {}
+
+  Lowering& lowering() const { return lowering_; }
+  Graph& graph() const { return lowering_.graph(); }
+
+  const Values& inputs() const { return inputs_; }
+  // Throws if the input is left out.
+  Value input(size_t index) const;
+  // Absent if the input is left out.
+  Value optional(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  // The content of an input that decides a shape.
+  Dims dims(size_t index) const { return lowering_.known_dims(input(index)); }
+  int64_t integer(size_t index) const { return lowering_.known_integer(input(index)); }
+
+  int64_t output_count() const { return std::ssize(op_.outputs); }
+  // What the file declares about an output.
+  const FileTensor& declared(size_t output = 0) const;
+  DType output_dtype(size_t output = 0) const { return declared(output).info.dtype; }
+
+  // A table with every field at its default if the operator has no options.
+  template <class Options>
+  const Options& options() const {
+    const bool matches = op_.stored->builtin_options_type() == schema::BuiltinOptionsTraits<Options>::enum_value;
+    const void* table = matches ? op_.stored->builtin_options() : nullptr;
+    return *static_cast<const Options*>(table != nullptr ? table : empty_table());
+  }
+
+ private:
+  static const void* empty_table();
+
+  Lowering& lowering_;
+  const FileGraph& graph_;
+  const FileOperator& op_;
+  Values inputs_;
+};
+
+struct Operator {
+  std::string_view name;
+  OperatorFunction<Call> lower;
+};
+
+using Operators = std::vector<Operator>;
+
+Operators math_operators();
+Operators shape_operators();
+Operators layer_operators();
+
+// Null if there is none.
+const Operator* find_operator(std::string_view name);
+
+// Applies an ActivationFunctionType.
+Value activate(Value x, int code);
+
+}  // namespace dunnock::tflite

@@ -1,0 +1,225 @@
+#include "graph/graph.h"
+
+#include <utility>
+
+#include "core/axes.h"
+#include "core/check.h"
+
+namespace dunnock {
+
+Node& Value::producer() const {
+  require(producer_, "a required operand is missing");
+  return *producer_;
+}
+
+const TensorType& Value::type() const {
+  return producer().results_[index_].type;
+}
+
+int64_t Value::dim(int64_t axis) const {
+  return shape()[normalize_axis(axis, rank())];
+}
+
+Graph& Value::graph() const {
+  return producer().graph();
+}
+
+Values Node::outputs() const {
+  Values values;
+  for (int i = 0; i < output_count(); ++i) values.push_back(output(i));
+  return values;
+}
+
+Node* sole_reader(Value value) {
+  const std::vector<Use>& uses = uses_of(value);
+  for (const Use& use : uses) {
+    if (use.node != uses[0].node) return nullptr;
+  }
+  return uses.empty() ? nullptr : uses[0].node;
+}
+
+GraphObserver::GraphObserver(Graph& graph) : graph_(graph) {
+  graph_.observers_.push_back(this);
+}
+
+GraphObserver::~GraphObserver() {
+  std::erase(graph_.observers_, this);
+}
+
+Node& add_node(OpPtr op, Values inputs) {
+  require(!inputs.empty(), "{} needs at least one operand", op->name());
+  Graph& graph = inputs[0].graph();
+  return graph.add(std::move(op), std::move(inputs));
+}
+
+Node& Graph::add(OpPtr op, Values inputs) {
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+  for (const Value input : inputs) {
+    require(&input.graph() == this && !input.producer().erased_, "an operand of {} is not in this graph", op->name());
+  }
+  Types types = op->infer(inputs);
+  for (const TensorType& type : types) type.validate();
+
+  Node& node = nodes_.emplace_back();
+  node.graph_ = this;
+  node.id_ = id_limit() - 1;
+  node.constant_ = op->is_pure() && std::all_of(inputs.begin(), inputs.end(), is_constant);
+  node.op_ = std::move(op);
+  node.results_.reserve(types.size());
+  for (TensorType& type : types) node.results_.push_back({std::move(type), {}});
+  node.inputs_ = std::move(inputs);
+  node.use_slots_.resize(node.inputs_.size());
+  for (int i = 0; i < std::ssize(node.inputs_); ++i) connect({&node, i}, node.inputs_[i]);
+  for (GraphObserver* observer : observers_) observer->on_added(node);
+  return node;
+}
+
+Value Graph::add_input(const std::string& name, const TensorType& type) {
+  type.validate();
+  require(input_names_.insert(name).second, "two inputs are named '{}'", name);
+  inputs_.push_back(&add(std::make_shared<InputOp>(name, type), {}));
+  return inputs_.back()->output();
+}
+
+void Graph::add_output(const std::string& name, Value value) {
+  require(value && &value.graph() == this, "the output '{}' is not in this graph", name);
+  require(output_names_.insert(name).second, "two outputs are named '{}'", name);
+  outputs_.push_back(&add(std::make_shared<OutputOp>(name), {value}));
+}
+
+Value Graph::add_constant(ConstantPtr constant) {
+  return add(std::make_shared<ConstantOp>(std::move(constant)), {}).output();
+}
+
+void Graph::connect(Use use, Value value) {
+  std::vector<Use>& uses = value.producer().results_[value.index()].uses;
+  use.node->inputs_[use.index] = value;
+  use.node->use_slots_[use.index] = static_cast<int>(uses.size());
+  uses.push_back(use);
+}
+
+void Graph::disconnect(Use use) {
+  const Value value = use.node->inputs_[use.index];
+  std::vector<Use>& uses = value.producer().results_[value.index()].uses;
+  const int slot = use.node->use_slots_[use.index];
+  uses[slot] = uses.back();
+  uses[slot].node->use_slots_[uses[slot].index] = slot;
+  uses.pop_back();
+}
+
+Node& Graph::insert_before(Use use, OpPtr op) {
+  const Value value = use.node->input(use.index);
+  require(op->infer({&value, 1}) == Types{value.type()}, "inserting {} would change a type", op->name());
+  Node& node = add(std::move(op), {value});
+  disconnect(use);
+  connect(use, node.output());
+  return node;
+}
+
+Node& Graph::insert_after(Value value, OpPtr op) {
+  require(op->infer({&value, 1}) == Types{value.type()}, "inserting {} would change a type", op->name());
+  Node& node = add(std::move(op), {value});
+  disconnect({&node, 0});
+  replace(value, node.output());
+  connect({&node, 0}, value);
+  return node;
+}
+
+void Graph::replace(Value from, Value to) {
+  require(from.type() == to.type(), "a value of type {} cannot stand in for {}", to.type(), from.type());
+  if (from == to) return;
+  for (const Use& use : std::exchange(from.producer().results_[from.index()].uses, {})) connect(use, to);
+}
+
+void Graph::erase(Node& node) {
+  require(node.graph_ == this && !node.erased_, "the node to erase is not in this graph");
+  for (const Node::Result& result : node.results_) {
+    require(result.uses.empty(), "cannot erase {} while its result is read", node.op().name());
+  }
+  for (GraphObserver* observer : observers_) observer->on_erased(node);
+  for (int i = 0; i < std::ssize(node.inputs_); ++i) disconnect({&node, i});
+  if (const auto* input = node.as<InputOp>()) {
+    input_names_.erase(input->label);
+    std::erase(inputs_, &node);
+  } else if (const auto* output = node.as<OutputOp>()) {
+    output_names_.erase(output->label);
+    std::erase(outputs_, &node);
+  }
+  node.erased_ = true;
+  node.folded.clear();
+}
+
+void Graph::erase_if_unused(Node& node) {
+  Nodes pending = {&node};
+  while (!pending.empty()) {
+    Node& next = *pending.back();
+    pending.pop_back();
+    const auto is_read = [](const Node::Result& result) { return !result.uses.empty(); };
+    if (next.erased_ || std::any_of(next.results_.begin(), next.results_.end(), is_read)) continue;
+    if (next.as<InputOp>() || next.as<OutputOp>()) continue;
+    erase(next);
+    for (const Value input : next.inputs_) pending.push_back(&input.producer());
+  }
+}
+
+Nodes Graph::topological_order() const {
+  Nodes order;
+  std::vector<uint8_t> seen(nodes_.size());
+  std::vector<Use> stack;
+  const auto visit = [&](Node* root) {
+    if (root->erased_ || std::exchange(seen[root->id_], 1) != 0) return;
+    stack.push_back({root, 0});
+    while (!stack.empty()) {
+      Use& top = stack.back();
+      if (top.index == std::ssize(top.node->inputs_)) {
+        order.push_back(top.node);
+        stack.pop_back();
+        continue;
+      }
+      Node& input = top.node->inputs_[top.index++].producer();
+      if (std::exchange(seen[input.id_], 1) == 0) stack.push_back({&input, 0});
+    }
+  };
+  for (Node* input : inputs_) visit(input);
+  for (Node* output : outputs_) visit(output);
+  for (const Node& node : nodes_) visit(const_cast<Node*>(&node));
+  return order;
+}
+
+Values Graph::inline_graph(const Graph& other, Inputs inputs) {
+  require(inputs.size() == other.inputs_.size(), "a graph with {} inputs was given {}", other.inputs_.size(),
+          inputs.size());
+  std::vector<Value> first_result(other.id_limit());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& expected = other.inputs_[i]->output().type();
+    require(inputs[i].type() == expected, "input {} is {}, not {}", i, inputs[i].type(), expected);
+    first_result[other.inputs_[i]->id_] = inputs[i];
+  }
+  const auto mapped = [&](Value value) {
+    const Value first = first_result[value.producer().id_];
+    return value.index() == 0 ? first : first.producer().output(value.index());
+  };
+  for (const Node* node : other.topological_order()) {
+    if (node->as<InputOp>() || node->as<OutputOp>()) continue;
+    Values operands = node->inputs_;
+    for (Value& operand : operands) operand = mapped(operand);
+    Node& copy = add(node->op_, std::move(operands));
+    copy.origins.insert(copy.origins.end(), node->origins.begin(), node->origins.end());
+    first_result[node->id_] = copy.output();
+  }
+  Values results;
+  for (const Node* output : other.outputs_) results.push_back(mapped(output->input(0)));
+  return results;
+}
+
+std::unique_ptr<Graph> Graph::clone() const {
+  auto copy = std::make_unique<Graph>();
+  Values inputs;
+  for (const Node* input : inputs_)
+    inputs.push_back(copy->add_input(input->as<InputOp>()->label, input->output().type()));
+  const Values results = copy->inline_graph(*this, inputs);
+  for (size_t i = 0; i < results.size(); ++i) copy->add_output(outputs_[i]->as<OutputOp>()->label, results[i]);
+  return copy;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,166 @@
+// A mutable graph of ops on tensors of concrete type.
+#pragma once
+
+#include <deque>
+#include <string_view>
+#include <unordered_set>
+
+#include "graph/op.h"
+
+namespace dunnock {
+
+// Input `index` of `node`.
+struct Use {
+  Node* node;
+  int index;
+};
+
+class Node {
+ public:
+  const Op& op() const { return *op_; }
+  const OpPtr& shared_op() const { return op_; }
+  template <class T>
+  const T* as() const {
+    return op_->as<T>();
+  }
+
+  const Values& inputs() const { return inputs_; }
+  // An absent Value if there are fewer inputs.
+  Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  int output_count() const { return static_cast<int>(results_.size()); }
+  Value output(int index = 0) const { return {const_cast<Node*>(this), index}; }
+  Values outputs() const;
+  const std::vector<Use>& uses(int output = 0) const { return results_[output].uses; }
+
+  Graph& graph() const { return *graph_; }
+  // Counts up from 0 in the order of creation, and is never reused.
+  int id() const { return id_; }
+  bool is_erased() const { return erased_; }
+  // True if it depends on constants alone.
+  bool is_constant() const { return constant_; }
+  // False for inputs, outputs and stored constants.
+  bool is_operation() const { return !as<InputOp>() && !as<OutputOp>() && !as<ConstantOp>(); }
+
+  // The names, in the model's file, of the nodes whose work this one does. The model owns the characters.
+  std::vector<std::string_view> origins;
+  // The results of a constant node, once src/eval/ has been asked for them.
+  std::vector<ConstantPtr> folded;
+
+ private:
+  friend class Graph;
+  friend class Value;
+
+  struct Result {
+    TensorType type;
+    std::vector<Use> uses;
+  };
+
+  Graph* graph_ = nullptr;
+  OpPtr op_;
+  Values inputs_;
+  std::vector<int> use_slots_;  // Where each input's Use stands in its value's list, for removal in constant time.
+  std::vector<Result> results_;
+  int id_ = 0;
+  bool erased_ = false;
+  bool constant_ = false;
+};
+
+using Nodes = std::vector<Node*>;
+
+inline const std::vector<Use>& uses_of(Value value) {
+  return value.producer().uses(value.index());
+}
+
+// True if its content is known before any run, as that of an empty tensor always is.
+inline bool is_constant(Value value) {
+  return value.producer().is_constant() || value.shape().contains(0);
+}
+
+// The one node that reads `value`, or null if there are none or several.
+Node* sole_reader(Value value);
+
+// The op behind `value`, if it is a T.
+template <class T>
+const T* produced_by(Value value) {
+  return value ? value.producer().as<T>() : nullptr;
+}
+
+struct ValueHash {
+  size_t operator()(Value value) const { return static_cast<size_t>(value.producer().id()) * 31 + value.index(); }
+};
+
+// Is told of each change to a graph for as long as it lives.
+class GraphObserver {
+ public:
+  explicit GraphObserver(Graph& graph);
+  GraphObserver(const GraphObserver&) = delete;
+  GraphObserver& operator=(const GraphObserver&) = delete;
+  virtual ~GraphObserver();
+
+  virtual void on_added(Node& /*node*/) {}
+  virtual void on_erased(Node& /*node*/) {}
+
+ private:
+  Graph& graph_;
+};
+
+// Nodes point back at their graph, so it neither moves nor copies; see clone().
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  // Throws if the op does not accept these inputs. Absent inputs at the end are dropped.
+  Node& add(OpPtr op, Values inputs);
+  // Names are unique among inputs, and among outputs.
+  Value add_input(const std::string& name, const TensorType& type);
+  void add_output(const std::string& name, Value value);
+  Value add_constant(ConstantPtr constant);
+  Value add_constant(Tensor tensor) { return add_constant(Constant::of(std::move(tensor))); }
+
+  // Puts a one-input op in front of one reader, or in front of all readers of a value. It must keep the type.
+  Node& insert_before(Use use, OpPtr op);
+  Node& insert_after(Value value, OpPtr op);
+  // Makes every reader of `from` read `to`, which has the same type and must not depend on `from`.
+  void replace(Value from, Value to);
+  // Erases a node that nothing reads. Its memory stays valid as long as the graph.
+  void erase(Node& node);
+  // Erases an operation or constant if nothing reads it, and then in turn what only it read.
+  void erase_if_unused(Node& node);
+
+  // Adds the operations of `other`, with `inputs` in place of its inputs. Returns what its outputs became.
+  Values inline_graph(const Graph& other, Inputs inputs);
+  std::unique_ptr<Graph> clone() const;
+
+  const Nodes& inputs() const { return inputs_; }
+  const Nodes& outputs() const { return outputs_; }
+  // Every node after those that it reads. Inputs come first, and a producer stands close to its first reader.
+  Nodes topological_order() const;
+  // One more than the highest node id.
+  int id_limit() const { return static_cast<int>(nodes_.size()); }
+
+ private:
+  friend class GraphObserver;
+
+  void connect(Use use, Value value);
+  void disconnect(Use use);
+
+  std::deque<Node> nodes_;
+  Nodes inputs_;
+  Nodes outputs_;
+  std::unordered_set<std::string> input_names_;
+  std::unordered_set<std::string> output_names_;
+  std::vector<GraphObserver*> observers_;
+};
+
+// Adds a node to the graph of its first input.
+Node& add_node(OpPtr op, Values inputs);
+
+// The same for an op with one result, made from its attributes.
+template <class T>
+Value apply(typename T::Attributes attributes, Values inputs) {
+  return add_node(std::make_shared<T>(std::move(attributes)), std::move(inputs)).output();
+}
+
+}  // namespace dunnock

@@ -1,0 +1,40 @@
+// Keeps the file's node names on the nodes that do their work.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace dunnock {
+
+// Appends the names that `names` lacks.
+void merge_origins(std::vector<std::string_view>& names, const std::vector<std::string_view>& more);
+// "node 'conv1'", for messages.
+std::string describe_origin(const Node& node);
+
+// Gives one name to every node that is added.
+class OriginLabel final : public GraphObserver {
+ public:
+  using GraphObserver::GraphObserver;
+
+  void set(std::string_view name) { name_ = name; }
+  void on_added(Node& node) override;
+
+ private:
+  std::string_view name_;
+};
+
+// Passes the names of erased nodes to the nodes that were added in the same rewrite.
+class OriginTracker final : public GraphObserver {
+ public:
+  using GraphObserver::GraphObserver;
+
+  void on_added(Node& node) override;
+  void on_erased(Node& node) override;
+  // Ends one rewrite.
+  void commit();
+
+ private:
+  Nodes added_;
+  std::vector<std::string_view> erased_;
+};
+
+}  // namespace dunnock

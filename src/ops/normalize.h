@@ -1,0 +1,52 @@
+// Composites that normalise along one axis.
+#pragma once
+
+#include "dunnock/ops.h"
+#include "graph/graph.h"
+
+namespace dunnock {
+
+struct SoftmaxAttributes {
+  int axis;
+  bool logarithmic;
+  void fields(auto field) const { field("axis", axis); }
+};
+
+struct Softmax final : OpWith<SoftmaxAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return logarithmic ? "log_softmax" : "softmax"; }
+  Types infer(Inputs inputs) const override;
+  bool is_composite() const override { return true; }
+  Values decompose(Inputs inputs) const override;
+  OpPtr transposed(Inputs inputs, const Dims& order) const override;
+};
+
+struct NormalizeAttributes {
+  int axis;
+  float epsilon;
+  bool centered;  // Layer norm subtracts the mean, and RMS norm does not.
+
+  void fields(auto field) const {
+    field("axis", axis);
+    field("epsilon", epsilon);
+  }
+};
+
+// Inputs: x, and then optionally a scale and after it a bias, both vectors along the axis.
+struct Normalize final : OpWith<NormalizeAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return centered ? "layer_norm" : "rms_norm"; }
+  Types infer(Inputs inputs) const override;
+  bool is_composite() const override { return true; }
+  Values decompose(Inputs inputs) const override;
+  OpPtr transposed(Inputs inputs, const Dims& order) const override;
+};
+
+// Gives x a mean of 0, if `centered`, and a mean square of 1 over several axes at once.
+Value standardize(Value x, const Dims& axes, float epsilon, bool centered = true);
+// A vector as a tensor of rank `rank` that varies along `axis`.
+Value along_axis(Value vector, int axis, int rank);
+// Divides each element by (bias + alpha * the sum of the squares of its neighbours along `axis`)^beta.
+Value local_response_norm(Value x, int axis, int64_t before, int64_t after, double bias, double alpha, double beta);
+
+}  // namespace dunnock

@@ -1,0 +1,133 @@
+#include "ops/window.h"
+
+#include "core/axes.h"
+#include "core/check.h"
+#include "ops/matmul.h"
+
+namespace dunnock {
+namespace {
+
+// Far above real use, and low enough that products with tensor sizes fit 64 bits.
+constexpr int64_t kMaxWindowEntry = 1 << 24;
+
+Shape windowed_shape(const Shape& image, const Window& window, const Dims& overhang) {
+  Shape shape = image;
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const WindowAxis along(window, axis);
+    require(along.pad_before >= 0 && along.pad_after >= 0, "padding cannot be negative");
+    const int64_t room = image[axis + 1] + along.pad_before + along.pad_after + overhang[axis] - along.extent();
+    require(room >= -along.stride, "a window of size {} is larger than the padded image {}", window.size,
+            spatial_dims(image));
+    shape[axis + 1] = floor_div(room, along.stride) + 1;
+  }
+  return shape;
+}
+
+TensorType convolved_type(Inputs inputs, int64_t groups, const Shape& shape) {
+  const Value x = inputs[0];
+  const Value weights = inputs[1];
+  require(x.dtype() == weights.dtype(), "the image is {} but the weights are {}", x.dtype(), weights.dtype());
+  require(
+      groups > 0 && x.dim(-1) % groups == 0 && x.dim(-1) / groups == weights.dim(-1) && weights.dim(0) % groups == 0,
+      "an image with {} channels does not fit {} filters over {} channels in {} group(s)", x.dim(-1), weights.dim(0),
+      weights.dim(-1), groups);
+  TensorType result = {x.dtype(), shape.with(shape.size() - 1, weights.dim(0))};
+  check_bias(inputs.size() > 2 ? inputs[2] : Value(), result);
+  return result;
+}
+
+Window sized_by(Window window, Value x, Value weights) {
+  require(weights.rank() == x.rank(), "weights of shape {} do not fit an image of rank {}", weights.shape(), x.rank());
+  window.size = spatial_dims(weights.shape());
+  return completed(window, x.shape());
+}
+
+}  // namespace
+
+Dims spatial_dims(const Shape& shape) {
+  require(shape.size() >= 3, "an image needs a batch, a spatial and a channel axis, but has the shape {}", shape);
+  return shape.range(1, shape.size() - 1);
+}
+
+Window completed(Window window, const Shape& image) {
+  const int spatial = spatial_dims(image).size();
+  const auto complete = [&](Dims& list, const char* name, int64_t fallback, int64_t lowest) {
+    if (list.empty()) list = Dims::filled(spatial, fallback);
+    const auto in_range = [&](int64_t entry) { return entry >= lowest && entry <= kMaxWindowEntry; };
+    require(list.size() == spatial && std::all_of(list.begin(), list.end(), in_range),
+            "the window's {} {} is not valid for {} spatial axes", name, list, spatial);
+  };
+  complete(window.size, "size", 0, 1);
+  complete(window.stride, "stride", 1, 1);
+  complete(window.dilation, "dilation", 1, 1);
+  complete(window.pad_before, "padding", 0, -kMaxWindowEntry);
+  complete(window.pad_after, "padding", 0, -kMaxWindowEntry);
+  return window;
+}
+
+Window with_same_padding(Window window, const Shape& image, bool extra_first) {
+  window = completed(window, image);
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const WindowAxis along(window, axis);
+    const int64_t length = image[axis + 1];
+    const int64_t total =
+        std::max<int64_t>((ceil_div(length, along.stride) - 1) * along.stride + along.extent() - length, 0);
+    window.pad_before[axis] = extra_first ? total - total / 2 : total / 2;
+    window.pad_after[axis] = total - window.pad_before[axis];
+  }
+  return window;
+}
+
+Types Conv::infer(Inputs inputs) const {
+  const Shape shape = windowed_shape(inputs[0].shape(), window, Dims::filled(window.size.size(), 0));
+  return {convolved_type(inputs, groups, shape)};
+}
+
+Value conv(Value x, Value weights, Value bias, Window window, int64_t groups) {
+  return apply<Conv>({sized_by(window, x, weights), groups}, {x, weights, bias});
+}
+
+Types ConvTranspose::infer(Inputs inputs) const {
+  Shape shape = inputs[0].shape();
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const WindowAxis along(window, axis);
+    shape[axis + 1] = (shape[axis + 1] - 1) * along.stride + along.extent() - along.pad_before - along.pad_after;
+  }
+  return {convolved_type(inputs, groups, shape)};
+}
+
+Value conv_transpose(Value x, Value weights, Value bias, Window window, int64_t groups) {
+  return apply<ConvTranspose>({sized_by(window, x, weights), groups}, {x, weights, bias});
+}
+
+std::string_view Pool::name() const {
+  constexpr std::string_view kNames[] = {"max_pool", "sum_pool", "average_pool", "padded_average_pool"};
+  return kNames[static_cast<int>(kind)];
+}
+
+Types Pool::infer(Inputs inputs) const {
+  return {inputs[0].type().with_shape(windowed_shape(inputs[0].shape(), window, overhang))};
+}
+
+Value pool(PoolKind kind, Value x, Window window, bool round_up) {
+  window = completed(window, x.shape());
+  Dims overhang = Dims::filled(window.size.size(), 0);
+  for (int axis = 0; round_up && axis < overhang.size(); ++axis) {
+    const WindowAxis along(window, axis);
+    const int64_t room = x.dim(axis + 1) + along.pad_before + along.pad_after - along.extent();
+    int64_t last = ceil_div(room, along.stride);
+    if (along.position(last, 0) >= x.dim(axis + 1)) --last;
+    overhang[axis] = last * along.stride - room;
+  }
+  return apply<Pool>({kind, window, overhang}, {x});
+}
+
+Value max_pool(Value x, Window window) {
+  return pool(PoolKind::max, x, window);
+}
+
+Value average_pool(Value x, Window window) {
+  return pool(PoolKind::average, x, window);
+}
+
+}  // namespace dunnock

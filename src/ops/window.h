@@ -1,0 +1,102 @@
+// Primitives that slide a window over channels-last images with any number of spatial axes.
+#pragma once
+
+#include "core/integer.h"
+#include "dunnock/ops.h"
+#include "graph/graph.h"
+
+namespace dunnock {
+
+// A window along one axis.
+struct WindowAxis {
+  WindowAxis() = default;
+  WindowAxis(const Window& window, int axis)
+      : size(window.size[axis]),
+        stride(window.stride[axis]),
+        dilation(window.dilation[axis]),
+        pad_before(window.pad_before[axis]),
+        pad_after(window.pad_after[axis]) {}
+
+  // From the first tap to the last.
+  int64_t extent() const { return (size - 1) * dilation + 1; }
+  int64_t position(int64_t output, int64_t tap) const { return output * stride + tap * dilation - pad_before; }
+  // The inputs that these outputs need, padding included.
+  Range reach(Range outputs) const { return {position(outputs.begin, 0), position(outputs.end - 1, size - 1) + 1}; }
+  // The taps of one output that fall in `inputs`.
+  Range taps_within(int64_t output, Range inputs) const {
+    const int64_t first = position(output, 0);
+    return {std::clamp<int64_t>(ceil_div(inputs.begin - first, dilation), 0, size),
+            std::clamp<int64_t>(ceil_div(inputs.end - first, dilation), 0, size)};
+  }
+
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+};
+
+// Fills in the lists that are empty, and checks all of them against an image of this shape.
+Window completed(Window window, const Shape& image);
+// Pads so that each output length is the input's divided by the stride, rounded up. An odd total leaves the extra
+// entry at the end, or at the start if `extra_first` is set.
+Window with_same_padding(Window window, const Shape& image, bool extra_first = false);
+// The spatial axes of an image or of convolution weights.
+Dims spatial_dims(const Shape& shape);
+
+void window_fields(const Window& window, auto field) {
+  field("size", window.size);
+  field("stride", window.stride);
+  field("dilation", window.dilation);
+  field("pad_before", window.pad_before);
+  field("pad_after", window.pad_after);
+}
+
+struct ConvAttributes {
+  Window window;
+  int64_t groups;
+
+  void fields(auto field) const {
+    window_fields(window, field);
+    field("groups", groups);
+  }
+};
+
+// Inputs: x, weights[outputs, size..., channels / groups] and optionally a bias.
+struct Conv final : OpWith<ConvAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return "conv"; }
+  Types infer(Inputs inputs) const override;
+};
+
+// Inputs as for Conv.
+struct ConvTranspose final : OpWith<ConvAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return "conv_transpose"; }
+  Types infer(Inputs inputs) const override;
+};
+
+// `average` divides by the taps inside the image, and `padded_average` by those inside its padding.
+enum class PoolKind : uint8_t { max, sum, average, padded_average };
+
+struct PoolAttributes {
+  PoolKind kind;
+  Window window;
+  Dims overhang;  // How far the last window may reach past the padding. These taps never count.
+
+  void fields(auto field) const {
+    window_fields(window, field);
+    field("overhang", overhang);
+  }
+};
+
+struct Pool final : OpWith<PoolAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override;
+  Types infer(Inputs inputs) const override;
+};
+
+// With `round_up`, a last window that fits only in part is kept, unless it starts past the image.
+Value pool(PoolKind kind, Value x, Window window, bool round_up = false);
+
+}  // namespace dunnock

@@ -1,0 +1,63 @@
+#include "graph/rewrite.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/window.h"
+#include "passes/passes.h"
+#include "passes/pattern.h"
+
+namespace dunnock {
+namespace {
+
+// The views between an element-wise node and a producer that it could fuse with, nearest first.
+Nodes views_above(Value value) {
+  Nodes views;
+  for (; sole_reader(value) != nullptr; value = operand(value)) {
+    const Node& producer = value.producer();
+    if (producer.as<Conv>() || producer.as<MatMul>() || is_elementwise(producer)) return views;
+    if (!producer.as<Reshape>() && !producer.as<Transpose>()) break;
+    views.push_back(&value.producer());
+  }
+  return {};
+}
+
+// The shape that another operand takes in front of the views, if it can follow without being moved.
+std::optional<Shape> shape_above(Value other, const Nodes& views) {
+  const Shape& below = views[0]->output().shape();
+  const Shape& above = views.back()->input(0).shape();
+  const Shape ones = Shape::filled(above.size(), 1);
+  if (other.elements() == 1) return ones;
+  if (views.size() > 1 || !views[0]->as<Reshape>()) return std::nullopt;
+  if (other.shape() == below) return above;
+  if (!varies_only_along(other, -1) || above.empty() || above.back() != below.back()) return std::nullopt;
+  return ones.with(above.size() - 1, above.back());
+}
+
+Value hoist(Node& node) {
+  if (!is_elementwise(node)) return {};
+  for (const Value input : node.inputs()) {
+    const Nodes views = input.shape() == node.output().shape() && !is_constant(input) ? views_above(input) : Nodes();
+    const auto can_follow = [&](Value other) { return other == input || shape_above(other, views); };
+    if (views.empty() || !std::ranges::all_of(node.inputs(), can_follow)) continue;
+    Values operands = node.inputs();
+    for (Value& other : operands) {
+      other = other == input ? views.back()->input(0) : reshape(other, shape_above(other, views).value_or(Shape()));
+    }
+    Node& moved = add_node(node.shared_op(), operands);
+    moved.origins = node.origins;
+    Value y = moved.output();
+    for (auto view = views.rbegin(); view != views.rend(); ++view) {
+      y = add_node((*view)->shared_op(), {y}).output();
+      y.producer().origins = (*view)->origins;
+    }
+    return y;
+  }
+  return {};
+}
+
+}  // namespace
+
+bool hoist_elementwise(Graph& graph) {
+  return rewrite_nodes(graph, hoist);
+}
+
+}  // namespace dunnock

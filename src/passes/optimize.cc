@@ -1,0 +1,30 @@
+#include "passes/passes.h"
+
+namespace dunnock {
+
+void optimize(Graph& graph) {
+  remove_dead_code(graph);
+  fold_constants(graph);
+  simplify(graph);
+  // Patterns compare values, so equal ones must be the same first.
+  merge_common_subexpressions(graph);
+  recognize_activations(graph);
+  recognize_norms(graph);
+  merge_views(graph);
+  if (recognize_attention(graph)) merge_views(graph);
+  choose_layouts(graph);
+  merge_views(graph);
+  hoist_elementwise(graph);
+  fold_affine(graph);
+  fold_padding(graph);
+  if (reduce_to_common_forms(graph)) {
+    merge_views(graph);
+    hoist_elementwise(graph);
+  }
+  merge_views(graph);
+  fold_constants(graph);
+  merge_common_subexpressions(graph);
+  remove_dead_code(graph);
+}
+
+}  // namespace dunnock

@@ -1,0 +1,37 @@
+// The rewrites that do not depend on a backend. Each lives in the file of its name, keeps the graph's results the
+// same up to rounding, and returns true if it changed anything.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace dunnock {
+
+// Runs them all.
+void optimize(Graph& graph);
+
+bool fold_constants(Graph& graph);
+bool merge_common_subexpressions(Graph& graph);
+bool remove_dead_code(Graph& graph);
+// Drops operations that change nothing, and gives clamps, powers and gathers their cheapest form.
+bool simplify(Graph& graph);
+
+// These find the spelled-out forms that exporters write, and make them composites.
+bool recognize_activations(Graph& graph);
+bool recognize_norms(Graph& graph);
+bool recognize_attention(Graph& graph);
+
+// Shortens chains of reshapes, transposes and slices.
+bool merge_views(Graph& graph);
+// Transposes whole regions of the graph where that saves transposes at their edges.
+bool choose_layouts(Graph& graph);
+// Moves element-wise operations in front of views, next to the producer that they can be fused with.
+bool hoist_elementwise(Graph& graph);
+
+// Folds per-channel scales and shifts, such as batch norm, into the weights and bias before them.
+bool fold_affine(Graph& graph);
+// Folds a pad into the window that reads it.
+bool fold_padding(Graph& graph);
+// Brings unusual convolutions, pools, resizes and reductions to the few forms that backends tune.
+bool reduce_to_common_forms(Graph& graph);
+
+}  // namespace dunnock

@@ -1,0 +1,88 @@
+#include "graph/rewrite.h"
+#include "ops/normalize.h"
+#include "ops/reduce.h"
+#include "passes/passes.h"
+#include "passes/pattern.h"
+
+namespace dunnock {
+namespace {
+
+// The axis, if `value` reduces one axis in this way; otherwise -1.
+int reduced_axis(Value value, ReduceKind kind) {
+  const auto* op = produced_by<Reduce>(value);
+  return op != nullptr && op->kind == kind && op->axes.size() == 1 ? static_cast<int>(op->axes[0]) : -1;
+}
+
+// x, if `value` is x minus its own reduction along `axis`.
+Value shifted_by(Value value, ReduceKind kind, int axis) {
+  if (!is_binary(value, BinaryKind::sub)) return {};
+  const Value x = operand(value, 0);
+  return reduced_axis(operand(value, 1), kind) == axis && operand(operand(value, 1)) == x ? x : Value();
+}
+
+// d / sqrt(mean(d * d) + epsilon), which is a layer norm if d is x - mean(x).
+Value norm_of(Value d, Value divisor) {
+  if (!is_unary(divisor, UnaryKind::sqrt)) return {};
+  Value variance = operand(divisor);
+  double epsilon = 0;
+  if (const std::optional<WithConstant> with = as_with_constant(variance.producer())) {
+    const std::optional<double> number = scalar_of(with->constant);
+    if (with->kind != BinaryKind::add || !number) return {};
+    epsilon = *number;
+    variance = with->value;
+  }
+  const int axis = reduced_axis(variance, ReduceKind::mean);
+  if (axis < 0 || !is_binary(operand(variance), BinaryKind::mul) ||
+      operand(variance).producer().inputs() != Values{d, d}) {
+    return {};
+  }
+  const Value x = shifted_by(d, ReduceKind::mean, axis);
+  return standardize(x ? x : d, {axis}, static_cast<float>(epsilon), static_cast<bool>(x));
+}
+
+// exp(x - max(x)) / sum(exp(x - max(x))).
+Value softmax_of(Value powers, Value divisor) {
+  const int axis = reduced_axis(divisor, ReduceKind::sum);
+  if (axis < 0 || operand(divisor) != powers || !is_unary(powers, UnaryKind::exp)) return {};
+  const Value x = shifted_by(operand(powers), ReduceKind::max, axis);
+  return x ? softmax(x, axis) : Value();
+}
+
+Value recognize_quotient(Value dividend, Value divisor) {
+  const Value norm = norm_of(dividend, divisor);
+  return norm ? norm : softmax_of(dividend, divisor);
+}
+
+// A norm takes a scale, and after it a bias.
+Value absorb_vector(const WithConstant& with) {
+  const auto* norm = produced_by<Normalize>(with.value);
+  if (norm == nullptr || uses_of(with.value).size() > 1 || !varies_only_along(with.constant, norm->axis)) return {};
+  Values operands = with.value.producer().inputs();
+  const bool fits =
+      with.kind == BinaryKind::mul ? operands.size() == 1 : with.kind == BinaryKind::add && operands.size() == 2;
+  if (!fits) return {};
+  operands.push_back(with.vector(norm->axis));
+  return add_node(with.value.producer().shared_op(), operands).output();
+}
+
+Value recognize(Node& node) {
+  const Value y = node.output();
+  if (!is_float(y.dtype())) return {};
+  if (const std::optional<WithConstant> with = as_with_constant(node)) return absorb_vector(*with);
+  if (is_binary(y, BinaryKind::div)) return recognize_quotient(node.input(0), node.input(1));
+  for (int side = 0; side < 2 && is_binary(y, BinaryKind::mul); ++side) {
+    const Value reciprocal = node.input(side);
+    if (is_binary(reciprocal, BinaryKind::div) && scalar_of(operand(reciprocal)) == 1) {
+      return recognize_quotient(node.input(1 - side), operand(reciprocal, 1));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+bool recognize_norms(Graph& graph) {
+  return rewrite_nodes(graph, recognize);
+}
+
+}  // namespace dunnock

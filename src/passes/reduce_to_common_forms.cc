@@ -1,0 +1,205 @@
+#include "core/axes.h"
+#include "graph/rewrite.h"
+#include "ops/constants.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/window.h"
+#include "passes/passes.h"
+
+namespace dunnock {
+namespace {
+
+Window without_axis(const Window& window, int axis) {
+  return {without_axes(window.size, {axis}), without_axes(window.stride, {axis}), without_axes(window.dilation, {axis}),
+          without_axes(window.pad_before, {axis}), without_axes(window.pad_after, {axis})};
+}
+
+bool is_unpadded(const Window& window) {
+  return window.pad_before == Dims::filled(window.size.size(), 0) && window.pad_after == window.pad_before;
+}
+
+// An image of height 1 under a window of height 1 is a sequence.
+bool is_one_row(Value x, const Window& window) {
+  return x.rank() == 4 && x.dim(1) == 1 && x.dim(2) > 1 && window.size[0] == 1 &&
+         window.pad_before[0] + window.pad_after[0] == 0;
+}
+
+Value common_conv(Value x, Value weights, Value bias, const Window& window, int64_t groups);
+
+// A 3-D convolution is a 2-D one on each output plane, over the stacked channels of the planes that it reads.
+Value conv_by_planes(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  const WindowAxis depth(window, 0);
+  const Dims none = Dims::filled(x.rank(), 0);
+  x = pad(x, none.with(1, depth.pad_before), none.with(1, depth.pad_after));
+  const int64_t planes = (x.dim(1) - depth.extent()) / depth.stride + 1;
+  const Dims plane = x.shape().range(2, x.rank() - 1);
+  Values stacked;
+  for (int64_t tap = 0; tap < depth.size; ++tap) {
+    const Value part = slice(x, 1, tap * depth.dilation, planes, depth.stride);
+    stacked.push_back(reshape(part, Dims{x.dim(0) * planes} + plane + Dims{groups, x.dim(-1) / groups}));
+  }
+  const Value image = reshape(concat(stacked, -1), Dims{x.dim(0) * planes} + plane + Dims{-1});
+  const Window rest = without_axis(window, 0);
+  const Value filters = reshape(move_axis(weights, 1, -2), Dims{weights.dim(0)} + rest.size + Dims{-1});
+  const Value y = common_conv(image, filters, bias, rest, groups);
+  return reshape(y, Dims{x.dim(0), planes} + y.shape().range(1, y.rank()));
+}
+
+// With several filters for each channel, each channel is repeated, which makes the convolution depthwise.
+bool multiplies_depth(Value weights, int64_t groups) {
+  return groups > 1 && weights.dim(-1) == 1 && weights.dim(0) > groups;
+}
+
+bool is_common_conv(Value x, Value weights, const Window& window, int64_t groups) {
+  return x.rank() <= 4 && !is_one_row(x, window) && !multiplies_depth(weights, groups);
+}
+
+Value common_conv(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  if (is_common_conv(x, weights, window, groups)) return conv(x, weights, bias, window, groups);
+  if (x.rank() > 4) return conv_by_planes(x, weights, bias, window, groups);
+  if (is_one_row(x, window)) {
+    return unsqueeze(common_conv(squeeze(x, 1), squeeze(weights, 1), bias, without_axis(window, 0), groups), 1);
+  }
+  const int64_t outputs = weights.dim(0);
+  const Value channels = iota(x.graph(), outputs) / static_cast<double>(outputs / groups);
+  return conv(gather(x, channels, -1), weights, bias, window, outputs);
+}
+
+// Spreads the taps of one axis `dilation` apart, with zeros between.
+Value dilate(Value weights, int axis, const WindowAxis& along) {
+  const Dims none = Dims::filled(weights.rank() + 1, 0);
+  const Value spaced = pad(unsqueeze(weights, axis + 1), none, none.with(axis + 1, along.dilation - 1));
+  return slice(reshape(spaced, weights.shape().with(axis, -1)), axis, 0, along.extent());
+}
+
+// The outputs of a transposed convolution that are a stride apart share their taps. So it is a plain convolution
+// with one set of filters for each phase, whose results are then interleaved.
+Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
+  const Value x = node.input(0);
+  const int spatial = x.rank() - 2;
+  const Shape& shape = node.output().shape();
+  Value weights = node.input(1);
+  Window window = completed({Dims::filled(spatial, 1)}, x.shape());
+  Dims crop = Dims::filled(x.rank(), 0);
+  for (int axis = 0; axis < spatial; ++axis) {
+    WindowAxis along(op.window, axis);
+    if (along.stride > 1) {
+      weights = dilate(weights, axis + 1, along);
+      along.size = along.extent();
+      along.dilation = 1;
+    }
+    const int64_t taps = ceil_div(along.size, along.stride);
+    const Dims none = Dims::filled(weights.rank(), 0);
+    weights = pad(weights, none, none.with(axis + 1, taps * along.stride - along.size));
+    // Splits the axis into [taps, phases], and moves the phases in front of the filters.
+    const Shape& old = weights.shape();
+    const Value split =
+        reshape(weights, old.range(0, axis + 1) + Dims{taps, along.stride} + old.range(axis + 2, old.size()));
+    const Value phases = move_axis(reverse(split, axis + 1), axis + 2, 1);
+    weights = reshape(phases, old.with(axis + 1, taps).with(0, old[0] * along.stride));
+
+    const int64_t first = floor_div(along.pad_before, along.stride);
+    const int64_t last = ceil_div(along.pad_before + shape[axis + 1], along.stride);
+    window.size[axis] = taps;
+    window.dilation[axis] = along.dilation;
+    window.pad_before[axis] = (taps - 1) * along.dilation - first;
+    window.pad_after[axis] = last - x.dim(axis + 1);
+    crop[axis + 1] = along.pad_before - first * along.stride;
+  }
+  // The filters are now ordered [groups, outputs of a group, phases]; put the phases before the outputs.
+  const int64_t phases = op.window.stride.product();
+  const auto reorder = [&](Value filters) {
+    return reshape(transpose(reshape(filters, {op.groups, shape.back() / op.groups, phases, -1}), {0, 2, 1, 3}),
+                   filters.shape());
+  };
+  Dims cut_before = Dims::filled(x.rank(), 0);
+  Dims cut_after = cut_before;
+  for (int axis = 0; axis < spatial; ++axis) {
+    cut_before[axis + 1] = std::min<int64_t>(window.pad_before[axis], 0);
+    cut_after[axis + 1] = std::min<int64_t>(window.pad_after[axis], 0);
+    window.pad_before[axis] -= cut_before[axis + 1];
+    window.pad_after[axis] -= cut_after[axis + 1];
+    if (-cut_before[axis + 1] - cut_after[axis + 1] >= x.dim(axis + 1)) return {};
+  }
+  const Value bias = node.input(2) ? reorder(reshape(tile(unsqueeze(node.input(2), 1), {1, phases}), {-1})) : Value();
+  Value y = common_conv(pad(x, cut_before, cut_after), reorder(weights), bias, window, op.groups);
+  y = reshape(transpose(reshape(y, {-1, op.groups, phases, shape.back() / op.groups}), {0, 2, 1, 3}), y.shape());
+  y = depth_to_space(y, op.window.stride);
+  for (int axis = 1; axis <= spatial; ++axis) y = slice(y, axis, crop[axis], shape[axis]);
+  return y;
+}
+
+Value common_pool(const Node& node, const PoolAttributes& op) {
+  const Value x = node.input(0);
+  const int spatial = x.rank() - 2;
+  const Dims& size = op.window.size;
+  if (size == spatial_dims(x.shape()) && is_unpadded(op.window) && op.window.dilation.product() == 1) {
+    const ReduceKind kind = op.kind == PoolKind::max   ? ReduceKind::max
+                            : op.kind == PoolKind::sum ? ReduceKind::sum
+                                                       : ReduceKind::mean;
+    return reduce(kind, x, Dims::iota(spatial + 1).range(1, spatial + 1));
+  }
+  if (spatial <= 2 && !is_one_row(x, op.window)) return {};
+  // Pooling is separable: first within each plane, and then across the planes.
+  const PoolAttributes within = {op.kind, without_axis(op.window, 0), op.overhang.range(1, spatial)};
+  const Value planes = apply<Pool>(within, {reshape(x, Dims{-1} + x.shape().range(2, x.rank()))});
+  if (spatial == 2) return unsqueeze(planes, 1);
+  PoolAttributes across = op;
+  for (int axis = spatial - 1; axis > 0; --axis) across.window = without_axis(across.window, axis);
+  across.overhang = {op.overhang[0]};
+  return reshape(apply<Pool>(across, {reshape(planes, {x.dim(0), x.dim(1), -1})}), node.output().shape());
+}
+
+// Axes that are not neighbours are reduced a run at a time.
+Value common_reduce(const Node& node, const Reduce& op) {
+  const int count = op.axes.size();
+  if (op.axes.back() - op.axes[0] < count || node.output().dtype() != DType::f32) return {};
+  Value y = node.input(0);
+  for (int last = count, first = count - 1; first >= 0; --first) {
+    if (first > 0 && op.axes[first - 1] == op.axes[first] - 1) continue;
+    y = reduce(op.kind, y, op.axes.range(first, last));
+    last = first;
+  }
+  return y;
+}
+
+// Any resize becomes one or more over the two middle axes of a rank-4 tensor.
+Value common_resize(const Node& node, const Resize& op) {
+  Value y = node.input(0);
+  if (y.dtype() != DType::f32 || (y.rank() == 4 && !op.taps[0] && !op.taps[3])) return {};
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    if (!op.taps[axis]) continue;
+    const bool pair = axis + 1 < y.rank() && op.taps[axis + 1];
+    const int end = axis + (pair ? 2 : 1);
+    const Shape& shape = y.shape();
+    const Dims image = pair ? Dims{shape.product(0, axis), shape[axis], shape[axis + 1]}
+                            : Dims{1, shape.product(0, axis), shape[axis]};
+    const Resize::AxisTaps taps = {nullptr, pair ? op.taps[axis] : nullptr, op.taps[end - 1], nullptr};
+    const Value resized = apply<Resize>(taps, {reshape(y, image + Dims{-1})});
+    y = reshape(resized, node.output().shape().range(0, end) + shape.range(end, shape.size()));
+    axis = end - 1;
+  }
+  return y;
+}
+
+Value reduce_form(Node& node) {
+  const Value x = node.input(0);
+  if (x.elements() == 0 || node.output().elements() == 0) return {};
+  if (const auto* op = node.as<Conv>(); op != nullptr && !is_common_conv(x, node.input(1), op->window, op->groups)) {
+    return common_conv(x, node.input(1), node.input(2), op->window, op->groups);
+  }
+  if (const auto* op = node.as<ConvTranspose>()) return transposed_as_conv(node, *op);
+  if (const auto* op = node.as<Pool>()) return common_pool(node, *op);
+  if (const auto* op = node.as<Reduce>()) return common_reduce(node, *op);
+  if (const auto* op = node.as<Resize>()) return common_resize(node, *op);
+  return {};
+}
+
+}  // namespace
+
+bool reduce_to_common_forms(Graph& graph) {
+  return rewrite_nodes(graph, reduce_form);
+}
+
+}  // namespace dunnock

@@ -1,0 +1,46 @@
+// The contract between the core and a backend.
+#pragma once
+
+#include "graph/subgraph.h"
+#include "plan/kernel.h"
+
+namespace dunnock {
+
+struct Substitution {
+  // Replaces `nodes` by one that runs `kernel` on `operands`, and gives all results of the last of them.
+  static Substitution compiled(Nodes nodes, const Values& operands, KernelPtr kernel);
+
+  Nodes nodes;                         // In topological order.
+  std::unique_ptr<Graph> replacement;  // Its boundary matches that of Subgraph(nodes).
+};
+
+struct Failure {
+  Node* node;
+  std::string reason;
+};
+
+// Every node that a backend is offered appears in exactly one list.
+struct Answer {
+  std::vector<Substitution> substituted;  // The backend runs the replacements.
+  Nodes deleted;                          // They change nothing, so their readers take their first input.
+  Nodes untouched;                        // The backend runs them as they are.
+  std::vector<Failure> failed;            // They go to the next backend.
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const = 0;
+  // A composite stays one node if a backend has a kernel for it, and is decomposed otherwise.
+  virtual bool has_kernel_for(const Node& composite) const = 0;
+  // Must not change the graph.
+  virtual Answer take(const Subgraph& offered) = 0;
+  // For each untouched node and each node of a replacement, except those that hold a CompiledOp.
+  virtual KernelPtr compile(const Node& node) = 0;
+};
+
+// Throws unless `answer` accounts for each node of `offered` once, and each change keeps the types at its boundary.
+void validate(const Subgraph& offered, const Answer& answer);
+
+}  // namespace dunnock

@@ -1,0 +1,101 @@
+// One step of a plan: compiled code, with its weights, for fixed shapes.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/team.h"
+#include "graph/op.h"
+
+namespace dunnock {
+
+struct Operand {
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
+
+  std::byte* data;
+  // Elements from one run of the last axis to the next. It is that axis's size unless the kernel accepts any pitch.
+  int64_t pitch;
+};
+
+// Splits the time of a step between its phases, when it is profiled.
+class PhaseClock {
+ public:
+  explicit PhaseClock(double* seconds) : seconds_(seconds) {}
+
+  // Charges the time since the last call to `phase`.
+  void charge(int phase) {
+    const auto now = std::chrono::steady_clock::now();
+    seconds_[phase] += std::chrono::duration<double>(now - last_).count();
+    last_ = now;
+    last_phase_ = phase;
+  }
+  void finish() { charge(last_phase_); }
+
+ private:
+  double* seconds_;
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  int last_phase_ = 0;
+};
+
+struct KernelCall {
+  const Operand* inputs;
+  const Operand* outputs;
+  std::byte* scratch;  // Aligned to a cache line.
+  Team& team;
+  PhaseClock* clock;  // Null unless profiling. For the calling thread alone.
+};
+
+// A part of a kernel that is timed by itself.
+struct Phase {
+  std::string name;
+  double flops = 0;
+  // These two default to those of the kernel's node.
+  std::vector<std::string_view> origins = {};
+  std::string result = {};
+};
+
+struct InputAccess {
+  bool any_pitch = false;
+  bool may_be_output = false;  // The first output may be given the same memory.
+};
+
+// Several threads may run one kernel at once, each with its own operands and scratch.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  // Allocates nothing.
+  virtual void run(const KernelCall& call) const = 0;
+
+  InputAccess access(size_t input) const { return input < inputs.size() ? inputs[input] : InputAccess(); }
+
+  std::vector<Phase> phases;  // At least one.
+  std::vector<InputAccess> inputs;
+  bool output_any_pitch = false;
+  bool skips_parts_in_place = false;  // For a concatenation: its inputs may be given their places in its output.
+  int64_t scratch_bytes = 0;
+  int64_t weight_bytes = 0;  // Of the weights that it holds itself.
+};
+
+using KernelPtr = std::shared_ptr<const Kernel>;
+
+// A node that a backend has compiled already.
+struct CompiledOp final : Op {
+  CompiledOp(KernelPtr kernel, Types types) : kernel(std::move(kernel)), types(std::move(types)) {}
+  std::string_view name() const override { return kernel->phases[0].name; }
+  std::string attributes() const override {
+    const auto later = std::span(kernel->phases).subspan(1);
+    return join(later, " ", [](const Phase& phase) { return "+ " + phase.name; });
+  }
+  Types infer(Inputs) const override { return types; }
+  bool is_pure() const override { return false; }
+
+  KernelPtr kernel;
+  Types types;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,78 @@
+#include "plan/partition.h"
+
+#include <unordered_map>
+
+#include "core/check.h"
+#include "graph/origins.h"
+#include "graph/rewrite.h"
+#include "passes/passes.h"
+
+namespace dunnock {
+namespace {
+
+// Merging nodes with a path between them that leaves the group makes a cycle.
+void check_acyclic(const Graph& graph) {
+  std::vector<bool> seen(graph.id_limit());
+  for (const Node* node : graph.topological_order()) {
+    for (const Value input : node->inputs()) {
+      if (!seen[input.producer().id()]) fail("its substitutions make a cycle through {}", describe_origin(*node));
+    }
+    seen[node->id()] = true;
+  }
+}
+
+// Returns the operations that the backend has to run.
+Nodes apply_answer(Graph& graph, const Answer& answer) {
+  Nodes taken = answer.untouched;
+  for (const Substitution& change : answer.substituted) {
+    for (Node* node : substitute(Subgraph(change.nodes), *change.replacement)) {
+      if (node->is_operation()) taken.push_back(node);
+    }
+  }
+  for (Node* node : answer.deleted) {
+    graph.replace(node->output(), node->input(0));
+    graph.erase(*node);
+  }
+  check_acyclic(graph);
+  return taken;
+}
+
+}  // namespace
+
+std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends) {
+  decompose_where(graph, [&](const Node& node) {
+    return std::ranges::none_of(backends, [&](const Backend* backend) { return backend->has_kernel_for(node); });
+  });
+  fold_constants(graph);
+  remove_dead_code(graph);
+
+  std::vector<Placement> placements;
+  std::unordered_map<const Node*, std::string> reasons;
+  Nodes waiting = graph.topological_order();
+  std::erase_if(waiting, [](const Node* node) { return !node->is_operation(); });
+  for (size_t i = 0; i < backends.size() && !waiting.empty(); ++i) {
+    Backend& backend = *backends[i];
+    const auto place = [&] { return text("backend '{}'", backend.name()); };
+    const Subgraph offered(waiting);
+    const Answer answer = backend.take(offered);
+    const Nodes taken = with_context(place, [&] {
+      validate(offered, answer);
+      return apply_answer(graph, answer);
+    });
+    placements.resize(graph.id_limit());
+    for (const Node* node : taken) {
+      const auto* compiled = node->as<CompiledOp>();
+      placements[node->id()] = {backend.name(), compiled ? compiled->kernel : backend.compile(*node), reasons[node]};
+    }
+    for (const Failure& failure : answer.failed) reasons.emplace(failure.node, text("{}: {}", place(), failure.reason));
+    std::erase_if(waiting, [&](const Node* node) { return node->is_erased() || placements[node->id()].kernel; });
+  }
+  if (!waiting.empty()) {
+    unsupported("no backend may run {}: {}", describe_origin(*waiting[0]), reasons[waiting[0]]);
+  }
+  remove_dead_code(graph);
+  placements.resize(graph.id_limit());
+  return placements;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,18 @@
+// Places each operation on a backend.
+#pragma once
+
+#include "plan/backend.h"
+
+namespace dunnock {
+
+struct Placement {
+  std::string_view backend;
+  KernelPtr kernel;
+  std::string fallback_reason;  // Why the first backend declined it, if it did.
+};
+
+// Offers the graph to each backend in turn, and applies their answers. Throws Unsupported, with the reasons, if all of
+// them fail a node. The result is indexed by node id.
+std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends);
+
+}  // namespace dunnock
