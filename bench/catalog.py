@@ -55,7 +55,7 @@ CORPUS_INPUTS: dict[str, Callable[[], Arrays]] = {
     "mp_face_detection_short_fp16.tflite": lambda: [photo(128) * 2 - 1],
     "mp_pose_landmark_lite_fp16.tflite": lambda: [photo(256)],
     "fastestdet_fp32.onnx": lambda: [planar(photo(352))],
-    "yunet_n_dynamic_fp32.onnx": lambda: [planar(photo(320) * 255)],
+    "yunet_n_dynamic_fp32.onnx": lambda: [planar(photo(640)[..., ::-1] * 255)],
     "ppocr_v3_det_fp32.onnx": lambda: [planar(photo(480, "text") * 4 - 2)],
     "espcn_super_resolution_fp32.onnx": lambda: [planar(photo(224, mode="L"))],
     "mnist_cnn_fp32.onnx": lambda: [planar(photo(28, "text", "L"))],

@@ -114,7 +114,7 @@ class Responder {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Simd& simd, int threads) : target_(simd, threads) {}
+  CpuBackend(const Simd& simd, int threads, Tuning tuning) : target_(simd, threads, tuning) {}
 
   std::string_view name() const override { return "cpu"; }
 
@@ -137,8 +137,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(int threads, const Simd& simd) {
-  return std::make_unique<CpuBackend>(simd, threads);
+std::unique_ptr<Backend> make_backend(int threads, const Simd& simd, Tuning tuning) {
+ return std::make_unique<CpuBackend>(simd, threads, tuning);
 }
 
 }  // namespace dunnock::cpu

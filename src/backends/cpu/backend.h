@@ -2,12 +2,13 @@
 #pragma once
 
 #include "backends/cpu/instruction_set.h"
+#include "backends/cpu/target.h"
 #include "dunnock/report.h"
 #include "plan/backend.h"
 
 namespace dunnock::cpu {
 
-std::unique_ptr<Backend> make_backend(int threads, const Simd& simd = chosen_instruction_set());
+std::unique_ptr<Backend> make_backend(int threads, const Simd& simd = chosen_instruction_set(), Tuning tuning = {});
 Device describe_device();
 
 }  // namespace dunnock::cpu

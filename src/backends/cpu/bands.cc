@@ -4,10 +4,9 @@ namespace dunnock::cpu {
 namespace {
 
 constexpr size_t kMaxGroup = 12;
-// In cycles: one call of a layer; a hand-off to the other threads; and a float that is written past the second-level
-// cache and read back.
-constexpr double kCallCycles = 300;
-constexpr double kHandOffCycles = 2500;
+// One call of a layer, as a share of a hand-off to another thread.
+constexpr double kCallShare = 0.075;
+// Cycles for a float that is written past the second-level cache and read back.
 constexpr double kSpillCycles = 0.3;
 
 bool is_read_only_by(const Stage& stage, std::span<const Stage> group) {
@@ -77,7 +76,7 @@ int64_t BandPlanner::choose_band_rows() const {
     const std::vector<Range> ranges = needs({(height - rows) / 2, (height + rows) / 2}, {});
     int64_t floats = 0;
     for (size_t i = 0; i < ranges.size(); ++i)
-      floats += ranges[i].size() * extents_[i].width * target_.padded(extents_[i].channels);
+      floats += ranges[i].size() * extents_[i].width * target_.best_pitch(extents_[i].channels);
     return floats * static_cast<int64_t>(sizeof(float));
   };
   int64_t rows = stages_.back().layer->row_step;
@@ -104,12 +103,13 @@ std::vector<BandPlanner::Work> BandPlanner::schedule(Range rows, std::vector<int
 }
 
 double BandPlanner::cycles() const {
+  const double call_cycles = kCallShare * target_.task_cycles();
   const Extent& out = extents_.back();
   const Layer& last = *stages_.back().layer;
   const auto floats = static_cast<double>(out.batch * out.pixels() * out.channels) / tasks_;
   const bool spills = floats * sizeof(float) > static_cast<double>(target_.cache_bytes()) / 3;
-  const double fixed = (tasks_ > 1 ? kHandOffCycles : 0) + (spills ? floats * kSpillCycles : 0);
-  if (stages_.size() == 1) return fixed + (kCallCycles + last.cycles / tasks_) * static_cast<double>(out.batch);
+  const double fixed = (tasks_ > 1 ? target_.task_cycles() : 0) + (spills ? floats * kSpillCycles : 0);
+  if (stages_.size() == 1) return fixed + (call_cycles + last.cycles / tasks_) * static_cast<double>(out.batch);
 
   // Rows that two tasks both need are computed twice.
   const Range rows = share_of(out.height, (tasks_ - 1) / 2, tasks_, last.row_step);
@@ -117,7 +117,7 @@ double BandPlanner::cycles() const {
   const auto bands = static_cast<double>(ceil_div(rows.size(), band_rows_));
   double total = 0;
   for (size_t i = 0; i < ranges.size(); ++i) {
-    total += bands * kCallCycles +
+    total += bands * call_cycles +
              stages_[i].layer->cycles * static_cast<double>(ranges[i].size()) / static_cast<double>(extents_[i].height);
   }
   // Each task reads all the weights, and does so for each band if they do not stay in the cache.

@@ -1,11 +1,12 @@
 // Convolution, and products with a constant matrix, directly on the GEMM core.
 #include "backends/cpu/convolution.h"
 
+#include <cmath>
 #include <optional>
 
 #include "backends/cpu/epilogue.h"
-#include "backends/cpu/panels.h"
-#include "core/check.h"
+#include "backends/cpu/instruction_set.h"
+#include "backends/cpu/padded_band.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 
@@ -17,75 +18,31 @@ constexpr int64_t kPixelsPerBlock = 96;
 // An image with up to this many channels is read as it is when it comes channels-first.
 constexpr int64_t kMaxPlanarChannels = 4;
 
-// Copies the input rows under a band of output rows, with their padding, so that every window is a fixed set of
-// offsets.
-class PaddedBand {
- public:
-  PaddedBand(const ConvGeometry& g, bool planar, int64_t wanted_rows) : g_(g), planar_(planar) {
-    // A band should be taller than the overlap between bands, which is copied twice.
-    rows_ = std::min(std::max(wanted_rows, g.y.extent() / g.y.stride), g.out.height);
-    const Range columns = g.x.reach({0, g.out.width});
-    width_ = std::max(columns.size(), g.in.width + g.x.pad_before);
-    height_ = g.y.reach({0, rows_}).size();
-    const int64_t pixel = planar ? 1 : g.in.channels;
-    const int64_t channel = planar ? width_ * height_ : 1;
-    if (floats() > std::numeric_limits<int32_t>::max())
-      unsupported("a row of the padded image is past the limit of 8 GiB");
-    for (int64_t i = 0; i < rows_ * g.out.width; ++i) {
-      pixels_.push_back(
-          static_cast<int32_t>((i / g.out.width * g.y.stride * width_ + i % g.out.width * g.x.stride) * pixel));
-    }
-    for (int64_t tap = 0; tap < g.y.size * g.x.size; ++tap) {
-      const int64_t position = tap / g.x.size * g.y.dilation * width_ + tap % g.x.size * g.x.dilation;
-      for (int64_t c = 0; c < g.in.channels / g.groups; ++c)
-        taps_.push_back(static_cast<int32_t>(position * pixel + c * channel));
-    }
-  }
+double gemm_cycles(const Target& target, const ConvGeometry& g) {
+  const auto weights = static_cast<double>(g.depth() * g.groups * target.padded(g.out.channels / g.groups));
+  return std::max(target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights), target.streaming_cycles(weights));
+}
 
-  int64_t rows() const { return rows_; }
-  int64_t floats() const { return width_ * height_ * g_.in.channels; }
+// The stretches of a window that are contiguous in memory.
+int64_t run_length(const ConvGeometry& g) {
+  return g.in.channels * (g.x.dilation == 1 ? g.x.size : 1);
+}
 
-  LeftMatrix load(const Simd& simd, const Image& in, Range band, float* scratch) const {
-    const Range reach = g_.y.reach(band);
-    const bool is_in_place = !planar_ && width_ == g_.in.width && in.pitch == g_.in.channels && reach.begin >= 0 &&
-                             reach.end <= std::min(g_.in.height, in.run_end(reach.begin));
-    if (is_in_place) return {in.row(reach.begin), 0, pixels_.data(), taps_.data()};
-    const int64_t pixel = planar_ ? 1 : g_.in.channels;
-    const int64_t left = g_.x.pad_before * pixel;
-    const int64_t right = left + g_.in.width * pixel;
-    for (int64_t plane = 0; plane < (planar_ ? g_.in.channels : 1); ++plane) {
-      for (int64_t y = reach.begin; y < reach.end; y += g_.y.size == 1 ? g_.y.stride : 1) {
-        float* to = scratch + (plane * height_ + y - reach.begin) * width_ * pixel;
-        const bool is_padding = y < 0 || y >= g_.in.height;
-        std::fill(to, to + (is_padding ? right : left), 0.0f);
-        std::fill(to + right, to + width_ * pixel, 0.0f);
-        if (is_padding) continue;
-        const float* from = planar_ ? in.data + (plane * g_.in.height + y) * g_.in.width : in.row(y);
-        simd.copy({from, planar_ ? 1 : in.pitch, to + left, pixel, g_.in.width, pixel});
-      }
-    }
-    return {scratch, 0, pixels_.data(), taps_.data()};
-  }
-
- private:
-  ConvGeometry g_;
-  bool planar_;
-  int64_t rows_;
-  int64_t width_;
-  int64_t height_;
-  std::vector<int32_t> pixels_;
-  std::vector<int32_t> taps_;
-};
+double dot_cycles(const Target& target, const ConvGeometry& g) {
+  constexpr double kCyclesPerSum = 5;
+  if (g.groups > 1 || g.out.channels >= target.simd().lanes) return HUGE_VAL;
+  const int64_t vectors = g.depth() / run_length(g) * ceil_div(run_length(g), target.simd().lanes);
+  return static_cast<double>(g.out.pixels() * g.out.channels) * (static_cast<double>(vectors) + kCyclesPerSum);
+}
 
 class ConvolutionLayer final : public Layer {
  public:
   ConvolutionLayer(Target& target, const Node& node, const Nodes& tail, bool planar)
       : epilogue(target, &node, tail, true),
-        simd_(target.simd()),
+        simd_(fitted_to(target.simd(), node.output().dim(-1))),
         g_(node),
         filters_(g_.out.channels / g_.groups),
-        panels_(simd_, g_.depth(), filters_, panel_multiple(target, g_.depth() * g_.out.channels)) {
-    pack(target, node);
+        panels_(simd_, g_.depth(), filters_, panel_multiple(target, g_.depth() * g_.out.channels)), by_dots_(!planar && dot_cycles(target, g_) < gemm_cycles(target, g_)) { pack(target, node);
     channel_parts = g_.groups * panels_.count();
     is_pixelwise = g_.is_pointwise() && !planar;
     const int64_t pixels = (is_pixelwise ? g_.out.batch : 1) * g_.out.pixels();
@@ -103,9 +60,8 @@ class ConvolutionLayer final : public Layer {
     inputs = {{!planar, false}};
     const char* name = node.as<MatMul>() ? "dense" : is_pixelwise ? "conv_1x1" : "conv";
     phases = {{name, g_.flops()}};
-    cycles = std::max(target.arithmetic_cycles(2.0 * static_cast<double>(g_.out.pixels() * weights_.elements())),
-                      target.streaming_cycles(static_cast<double>(weights_.elements())));
-  }
+    cycles = direct_cycles(target, g_);
+}
 
   Range input_rows(Range rows) const override { return g_.input_rows(rows); }
 
@@ -132,14 +88,18 @@ class ConvolutionLayer final : public Layer {
   void pack(Target& target, const Node& node) {
     const bool transposed = !node.as<MatMul>() || node.as<MatMul>()->transpose_b;
     const int64_t depth = panels_.depth();
-    weights_ = target.pack(node.input(1), panels_.identity().then(transposed), g_.groups * panels_.floats(),
-                           [&](const float* from, float* to) {
-                             for (int64_t group = 0; group < g_.groups; ++group) {
-                               panels_.pack(simd_, from + group * filters_ * depth, transposed ? depth : filters_,
-                                            transposed, to + group * panels_.floats());
-                             }
-                           });
-    // The last vector of a group may reach past the padded channels.
+    const auto pack_panels = [&](const float* from, float* to) {
+      for (int64_t group = 0; group < g_.groups; ++group) {
+        panels_.pack(simd_, from + group * filters_ * depth, transposed ? depth : filters_, transposed, to + group * panels_.floats());
+      }
+    };
+    const auto pack_rows = [&](const float* from, float* to) {
+      transposed ? simd_.copy({from, depth, to, depth, filters_, depth}) : simd_.transpose({from, filters_, to, depth, depth, filters_});
+    };
+    const Digest form = panels_.identity().then(transposed, by_dots_);
+    weights_ = by_dots_ ? target.pack(node.input(1), form, filters_ * depth, pack_rows)
+                        : target.pack(node.input(1), form, g_.groups * panels_.floats(), pack_panels);
+// The last vector of a group may reach past the padded channels.
     bias_ = target.pack_bias(node.input(2), g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
     weight_bytes = weights_.type().bytes();
   }
@@ -155,10 +115,14 @@ class ConvolutionLayer final : public Layer {
         const Part& p = parts_[part];
         LeftMatrix left = a.from_row(block.begin);
         left.data += p.first_input;
-        multiply_panel(simd_, left, floats_of(weights_) + p.first_weight, block.size(), panels_.depth(),
-                       p.channels.size(), out + block.begin * call.out.pitch + p.channels.begin, call.out.pitch,
-                       epilogue.finish(call, floats_of(bias_), rows.begin, block.begin, p.channels.begin));
-        epilogue.run(call, rows.begin, block, p.channels);
+        float* c = out + block.begin * call.out.pitch + p.channels.begin;
+        const Finish finish = epilogue.finish(call, floats_of(bias_), rows.begin, block.begin, p.channels.begin);
+        if (by_dots_) {
+          simd_.dots({left.data, left.pitch, left.rows, left.offsets, floats_of(weights_), c, call.out.pitch, block.size(), panels_.depth(), filters_, finish}, run_length(g_));
+        } else {
+          multiply_panel(simd_, left, floats_of(weights_) + p.first_weight, block.size(), panels_.depth(), p.channels.size(), c, call.out.pitch, finish);
+        }
+epilogue.run(call, rows.begin, block, p.channels);
       }
     }
   }
@@ -188,6 +152,7 @@ class ConvolutionLayer final : public Layer {
   int64_t filters_;  // In each group.
   Panels panels_;
   std::vector<Part> parts_ = list_parts();
+  bool by_dots_;
   Tensor weights_;
   Tensor bias_;
   int64_t block_ = 0;
@@ -231,6 +196,10 @@ Range ConvGeometry::input_rows(Range rows) const {
 int panel_multiple(const Target& target, int64_t weights) {
   // Smaller weights are rarely split by channel, and do better with wide panels.
   return weights >= (16 << 10) ? target.threads() : 1;
+}
+
+double direct_cycles(const Target& target, const ConvGeometry& g) {
+  return std::min(gemm_cycles(target, g), dot_cycles(target, g));
 }
 
 bool has_constant_weights(const Node& node) {

@@ -25,6 +25,8 @@ struct ConvGeometry {
   int64_t groups = 1;
 };
 
+// Cycles for one image by the direct algorithm, on the GEMM core or by dot products, whichever is faster.
+double direct_cycles(const Target& target, const ConvGeometry& g);
 bool has_constant_weights(const Node& node);
 // What the number of panels should be a multiple of. It does not depend on the image, so all plans share one packing.
 int panel_multiple(const Target& target, int64_t weights);

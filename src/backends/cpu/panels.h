@@ -17,7 +17,7 @@ class Panels {
   Range columns(int64_t panel) const { return share_of(columns_, panel, count_, lanes_); }
   int64_t width(int64_t panel) const { return round_up(columns(panel).size(), lanes_); }
   int64_t offset(int64_t panel) const { return depth_ * columns(panel).begin; }
-  Digest identity() const { return Digest{}.then("panels", depth_, columns_, count_); }
+  Digest identity() const { return Digest{}.then("panels", lanes_, depth_, columns_, count_); }
 
   // From a matrix whose rows, `pitch` apart, run along the columns, or along the depth if `transposed` is set.
   void pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed) const;

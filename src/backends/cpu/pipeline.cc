@@ -19,7 +19,7 @@ class Pipeline final : public Kernel {
     plan_tasks(target, planner, Extent(stages.back().output().shape()).batch);
     for (Step& step : steps_) {
       if (&step == &steps_.back()) break;
-      step.ring_pitch = target.padded(step.out.channels);
+      step.ring_pitch = target.best_pitch(step.out.channels);
       step.ring_offset = task_floats_;
       task_floats_ += round_up(step.ring * step.out.width * step.ring_pitch, kLineFloats);
     }

@@ -164,6 +164,9 @@ struct Simd {
   int panel_vectors;  // The widest panel that the registers hold.
 
   void (*gemm)(const GemmArgs&);
+  // The same product for a few columns, with vectors along the depth. Here b is [columns][depth], and the offsets of
+  // a count up by one within each stretch of `run` entries.
+  void (*dots)(const GemmArgs&, int64_t run);
   void (*window)(const WindowArgs&);
   void (*winograd_input)(const WinogradInputArgs&);
   // Returns false if a result is not finite.

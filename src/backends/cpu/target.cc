@@ -2,23 +2,14 @@
 
 #include <cstring>
 
-#include "core/machine.h"
 #include "eval/known.h"
 #include "plan/weight_cache.h"
 
 namespace dunnock::cpu {
-namespace {
-
-// A hand-off, and the cache misses that follow it, cost about a microsecond.
-constexpr double kMinCyclesPerTask = 4000;
-
-}  // namespace
-
-Target::Target(const Simd& simd, int threads) : simd_(simd), threads_(threads), cache_bytes_(level2_cache_bytes()) {}
 
 int Target::tasks_for(double cycles, int64_t parts) const {
   const double most = static_cast<double>(std::clamp<int64_t>(parts, 1, threads_));
-  return static_cast<int>(std::clamp(cycles / kMinCyclesPerTask, 1.0, most));
+  return static_cast<int>(std::clamp(cycles / tuning_.task_cycles, 1.0, most));
 }
 
 Tensor Target::zeros(int64_t floats) {

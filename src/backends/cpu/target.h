@@ -5,19 +5,33 @@
 
 #include "backends/cpu/simd.h"
 #include "core/integer.h"
+#include "core/machine.h"
 #include "core/memory.h"
 #include "graph/graph.h"
 
 namespace dunnock::cpu {
 
+// These steer how work is cut up, and never change a result. Tests shrink them to reach every path with small shapes.
+struct Tuning {
+  int64_t cache_bytes = level2_cache_bytes();
+  // The least work that repays a hand-off to another thread, with the cache misses that follow it.
+  double task_cycles = 4000;
+};
+
 class Target {
  public:
-  Target(const Simd& simd, int threads);
+  Target(const Simd& simd, int threads, Tuning tuning) : simd_(simd), threads_(threads), tuning_(tuning) {}
 
   const Simd& simd() const { return simd_; }
   int threads() const { return threads_; }
-  int64_t cache_bytes() const { return cache_bytes_; }
+  int64_t cache_bytes() const { return tuning_.cache_bytes; }
+  double task_cycles() const { return tuning_.task_cycles; }
   int64_t padded(int64_t channels) const { return round_up(channels, simd_.lanes); }
+
+  // True if a vector holds several whole pixels.
+  bool packs_pixels(int64_t channels) const { return channels < simd_.lanes && simd_.lanes % channels == 0; }
+  // For an image that we lay out ourselves: no pixel straddles more vectors than it needs.
+  int64_t best_pitch(int64_t channels) const { return packs_pixels(channels) ? channels : padded(channels); }
 
   // Rough costs in cycles of one core, which steer threading and grouping, and never a result.
   double arithmetic_cycles(double flops) const { return flops / (4.0 * simd_.lanes); }
@@ -35,7 +49,7 @@ class Target {
 
   const Simd& simd_;
   int threads_;
-  int64_t cache_bytes_;
+  Tuning tuning_;
   SlabAllocator slabs_;
 };
 

@@ -5,6 +5,11 @@
 namespace dunnock::cpu {
 namespace {
 
+// Channels are taken in blocks whose rows under the window stay in the first-level cache, where that leaves enough
+// channels to repay a call.
+constexpr int64_t kBlockFloats = 8192;
+constexpr int64_t kMinBlockChannels = 64;
+
 // For each output along an axis, the number of taps that count towards an average.
 std::vector<float> counted_taps(const WindowAxis& along, int64_t inputs, int64_t outputs, bool with_padding) {
   const Range counted = with_padding ? Range{-along.pad_before, inputs + along.pad_after} : Range{0, inputs};
@@ -16,7 +21,7 @@ std::vector<float> counted_taps(const WindowAxis& along, int64_t inputs, int64_t
 class WindowLayer final : public Layer {
  public:
   WindowLayer(Target& target, const Node& node, const Nodes& tail)
-      : epilogue(target, &node, tail, true), simd_(target.simd()), g_(node), is_sequence_(node.output().rank() == 3) {
+      : epilogue(target, &node, tail, true), simd_(target.simd()), g_(node), is_sequence_(node.output().rank() == 3), packs_pixels_(target.packs_pixels(g_.out.channels)) {
     if (const auto* op = node.as<Pool>()) {
       op_ = op->kind == PoolKind::max ? WindowOp::max : WindowOp::sum;
       if (op->kind >= PoolKind::average) {
@@ -33,6 +38,7 @@ class WindowLayer final : public Layer {
     // Like the pointwise convolution that is likely to have fed it.
     splits_by_channel = g_.out.channels > 2 * g_.in.pixels() && channel_parts >= target.threads();
     scratch_floats = 2 * g_.y.size;
+    block_vectors_ = std::max<int64_t>(kBlockFloats / ((g_.y.extent() + 1) * g_.in.width), kMinBlockChannels) / simd_.lanes;
     cycles = 1.5 * target.arithmetic_cycles(
                        2.0 * static_cast<double>(g_.out.pixels() * target.padded(g_.out.channels) * g_.depth()));
   }
@@ -40,8 +46,19 @@ class WindowLayer final : public Layer {
   Range input_rows(Range rows) const override { return g_.input_rows(rows); }
 
   void run(const LayerCall& call) const override {
-    const Range channels = {call.parts.begin * simd_.lanes, std::min(call.parts.end * simd_.lanes, g_.out.channels)};
-    const Image& in = call.inputs[0];
+    const int64_t blocks = call.rows.size() > 1 && !is_sequence_ ? ceil_div(call.parts.size(), block_vectors_) : 1;
+    for (int64_t i = 0; i < blocks; ++i) {
+      const Range share = share_of(call.parts.size(), i, blocks);
+      run_block(call, {call.parts.begin + share.begin, call.parts.begin + share.end});
+    }
+  }
+
+  const Epilogue epilogue;
+
+ private:
+  void run_block(const LayerCall& call, Range vectors) const {
+    const Range channels = {vectors.begin * simd_.lanes, std::min(vectors.end * simd_.lanes, g_.out.channels)};
+const Image& in = call.inputs[0];
     const auto rows = reinterpret_cast<const float**>(call.scratch);
     WindowArgs args = {.op = op_,
                        .rows = rows,
@@ -50,7 +67,7 @@ class WindowLayer final : public Layer {
                        .out_pitch = call.out.pitch,
                        .channels = channels.size()};
     const float* weights =
-        floats_of(weights_) + (op_ == WindowOp::weighted_sum ? call.parts.begin * args.weight_pitch : 0);
+        floats_of(weights_) + (op_ == WindowOp::weighted_sum ? vectors.begin * args.weight_pitch : 0);
     // A sequence is one row that runs down the image.
     const WindowAxis& along = is_sequence_ ? g_.y : g_.x;
     const Range columns = is_sequence_ ? call.rows : Range{0, g_.out.width};
@@ -72,27 +89,52 @@ class WindowLayer final : public Layer {
       args.out = call.out.row(y) + channels.begin;
       args.out_width = columns.size();
       args.finish = epilogue.finish(call, floats_of(bias_), y, 0, channels.begin);
-      op_ == WindowOp::weighted_sum&& args.stride == 1 && args.dilation > 1 ? run_by_phase(args, rows)
-                                                                            : simd_.window(args);
-      epilogue.run(call, y, {0, columns.size()}, channels);
-    }
+      run_row(args, rows);
+epilogue.run(call, y, {0, columns.size()}, channels);
+    }}
+
+ void pack(Target& target, const Node& node) {
+    const int64_t lanes = simd_.lanes;
+    // Where a vector holds several pixels, it holds their channels' weights as many times.
+    const int64_t channels = g_.out.channels;
+    const auto pack_taps = [&](Value constant, int64_t taps) {
+      return target.pack(constant, Digest{}.then("depthwise"), target.padded(channels) * taps, [&](const float* from, float* to) {
+        for (int64_t c = 0; c < channels; c += lanes) simd_.transpose({from + c * taps, taps, to + c * taps, lanes, std::min(lanes, channels - c), taps});
+        for (int64_t c = channels; packs_pixels_ && c < lanes; c += channels) simd_.copy({to, lanes, to + c, lanes, taps, channels});
+      });
+    };
+    weights_ = pack_taps(node.input(1), g_.depth());
+    bias_ = node.input(2) ? pack_taps(node.input(2), 1) : target.pack_bias({}, channels);
+weight_bytes = weights_.type().bytes();
   }
 
-  const Epilogue epilogue;
+  void run_row(const WindowArgs& args, const float** rows) const {
+    if (op_ != WindowOp::weighted_sum || args.stride != 1) return simd_.window(args);
+    const auto is_dense = [&](int64_t pitch) { return pitch == args.channels; };
+    if (packs_pixels_ && is_dense(args.in_pitch) && is_dense(args.out_pitch) && (args.finish.addend == nullptr || is_dense(args.finish.addend_pitch))) {
+      return run_packed(args);
+    }
+    args.dilation > 1 ? run_by_phase(args, rows) : simd_.window(args);
+  }
 
- private:
-  void pack(Target& target, const Node& node) {
-    const int64_t taps = g_.depth();
-    const int64_t lanes = simd_.lanes;
-    weights_ = target.pack(
-        node.input(1), Digest{}.then("depthwise"), target.padded(g_.out.channels) * taps,
-        [&](const float* from, float* to) {
-          for (int64_t c = 0; c < g_.out.channels; c += lanes) {
-            simd_.transpose({from + c * taps, taps, to + c * taps, lanes, std::min(lanes, g_.out.channels - c), taps});
-          }
-        });
-    bias_ = target.pack_bias(node.input(2), g_.out.channels);
-    weight_bytes = weights_.type().bytes();
+  // Away from the padding, each vector takes several neighbouring pixels at once.
+  void run_packed(const WindowArgs& whole) const {
+    const auto part_of = [&](Range columns) {
+      WindowArgs part = whole;
+      part.pad -= columns.begin;
+      part.out += columns.begin * whole.out_pitch;
+      part.out_width = columns.size();
+      part.finish.addend += columns.begin * whole.finish.addend_pitch;
+      return part;
+    };
+    const int64_t pixels = simd_.lanes / whole.channels;
+    const int64_t first = std::clamp<int64_t>(whole.pad, 0, whole.out_width);
+    const int64_t limit = std::min(whole.in_width + whole.pad - (whole.size - 1) * whole.dilation, whole.out_width);
+    const int64_t vectors = std::max<int64_t>(limit - first, 0) / pixels;
+    WindowArgs inner = part_of({first, first + vectors});
+    inner.stride = pixels;
+    inner.channels = inner.out_pitch = inner.finish.addend_pitch = simd_.lanes;
+    for (const WindowArgs& part : {part_of({0, first}), inner, part_of({first + vectors * pixels, whole.out_width})}) simd_.window(part);
   }
 
   // Outputs that are a dilation apart form an undilated convolution of the inputs that are as far apart.
@@ -100,8 +142,7 @@ class WindowLayer final : public Layer {
     const int64_t step = whole.dilation;
     int64_t shifted = 0;
     for (int64_t phase = 0; phase < std::min(step, whole.out_width); ++phase) {
-      WindowArgs part = whole;
-      part.pad = -floor_div(phase - whole.pad, step);
+      WindowArgs part = whole; part.pad = -floor_div(phase - whole.pad, step);
       const int64_t first = phase - whole.pad + part.pad * step;
       for (int64_t i = 0; i < whole.row_count; ++i) rows[i] += (first - shifted) * whole.in_pitch;
       shifted = first;
@@ -120,6 +161,8 @@ class WindowLayer final : public Layer {
   const Simd& simd_;
   ConvGeometry g_;
   bool is_sequence_;
+ bool packs_pixels_;
+ int64_t block_vectors_;
   WindowOp op_ = WindowOp::weighted_sum;
   Tensor weights_;
   Tensor bias_;

@@ -18,7 +18,7 @@ constexpr double kWeightFloatsPerCycle = 2;
 
 // Cycles to transform one vector of channels of one tile, in either direction.
 double transform_cycles(int tile) {
-  return tile == 4 ? 110 : 35;
+  return tile == 4 ? 130 : 45;
 }
 
 // Row p evaluates a filter at point p, and divides by the product of the distances to the other points.
@@ -253,10 +253,8 @@ int best_winograd_tile(const Target& target, const Node& node) {
   const auto fits = [](const WindowAxis& axis) { return axis.size == kTaps && axis.stride == 1 && axis.dilation == 1; };
   if (g.groups != 1 || !fits(g.y) || !fits(g.x)) return 0;
   // It has to win clearly, since it also costs memory.
-  const double direct =
-      0.85 *
-      target.arithmetic_cycles(2.0 * static_cast<double>(g.out.pixels() * g.depth() * target.padded(g.out.channels)));
-  const int tile = winograd_cycles(target, g, 4) < winograd_cycles(target, g, 2) ? 4 : 2;
+  const double direct = 0.85 * direct_cycles(target, g);
+const int tile = winograd_cycles(target, g, 4) < winograd_cycles(target, g, 2) ? 4 : 2;
   return winograd_cycles(target, g, tile) < direct ? tile : 0;
 }
 

@@ -21,11 +21,12 @@ HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Finish& finish, 
   if (addend != nullptr) {
     const int64_t pitch = finish.addend_pitch;
     for_each_sum(sums, [&](Vec& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
-      const float* from = addend + row * pitch + vector * kLanes;
+      if (vector == 0) addend = opaque(row == 0 ? addend : addend + pitch);
+      const float* from = addend + vector * kLanes;
       sum = sum + (vector == kVectors - 1 ? last.load(from) : Whole().load(from));
     });
   }
-  // Min and max compete with the multiply-adds for their pipes, so each is done only if it is needed.
+// Min and max compete with the multiply-adds for their pipes, so each is done only if it is needed.
   if (finish.low != -kInfinity) {
     const Vec low = splat(finish.low);
     for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = at_least(low, sum); });
@@ -35,7 +36,8 @@ HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Finish& finish, 
     for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = at_most(high, sum); });
   }
   for_each_sum(sums, [&](Vec& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
-    float* to = out + row * out_pitch + vector * kLanes;
+    if (vector == 0) out = opaque(row == 0 ? out : out + out_pitch);
+ float* to = out + vector * kLanes;
     vector == kVectors - 1 ? last.store(sum, to) : Whole().store(sum, to);
   });
 }

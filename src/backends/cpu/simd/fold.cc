@@ -12,26 +12,27 @@ HWY_INLINE Vec neutral() {
   return splat(kOp == FoldOp::sum ? 0 : kOp == FoldOp::max ? -kInfinity : kInfinity);
 }
 
-template <FoldOp kOp>
+template <FoldOp kOp, bool kKeepsNan = true>
 HWY_INLINE Vec combine(Vec a, Vec b) {
+ if constexpr (kOp == FoldOp::max && !kKeepsNan) return at_least(b, a);
   return kOp == FoldOp::sum ? a + b : kOp == FoldOp::max ? larger_of(a, b) : smaller_of(a, b);
 }
 
 // Folds value(column, access) over a row. Every lane of the result holds it.
-template <FoldOp kOp, class Compute>
+template <FoldOp kOp, bool kKeepsNan = true, class Compute>
 HWY_INLINE Vec fold_row(int64_t columns, Compute value) {
   Vec parts[kChains] = {neutral<kOp>(), neutral<kOp>(), neutral<kOp>(), neutral<kOp>()};
   int64_t done = 0;
   for (; done + kChains * kLanes <= columns; done += kChains * kLanes) {
     DUNNOCK_UNROLL
-    for (int i = 0; i < kChains; ++i) parts[i] = combine<kOp>(parts[i], value(done + i * kLanes, Whole()));
+    for (int i = 0; i < kChains; ++i) parts[i] = combine<kOp, kKeepsNan>(parts[i], value(done + i * kLanes, Whole()));
   }
-  Vec total = combine<kOp>(combine<kOp>(parts[0], parts[1]), combine<kOp>(parts[2], parts[3]));
+  Vec total = combine<kOp, kKeepsNan>(combine<kOp, kKeepsNan>(parts[0], parts[1]), combine<kOp, kKeepsNan>(parts[2], parts[3]));
   for_each_vector(columns - done, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-    total = combine<kOp>(total, access.keep(value(done + column, access), neutral<kOp>()));
+    total = combine<kOp, kKeepsNan>(total, access.keep(value(done + column, access), neutral<kOp>()));
   });
   if constexpr (kOp == FoldOp::sum) return hn::SumOfLanes(kFloats, total);
-  if (!hn::AllTrue(kFloats, total == total)) return splat(__builtin_nanf(""));
+  if (kKeepsNan && !hn::AllTrue(kFloats, total == total)) return splat(__builtin_nanf(""));
   return kOp == FoldOp::max ? hn::MaxOfLanes(kFloats, total) : hn::MinOfLanes(kFloats, total);
 }
 
@@ -73,7 +74,8 @@ void softmax_rows(const Rows& m, const SoftmaxOptions& options, int64_t first, i
   for (int64_t i = 0; i < count; ++i) {
     const float* in = m.in + (first + i) * m.in_pitch;
     float* out = m.out + (first + i) * m.out_pitch;
-    largest[i] = fold_row<FoldOp::max>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    // A NaN need not win here, since it spoils the sum anyway.
+largest[i] = fold_row<FoldOp::max, false>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec logit = access.load(in + column) * scale;
       if (mask.data != nullptr) {
         const float* added = mask.data + (first + i) * mask.pitch;

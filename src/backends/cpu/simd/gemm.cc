@@ -20,8 +20,10 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, int64_t first_row, int64_t t
   for (int64_t row = first_row; row < first_row + tiles * kRows; row += kRows) {
     const float* a[kRows];
     DUNNOCK_UNROLL
-    for (int i = 0; i < kRows; ++i) a[i] = g.a + (g.a_rows != nullptr ? g.a_rows[row + i] : (row + i) * g.a_pitch);
-    Vec sums[kRows][kVectors];
+    for (int i = 0; i < kRows; ++i) {
+      a[i] = opaque(g.a_rows != nullptr ? g.a + g.a_rows[row + i] : i == 0 ? g.a + row * g.a_pitch : a[i - 1] + g.a_pitch);
+    }
+Vec sums[kRows][kVectors];
     for_each_sum(sums, [&](Vec& sum, int, int vector)
                            DUNNOCK_INLINE_LAMBDA { sum = Whole().load(g.finish.bias + vector * kLanes); });
 
@@ -82,14 +84,14 @@ void gemm(const GemmArgs& args) {
 
 double spin_multiply_adds(int64_t rounds) {
   constexpr int kChains = kRegisters - 4;
-  static volatile float opaque = 0.5f;
+  static volatile float seed = 0.5f;
   Vec sums[kChains][1];
-  for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = splat(opaque); });
-  const Vec factor = splat(opaque);
+  for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = splat(seed); });
+  const Vec factor = splat(seed);
   for (int64_t round = 0; round < rounds; ++round) {
     for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = hn::MulAdd(sum, factor, factor); });
   }
-  for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { opaque = hn::GetLane(sum) / 2; });
+  for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { seed = hn::GetLane(sum) / 2; });
   return 2.0 * kChains * kLanes * static_cast<double>(rounds);
 }
 

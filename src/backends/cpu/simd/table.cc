@@ -11,6 +11,7 @@ constinit const Simd kTable = {
     .lanes = kLanes,
     .panel_vectors = kPanelVectors,
     .gemm = gemm,
+.dots = dots,
     .window = window,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

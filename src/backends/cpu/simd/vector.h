@@ -24,6 +24,22 @@ HWY_INLINE constexpr int64_t smaller(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
+// Hides a value from the optimiser. Left alone, it turns one pointer that steps through a tile into a table of offsets
+// that does not fit the registers.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Keeps a loaded vector in a register. Left alone, the compiler loads it again for each multiply-add that uses it.
+HWY_INLINE Vec in_register(Vec value) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 HWY_INLINE Vec splat(float value) {
   return hn::Set(kFloats, value);
 }
@@ -126,6 +142,7 @@ HWY_INLINE Vec clamped(Vec x, float low, float high) {
 
 // The table's entries.
 void gemm(const GemmArgs& args);
+void dots(const GemmArgs& args, int64_t run);
 void window(const WindowArgs& args);
 void winograd_input(const WinogradInputArgs& args);
 bool winograd_output(const WinogradOutputArgs& args);

@@ -19,26 +19,32 @@ struct Form {
     if constexpr (kSize > 0) {
       Vec taps[kSize];
       DUNNOCK_UNROLL
-      for (int tap = 0; tap < kSize; ++tap) taps[tap] = weight(weights, tap);
-      int64_t offset = first * pitch;
+      for (int tap = 0; tap < kSize; ++tap) taps[tap] = in_register(weight(weights, tap));
+      const float* pixel = row + first * pitch;
+      int64_t x = first;
       DUNNOCK_UNROLL
-      for (int column = 0; column < (kWidth - 1) * kStride + kSize; ++column, offset += pitch) {
-        if (!is_inside(first + column)) continue;
-        const Vec x = access.load(row + offset);
-        DUNNOCK_UNROLL
+      for (int column = 0; column < (kWidth - 1) * kStride + kSize; ++column, pixel += pitch) {
+        pixel = opaque(pixel);
+        x = kAtEdge ? opaque(x) : x;
+ if (!is_inside(x++)) continue;
+ const Vec value = in_register(access.load(pixel));
+DUNNOCK_UNROLL
         for (int i = 0; i < kWidth; ++i) {
           const int tap = column - i * kStride;
-          if (tap >= 0 && tap < kSize) sums[i][0] = combine(sums[i][0], x, taps[tap]);
+          if (tap >= 0 && tap < kSize) sums[i][0] = combine(sums[i][0], value, taps[tap]);
         }
       }
     } else {
       for (int64_t tap = 0; tap < w.size; ++tap) {
         const Vec factor = weight(weights, tap);
-        for_each_sum(sums, [&](Vec& sum, int i, int) DUNNOCK_INLINE_LAMBDA {
-          const int64_t x = first + i * w.stride + tap * w.dilation;
-          if (is_inside(x)) sum = combine(sum, access.load(row + x * pitch), factor);
+        int64_t x = first + tap * w.dilation;
+        const float* pixel = row + x * pitch;
+        for_each_sum(sums, [&, stride = w.stride, step = w.stride * pitch](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA {
+          if (is_inside(x)) sum = combine(sum, access.load(pixel), factor);
+          x = kAtEdge ? opaque(x + stride) : x;
+          pixel = opaque(pixel + step);
         });
-      }
+}
     }
   }
 
@@ -62,8 +68,7 @@ struct Form {
   }
 
   template <int kWidth, bool kAtEdge>
-  static HWY_NOINLINE void tiles(const WindowArgs& args, int64_t begin, int64_t end) {
-    const WindowArgs w = args;  // A copy cannot be changed by the stores.
+  static HWY_NOINLINE void tiles(const WindowArgs& w, int64_t begin, int64_t end) {
     for (int64_t x = begin; x < end; x += kWidth) {
       for_each_vector(w.channels, [&](int64_t channel, auto access)
                                       DUNNOCK_INLINE_LAMBDA { tile<kWidth, kAtEdge>(w, x, channel, access); });

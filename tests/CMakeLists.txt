@@ -1,0 +1,15 @@
+if(CMAKE_CROSSCOMPILING)
+  # Debian's libgtest-dev has the sources for this purpose.
+  set(BUILD_GMOCK OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
+add_executable(dunnock_tests ${test_sources})
+target_include_directories(dunnock_tests PRIVATE .)
+target_link_libraries(dunnock_tests PRIVATE dunnock dunnock_internal GTest::gtest_main)
+# The tests only describe graphs, so they gain nothing from optimisation.
+target_compile_options(dunnock_tests PRIVATE -O0)
+add_test(NAME dunnock_tests COMMAND dunnock_tests --gtest_brief=1)

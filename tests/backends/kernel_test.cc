@@ -1,0 +1,239 @@
+// Each CPU kernel against the reference, on seeded shapes with ragged ends.
+#include <cmath>
+
+#include "core/axes.h"
+#include "ops/activation.h"
+#include "ops/attention.h"
+#include "ops/constants.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/window.h"
+#include "support/sample.h"
+
+namespace dunnock {
+namespace {
+
+// Checks the sample, and that no node fell back to the reference.
+std::set<std::string> check(Sample& s, Value y, double tolerance = 1e-5) {
+  s.output(y);
+  std::set<std::string> kernels = s.check_on_cpu(tolerance);
+  for (const std::string& kernel : kernels) EXPECT_FALSE(kernel.starts_with("ref:")) << kernel;
+  return kernels;
+}
+
+Value with_epilogue(Sample& s, Value y) {
+  if (s.chance(40)) y = y + s.input(y.shape());
+  if (s.chance(40)) y = s.chance(50) ? relu(y) : clamp(y, -0.5, 0.5);
+  if (s.chance(30)) y = s.one_of({silu, hard_swish, gelu})(y);
+  if (s.chance(20)) y = y * s.input(s.chance(50) ? Shape{y.dim(-1)} : y.shape().with(y.rank() - 1, 1));
+  return y;
+}
+
+Window random_window(Sample& s, int spatial, int64_t largest) {
+  Window window;
+  for (int axis = 0; axis < spatial; ++axis) {
+    window.size.push_back(s.pick(1, largest));
+    window.stride.push_back(s.one_of({1, 1, 2, 3}));
+    window.dilation.push_back(s.one_of({1, 1, 1, 2, 3}));
+    window.pad_before.push_back(s.pick(0, window.size.back() - 1));
+    window.pad_after.push_back(s.pick(0, window.size.back() - 1));
+  }
+  return window;
+}
+
+Value image_for(Sample& s, const Window& window, int64_t extra, int64_t channels) {
+  Shape shape = {s.one_of({1, 1, 2, 3})};
+  for (int axis = 0; axis < window.size.size(); ++axis) shape.push_back(WindowAxis(window, axis).extent() + s.pick(0, extra));
+  if (!s.chance(15)) return s.input(shape + Dims{channels});
+  return to_channels_last(s.input(Dims{shape[0], channels} + shape.range(1, shape.size())));
+}
+
+TEST(Kernels, Convolution) {
+  for_seeds(120, [](Sample& s) {
+    const int spatial = s.one_of({1, 2, 2, 2, 3});
+    const int64_t groups = s.one_of({1, 1, 1, 2, 3});
+    const Window window = random_window(s, spatial, spatial == 3 ? 2 : 3);
+    const Value x = image_for(s, window, spatial == 3 ? 3 : 9, groups * s.pick(1, 7));
+    const int64_t filters = groups * s.pick(1, 70 / groups);
+    const Value weights = s.weights(Dims{filters} + window.size + Dims{x.dim(-1) / groups});
+    check(s, with_epilogue(s, conv(x, weights, s.chance(70) ? s.constant({filters}) : Value(), window, groups)));
+  });
+}
+
+TEST(Kernels, TransposedConvolution) {
+  for_seeds(80, [](Sample& s) {
+    const int64_t groups = s.one_of({1, 1, 2, 3});
+    Window window = random_window(s, s.one_of({1, 2, 2, 3}), 3);
+    window.pad_after[0] -= s.pick(0, 2);
+    const Value x = image_for(s, window, 2, groups * s.pick(1, 3));
+    const int64_t filters = groups * s.pick(1, 5);
+    const Value weights = s.weights(Dims{filters} + window.size + Dims{x.dim(-1) / groups});
+    check(s, with_epilogue(s, conv_transpose(x, weights, s.constant({filters}), window, groups)));
+  });
+}
+
+Value three_by_three(Sample& s, Value x, int64_t filters) {
+  const Window window = {.pad_before = {s.pick(0, 2), 1}, .pad_after = {1, s.pick(0, 2)}};
+  return conv(x, s.weights({filters, 3, 3, x.dim(-1)}), s.constant({filters}), window);
+}
+
+TEST(Kernels, Winograd) {
+  std::set<std::string> seen;
+  for_seeds(16, [&](Sample& s) {
+    const int64_t side = s.one_of({5, 14});
+    const Value x = s.input({s.pick(1, 2), side + s.pick(0, 3), side + s.pick(0, 3), s.pick(24, 40)});
+    seen.merge(check(s, with_epilogue(s, three_by_three(s, x, s.pick(20, 70))), 2e-5));
+  });
+  EXPECT_TRUE(seen.contains("winograd_4x4") || seen.contains("winograd_2x2"));
+}
+
+TEST(Kernels, WinogradKeepsNanAndInfinityWhereTheyBelong) {
+  Sample s;
+  const Tensor image = s.tensor({1, 16, 16, 32});
+  image.values<float>()[5] = NAN;
+  image.values<float>()[(7 * 16 + 8) * 32 + 3] = INFINITY;
+  EXPECT_TRUE(check(s, relu(three_by_three(s, s.input(image), 32)), 2e-5).contains("winograd_4x4"));
+}
+
+TEST(Kernels, Depthwise) {
+  for_seeds(120, [](Sample& s) {
+    Window window = random_window(s, s.one_of({1, 2, 2, 2}), 3);
+    window.size.back() = s.one_of({1, 2, 3, 3, 5, 5, 7});
+    Shape shape = image_for(s, window, 3, s.pick(1, 40)).shape();
+    shape[shape.size() - 2] += s.pick(0, 50);
+    const int64_t channels = shape.back();
+    const int64_t filters = channels * (channels < 8 ? s.pick(1, 3) : 1);
+    const Value weights = s.weights(Dims{filters} + window.size + Dims{1});
+    check(s, with_epilogue(s, conv(s.input(shape), weights, s.constant({filters}), window, channels)));
+  });
+}
+
+TEST(Kernels, Pooling) {
+  for_seeds(100, [](Sample& s) {
+    const int spatial = s.one_of({1, 2, 2, 3});
+    const Window window = random_window(s, spatial, 3);
+    const Value x = image_for(s, window, spatial == 3 ? 3 : 20, s.pick(1, 20));
+    check(s, with_epilogue(s, pool(static_cast<PoolKind>(s.pick(0, 3)), x, window, s.chance(50))));
+  });
+}
+
+TEST(Kernels, Dense) {
+  for_seeds(60, [](Sample& s) {
+    const int64_t depth = s.chance(15) ? s.pick(1025, 2100) : s.pick(1, 70);
+    const Value x = s.input(s.shape(s.one_of({0, 1, 2, 6}), depth > 100 ? 1 : 3) + Dims{s.pick(1, 20), depth});
+    const int64_t outputs = s.pick(1, 140);
+    const Value weights = s.weights({outputs, depth});
+    check(s, with_epilogue(s, s.chance(50) ? dense(x, weights, s.constant({outputs})) : matmul(x, transpose(weights, {1, 0}))));
+  });
+}
+
+TEST(Kernels, ProductsOfComputedMatrices) {
+  for_seeds(50, [](Sample& s) {
+    const Shape size = s.shape(3, 40);
+    const Value a = s.input(Dims{s.one_of({1, 2}), s.one_of({1, 3}), size[0], size[1]});
+    if (s.chance(30)) {
+      check(s, dense(a, s.input({size[2], size[1]}), s.input({size[2]})));
+    } else {
+      check(s, matmul(a, s.input(Dims{s.one_of({1, 2}), s.one_of({1, 3}), size[1], size[2]})));
+    }
+  });
+}
+
+TEST(Kernels, Attention) {
+  for_seeds(30, [](Sample& s) {
+    const auto [batch, heads, queries, keys] = std::array{s.pick(1, 2), s.pick(1, 3), s.pick(1, 30), s.pick(1, 70)};
+    const Value kv = s.input({batch, keys, heads * 26});
+    const Shape mask = {s.one_of({int64_t{1}, batch}), s.one_of({int64_t{1}, heads}), s.one_of({int64_t{1}, queries}), s.one_of({int64_t{1}, keys})};
+    check(s, attention(s.input({batch, queries, heads * 9}), slice(kv, 2, 0, heads * 9), slice(kv, 2, heads * 9, heads * 17), heads, 0.7f,
+                       s.chance(70) ? s.input(mask, 3) : Value()));
+  });
+}
+
+TEST(Kernels, ReductionsAndNorms) {
+  for_seeds(150, [](Sample& s) {
+    Shape shape = s.shape(static_cast<int>(s.pick(1, 4)), 5);
+    shape[s.pick(0, shape.size() - 1)] = s.pick(2, s.chance(10) ? 20000 / shape.product() + 2 : 100);
+    const Value x = s.input(shape, 5);
+    const Dims axes = s.permutation(x.rank()).range(0, static_cast<int>(s.pick(1, x.rank())));
+    switch (s.pick(0, 4)) {
+      case 0: s.output(s.one_of({softmax, log_softmax})(x, axes[0])); break;
+      case 1: s.output(standardize(x, {axes[0]}, 0.1f, s.chance(50))); break;
+      case 2: s.output(layer_norm(x, s.constant({x.dim(-1)}), s.constant({x.dim(-1)}), 0.1f)); break;
+      default: s.output(reduce(static_cast<ReduceKind>(s.pick(0, 3)), x + 1, axes));
+    }
+    check(s, x);
+  });
+}
+
+TEST(Kernels, Resize) {
+  for_seeds(80, [](Sample& s) {
+    const Value x = s.input(s.shape(static_cast<int>(s.pick(1, 3)), 7) + Dims{s.pick(1, 20)});
+    std::vector<std::pair<int, Taps>> axes;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const int64_t outputs = s.pick(1, 12);
+      const auto at = [&](int64_t i) { return static_cast<double>(i * x.dim(axis)) / static_cast<double>(outputs); };
+      if (s.chance(axis == 1 || axis == 2 ? 10 : 80)) continue;
+      axes.emplace_back(axis, s.chance(30) ? nearest_taps(x.dim(axis), outputs, at) : filter_taps(x.dim(axis), outputs, at, {s.chance(30)}));
+    }
+    check(s, with_epilogue(s, resize(x, std::move(axes))));
+  });
+}
+
+TEST(Kernels, PadGatherAndConcat) {
+  for_seeds(150, [](Sample& s) {
+    const Value x = cast(s.input(s.shape(static_cast<int>(s.pick(0, 3)), 5) + Dims{s.pick(1, 40)}, 50), s.one_of({DType::f32, DType::f32, DType::i8, DType::i64}));
+    const auto axis = static_cast<int>(s.pick(0, x.rank() - 1));
+    const Dims none = Dims::filled(x.rank(), 0);
+    s.output(pad(x, none.with(axis, s.pick(0, 9)), none.with(x.rank() - 1, s.pick(0, 20)), static_cast<PadMode>(s.pick(0, 4)), scalar_like(x, 7)));
+    std::vector<int64_t> indices(s.pick(1, 40));
+    for (int64_t& index : indices) index = s.pick(-x.dim(axis), x.dim(axis) - 1);
+    s.output(gather(x, s.chance(50) ? index_vector(s.graph, indices) : s.input(Tensor::from({std::ssize(indices)}, indices)), axis));
+    check(s, concat({x, reverse(x, axis), x}, axis));
+  });
+}
+
+TEST(Kernels, ElementwiseChainsWithAnyBroadcast) {
+  for_seeds(150, [](Sample& s) {
+    const Shape shape = s.shape(static_cast<int>(s.pick(0, 3)), 4) + Dims{s.chance(10) ? 1500 : s.pick(1, 40)};
+    Values pool;
+    for (int i = 0; i < 3; ++i) {
+      Shape own = shape;
+      for (int64_t& size : own) size = s.chance(25) ? 1 : size;
+      pool.push_back(s.input(own));
+    }
+    for (int64_t steps = s.pick(1, 30); steps > 0; --steps) {
+      const Value a = pool[s.pick(0, std::ssize(pool) - 1)];
+      const Value b = pool.back();
+      const Value next[] = {tanh(a + b), a * b, (a - b) * 0.5, minimum(a, b), prelu(b, a), select(less(pool[0], pool[1]), a, b)};
+      pool.push_back(next[s.pick(0, 5)]);
+    }
+    check(s, pool.back());
+  });
+}
+
+TEST(Kernels, EveryFunctionIsAccurateAndHandlesSpecialValues) {
+  std::vector<float> values = {0, NAN, INFINITY, -INFINITY, 0.5, 1.5, 2.5, -0.5, 1e-20, 1e20, -1e20, 88, 3e9};
+  for (int i = -400; i <= 400; ++i) values.push_back(static_cast<float>(i) * 0.0317f);
+  const auto check_relative = [&](const std::function<Value(Value)>& function) {
+    Sample s;
+    const Value y = function(s.input(Tensor::from({std::ssize(values)}, values)));
+    // Dividing by the expected size makes the tolerance hold for each element.
+    s.output(y);
+    const Tensor size = s.expected()[0];
+    for (float& value : size.values<float>()) value = std::isfinite(value) ? std::clamp(std::abs(value), 1.0f, 1e37f) : 1;
+    s.graph.erase(*s.graph.outputs()[0]);
+    check(s, y / s.input(size), 1e-6);
+  };
+  for (int kind = 0; kind <= static_cast<int>(UnaryKind::atanh); ++kind) {
+    if (kind != static_cast<int>(UnaryKind::bit_not)) check_relative([&](Value x) { return unary(static_cast<UnaryKind>(kind), x); });
+  }
+  for (int kind = 0; kind <= static_cast<int>(BinaryKind::atan2); ++kind) {
+    check_relative([&](Value x) { return binary(static_cast<BinaryKind>(kind), x, reverse(x, 0)); });
+  }
+  for (const auto activation : {relu, silu, hard_swish, gelu, gelu_tanh}) check_relative(activation);
+}
+
+}  // namespace
+}  // namespace dunnock

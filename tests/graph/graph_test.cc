@@ -1,0 +1,132 @@
+#include "graph/origins.h"
+#include "graph/print.h"
+#include "graph/subgraph.h"
+#include "ops/elementwise.h"
+#include "passes/passes.h"
+#include "support/sample.h"
+
+namespace dunnock {
+namespace {
+
+OpPtr negate() {
+  return std::make_shared<Unary>(UnaryAttributes{UnaryKind::neg});
+}
+
+class GraphTest : public testing::Test {
+ protected:
+  // The outputs are x * x and x * x + x, with x = 3.
+  GraphTest() {
+    s.output(squared);
+    s.output(sum);
+  }
+
+  std::vector<double> results() const {
+    std::vector<double> values;
+    for (const Tensor& tensor : s.expected()) values.push_back(tensor.values<float>()[0]);
+    return values;
+  }
+
+  Sample s;
+  Value x = s.input(Tensor::from<float>({1}, {3}));
+  Value squared = x * x;
+  Value sum = squared + x;
+};
+
+TEST_F(GraphTest, InsertBeforeChangesOneReader) {
+  s.graph.insert_before({&sum.producer(), 0}, negate());
+  EXPECT_EQ(results(), (std::vector<double>{9, -6}));
+}
+
+TEST_F(GraphTest, InsertAfterChangesEveryReader) {
+  s.graph.insert_after(squared, negate());
+  EXPECT_EQ(results(), (std::vector<double>{-9, -6}));
+}
+
+TEST_F(GraphTest, InsertionKeepsTypes) {
+  EXPECT_ERROR(s.graph.insert_after(x, std::make_shared<Cast>(CastAttributes{DType::i32})), "would change a type");
+}
+
+TEST_F(GraphTest, ANodeThatIsReadCannotBeErased) {
+  EXPECT_ERROR(s.graph.erase(sum.producer()), "while its result is read");
+  s.graph.erase(*s.graph.outputs()[1]);
+  s.graph.erase(sum.producer());
+  EXPECT_EQ(results(), std::vector<double>{9});
+  EXPECT_EQ(uses_of(x).size(), 2);
+}
+
+TEST_F(GraphTest, OrderPutsProducersFirstEvenIfTheyAreNewer) {
+  const Node& late = s.graph.insert_after(x, negate());
+  const Nodes order = s.graph.topological_order();
+  EXPECT_LT(std::ranges::find(order, &late), std::ranges::find(order, &squared.producer()));
+  EXPECT_EQ(order.size(), 6);
+}
+
+TEST_F(GraphTest, NamesAreUnique) {
+  EXPECT_ERROR(s.graph.add_input("1", x.type()), "two inputs are named '1'");
+  EXPECT_ERROR(s.graph.add_output("0", x), "two outputs are named '0'");
+}
+
+TEST_F(GraphTest, ValuesOfAnotherGraphAreRefused) {
+  Sample other;
+  EXPECT_ERROR(x + other.input({1}), "not in this graph");
+}
+
+TEST_F(GraphTest, ACopyIsIndependent) {
+  const std::unique_ptr<Graph> copy = s.graph.clone();
+  const std::string before = to_text(*copy);
+  s.graph.insert_after(x, negate());
+  EXPECT_EQ(to_text(*copy), before);
+  EXPECT_NE(to_text(s.graph), before);
+}
+
+TEST_F(GraphTest, SubstitutionKeepsTheBoundaryAndTheNames) {
+  squared.producer().origins = {"square"};
+  sum.producer().origins = {"add"};
+  const Subgraph part({&squared.producer(), &sum.producer()});
+  ASSERT_EQ(part.inputs(), Values{x});
+  ASSERT_EQ(part.outputs(), (Values{squared, sum}));
+  const std::unique_ptr<Graph> replacement = part.start_replacement();
+  const Value in = replacement->inputs()[0]->output();
+  replacement->add_output("a", in);
+  EXPECT_ERROR(substitute(part, *replacement), "a replacement maps");
+  replacement->add_output("b", -in);
+  const Nodes added = substitute(part, *replacement);
+  EXPECT_EQ(results(), (std::vector<double>{3, -3}));
+  EXPECT_EQ(added.at(0)->origins, (std::vector<std::string_view>{"square", "add"}));
+}
+
+TEST_F(GraphTest, ObserversSeeAdditionsAndErasuresWhileTheyLive) {
+  struct Log final : GraphObserver {
+    using GraphObserver::GraphObserver;
+    void on_added(Node& node) override { events.push_back(text("+{}", node.op().name())); }
+    void on_erased(Node& node) override { events.push_back(text("-{}", node.op().name())); }
+    Names events;
+  };
+  {
+    Log log(s.graph);
+    s.graph.erase_if_unused(exp(-x).producer());
+    EXPECT_EQ(log.events, (Names{"+neg", "+exp", "-exp", "-neg"}));
+  }
+  EXPECT_TRUE(exp(x));
+}
+
+TEST_F(GraphTest, TextAndDotShowNamesAsText) {
+  sum.producer().origins = {"a\"]; x [b=\\N&lt;\n"};
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "%2: float32[1] = add(%1, %0)", to_text(s.graph));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, R"(label="add\na\"]; x [b=\\N&amp;lt; "];)", to_dot(s.graph));
+}
+
+TEST(Origins, SurviveFusion) {
+  Sample s;
+  OriginLabel label(s.graph);
+  label.set("conv");
+  const Value y = conv(s.input({1, 4, 4, 2}), s.weights({3, 1, 1, 2}));
+  label.set("norm");
+  s.output(y * s.constant({3}) + s.constant({3}));
+  label.set({});
+  optimize(s.graph);
+  EXPECT_EQ(s.graph.outputs()[0]->input(0).producer().origins, (std::vector<std::string_view>{"conv", "norm"}));
+}
+
+}  // namespace
+}  // namespace dunnock
