@@ -61,7 +61,15 @@ CORPUS_INPUTS: dict[str, Callable[[], Arrays]] = {
     "mnist_cnn_fp32.onnx": lambda: [planar(photo(28, "text", "L"))],
 }
 
-IMAGE_EXPORTS = ["resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "shufflenet_v2", "vit_tiny"]
+IMAGE_EXPORTS = [
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "mobilenet_v3_small",
+    "efficientnet_b0",
+    "shufflenet_v2",
+    "vit_tiny",
+]
 
 MODELS: dict[str, Entry] = {
     **{Path(file).stem: Entry(CORPUS / "models" / file, inputs) for file, inputs in CORPUS_INPUTS.items()},

@@ -82,7 +82,9 @@ def convert_for_ncnn(path: Path, inputs: Arrays) -> Path:
         kinds = {"float32": "f32", "int64": "i64", "int32": "i32"}
         shapes = ",".join(str(list(array.shape)).replace(" ", "") + kinds[array.dtype.name] for array in inputs)
         pnnx = shutil.which("pnnx", path=Path(sys.executable).parent) or "pnnx"
-        subprocess.run([pnnx, "model.onnx", f"inputshape={shapes}", "fp16=0"], cwd=folder, capture_output=True, check=False)
+        subprocess.run(
+            [pnnx, "model.onnx", f"inputshape={shapes}", "fp16=0"], cwd=folder, capture_output=True, check=False
+        )
     return folder
 
 
@@ -92,7 +94,13 @@ def open_ncnn(path: Path, inputs: Arrays, threads: int) -> Run:
     folder = convert_for_ncnn(path, inputs)
     net = ncnn.Net()
     net.opt.num_threads = threads
-    for option in ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic", "use_bf16_storage", "use_vulkan_compute"):
+    for option in (
+        "use_fp16_packed",
+        "use_fp16_storage",
+        "use_fp16_arithmetic",
+        "use_bf16_storage",
+        "use_vulkan_compute",
+    ):
         setattr(net.opt, option, False)
     if net.load_param(str(folder / "model.ncnn.param")) != 0 or net.load_model(str(folder / "model.ncnn.bin")) != 0:
         raise RuntimeError("pnnx did not convert it")

@@ -53,7 +53,9 @@ def export(name: str) -> Path:
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
     else:
         model = ARCHITECTURES[name]().eval()
-        torch.onnx.export(model, (torch.randn(IMAGE_SHAPE),), path, input_names=["image"], output_names=["logits"], verbose=False)
+        torch.onnx.export(
+            model, (torch.randn(IMAGE_SHAPE),), path, input_names=["image"], output_names=["logits"], verbose=False
+        )
     return path
 
 

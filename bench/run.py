@@ -74,9 +74,13 @@ def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float) 
 
 def format_row(row: Row, peak_flops: float) -> str:
     times = [f"{row.seconds[e] * 1e3:.4g}" if e in row.seconds else row.remarks.get(e, "") for e in ENGINES]
-    memory = ["{:.0f} / {:.0f}".format(*(size / 2**20 for size in row.memory[e])) for e in ("dunnock", row.fastest_peer)]
+    memory = [
+        "{:.0f} / {:.0f}".format(*(size / 2**20 for size in row.memory[e])) for e in ("dunnock", row.fastest_peer)
+    ]
     share = row.flops / row.seconds["dunnock"] / peak_flops
-    return "| " + " | ".join([row.name, *times, f"{row.speedup:.2f}x", f"{share:.0%}", f"{row.error:.0e}", *memory]) + " |"
+    return (
+        "| " + " | ".join([row.name, *times, f"{row.speedup:.2f}x", f"{share:.0%}", f"{row.error:.0e}", *memory]) + " |"
+    )
 
 
 def chosen_models(names: list[str]) -> dict[str, Entry]:
@@ -84,7 +88,9 @@ def chosen_models(names: list[str]) -> dict[str, Entry]:
     for name in names or list(MODELS):
         entry = MODELS.get(name) or Entry(Path(name), lambda name=name: inputs_for_file(Path(name)))  # type: ignore[misc]
         if entry.path.parent == EXPORTS and not entry.path.exists():
-            subprocess.run([sys.executable, Path(__file__).with_name("export_models.py"), name], stdout=sys.stderr, check=True)
+            subprocess.run(
+                [sys.executable, Path(__file__).with_name("export_models.py"), name], stdout=sys.stderr, check=True
+            )
         if entry.path.exists():
             models[name if name in MODELS else entry.path.stem] = entry
         else:

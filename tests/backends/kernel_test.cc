@@ -45,7 +45,8 @@ Window random_window(Sample& s, int spatial, int64_t largest) {
 
 Value image_for(Sample& s, const Window& window, int64_t extra, int64_t channels) {
   Shape shape = {s.one_of({1, 1, 2, 3})};
-  for (int axis = 0; axis < window.size.size(); ++axis) shape.push_back(WindowAxis(window, axis).extent() + s.pick(0, extra));
+  for (int axis = 0; axis < window.size.size(); ++axis)
+    shape.push_back(WindowAxis(window, axis).extent() + s.pick(0, extra));
   if (!s.chance(15)) return s.input(shape + Dims{channels});
   return to_channels_last(s.input(Dims{shape[0], channels} + shape.range(1, shape.size())));
 }
@@ -125,7 +126,8 @@ TEST(Kernels, Dense) {
     const Value x = s.input(s.shape(s.one_of({0, 1, 2, 6}), depth > 100 ? 1 : 3) + Dims{s.pick(1, 20), depth});
     const int64_t outputs = s.pick(1, 140);
     const Value weights = s.weights({outputs, depth});
-    check(s, with_epilogue(s, s.chance(50) ? dense(x, weights, s.constant({outputs})) : matmul(x, transpose(weights, {1, 0}))));
+    check(s, with_epilogue(
+                 s, s.chance(50) ? dense(x, weights, s.constant({outputs})) : matmul(x, transpose(weights, {1, 0}))));
   });
 }
 
@@ -145,9 +147,10 @@ TEST(Kernels, Attention) {
   for_seeds(30, [](Sample& s) {
     const auto [batch, heads, queries, keys] = std::array{s.pick(1, 2), s.pick(1, 3), s.pick(1, 30), s.pick(1, 70)};
     const Value kv = s.input({batch, keys, heads * 26});
-    const Shape mask = {s.one_of({int64_t{1}, batch}), s.one_of({int64_t{1}, heads}), s.one_of({int64_t{1}, queries}), s.one_of({int64_t{1}, keys})};
-    check(s, attention(s.input({batch, queries, heads * 9}), slice(kv, 2, 0, heads * 9), slice(kv, 2, heads * 9, heads * 17), heads, 0.7f,
-                       s.chance(70) ? s.input(mask, 3) : Value()));
+    const Shape mask = {s.one_of({int64_t{1}, batch}), s.one_of({int64_t{1}, heads}), s.one_of({int64_t{1}, queries}),
+                        s.one_of({int64_t{1}, keys})};
+    check(s, attention(s.input({batch, queries, heads * 9}), slice(kv, 2, 0, heads * 9),
+                       slice(kv, 2, heads * 9, heads * 17), heads, 0.7f, s.chance(70) ? s.input(mask, 3) : Value()));
   });
 }
 
@@ -175,7 +178,8 @@ TEST(Kernels, Resize) {
       const int64_t outputs = s.pick(1, 12);
       const auto at = [&](int64_t i) { return static_cast<double>(i * x.dim(axis)) / static_cast<double>(outputs); };
       if (s.chance(axis == 1 || axis == 2 ? 10 : 80)) continue;
-      axes.emplace_back(axis, s.chance(30) ? nearest_taps(x.dim(axis), outputs, at) : filter_taps(x.dim(axis), outputs, at, {s.chance(30)}));
+      axes.emplace_back(axis, s.chance(30) ? nearest_taps(x.dim(axis), outputs, at)
+                                           : filter_taps(x.dim(axis), outputs, at, {s.chance(30)}));
     }
     check(s, with_epilogue(s, resize(x, std::move(axes))));
   });
@@ -183,13 +187,17 @@ TEST(Kernels, Resize) {
 
 TEST(Kernels, PadGatherAndConcat) {
   for_seeds(150, [](Sample& s) {
-    const Value x = cast(s.input(s.shape(static_cast<int>(s.pick(0, 3)), 5) + Dims{s.pick(1, 40)}, 50), s.one_of({DType::f32, DType::f32, DType::i8, DType::i64}));
+    const Value x = cast(s.input(s.shape(static_cast<int>(s.pick(0, 3)), 5) + Dims{s.pick(1, 40)}, 50),
+                         s.one_of({DType::f32, DType::f32, DType::i8, DType::i64}));
     const auto axis = static_cast<int>(s.pick(0, x.rank() - 1));
     const Dims none = Dims::filled(x.rank(), 0);
-    s.output(pad(x, none.with(axis, s.pick(0, 9)), none.with(x.rank() - 1, s.pick(0, 20)), static_cast<PadMode>(s.pick(0, 4)), scalar_like(x, 7)));
+    s.output(pad(x, none.with(axis, s.pick(0, 9)), none.with(x.rank() - 1, s.pick(0, 20)),
+                 static_cast<PadMode>(s.pick(0, 4)), scalar_like(x, 7)));
     std::vector<int64_t> indices(s.pick(1, 40));
     for (int64_t& index : indices) index = s.pick(-x.dim(axis), x.dim(axis) - 1);
-    s.output(gather(x, s.chance(50) ? index_vector(s.graph, indices) : s.input(Tensor::from({std::ssize(indices)}, indices)), axis));
+    s.output(
+        gather(x, s.chance(50) ? index_vector(s.graph, indices) : s.input(Tensor::from({std::ssize(indices)}, indices)),
+               axis));
     check(s, concat({x, reverse(x, axis), x}, axis));
   });
 }
@@ -206,7 +214,8 @@ TEST(Kernels, ElementwiseChainsWithAnyBroadcast) {
     for (int64_t steps = s.pick(1, 30); steps > 0; --steps) {
       const Value a = pool[s.pick(0, std::ssize(pool) - 1)];
       const Value b = pool.back();
-      const Value next[] = {tanh(a + b), a * b, (a - b) * 0.5, minimum(a, b), prelu(b, a), select(less(pool[0], pool[1]), a, b)};
+      const Value next[] = {tanh(a + b),   a * b,       (a - b) * 0.5,
+                            minimum(a, b), prelu(b, a), select(less(pool[0], pool[1]), a, b)};
       pool.push_back(next[s.pick(0, 5)]);
     }
     check(s, pool.back());
@@ -222,12 +231,14 @@ TEST(Kernels, EveryFunctionIsAccurateAndHandlesSpecialValues) {
     // Dividing by the expected size makes the tolerance hold for each element.
     s.output(y);
     const Tensor size = s.expected()[0];
-    for (float& value : size.values<float>()) value = std::isfinite(value) ? std::clamp(std::abs(value), 1.0f, 1e37f) : 1;
+    for (float& value : size.values<float>())
+      value = std::isfinite(value) ? std::clamp(std::abs(value), 1.0f, 1e37f) : 1;
     s.graph.erase(*s.graph.outputs()[0]);
     check(s, y / s.input(size), 1e-6);
   };
   for (int kind = 0; kind <= static_cast<int>(UnaryKind::atanh); ++kind) {
-    if (kind != static_cast<int>(UnaryKind::bit_not)) check_relative([&](Value x) { return unary(static_cast<UnaryKind>(kind), x); });
+    if (kind != static_cast<int>(UnaryKind::bit_not))
+      check_relative([&](Value x) { return unary(static_cast<UnaryKind>(kind), x); });
   }
   for (int kind = 0; kind <= static_cast<int>(BinaryKind::atan2); ++kind) {
     check_relative([&](Value x) { return binary(static_cast<BinaryKind>(kind), x, reverse(x, 0)); });

@@ -35,7 +35,9 @@ class NetworkMaker {
     const int64_t stride = s_.chance(15) ? 2 : 1;
     const Window window = with_same_padding({{size, size}, {stride, stride}}, x.shape());
     switch (s_.pick(0, 7)) {
-      case 0: return conv(x, s_.weights({filters, 3, 3, channels}), {}, with_same_padding({{3, 3}, window.stride}, x.shape()));
+      case 0:
+        return conv(x, s_.weights({filters, 3, 3, channels}), {},
+                    with_same_padding({{3, 3}, window.stride}, x.shape()));
       case 1: return pool(static_cast<PoolKind>(s_.one_of({0, 2})), x, window);
       case 2:
       case 3: return conv(x, s_.weights({channels, size, size, 1}), s_.constant({channels}), window, channels);

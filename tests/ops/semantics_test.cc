@@ -103,7 +103,8 @@ TEST_F(Semantics, SlicesFollowPython) {
 TEST_F(Semantics, ShapeFaultsNameTheShapes) {
   EXPECT_ERROR(matmul(s.input({2, 3}), s.input({4, 5})), "cannot multiply float32[2,3] by float32[4,5]");
   EXPECT_ERROR(reshape(s.input({2, 3}), {4, -1}), "cannot reshape [2,3] to [4,-1]");
-  EXPECT_ERROR(conv(s.input({1, 8, 8, 3}), s.weights({4, 3, 3, 5})), "3 channels does not fit 4 filters over 5 channels");
+  EXPECT_ERROR(conv(s.input({1, 8, 8, 3}), s.weights({4, 3, 3, 5})),
+               "3 channels does not fit 4 filters over 5 channels");
   EXPECT_ERROR(concat({s.input({2, 3}), s.input({3, 3})}, 1), "cannot join");
 }
 

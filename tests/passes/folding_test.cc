@@ -32,7 +32,8 @@ TEST_F(Folding, ConstantsDuplicatesAndDeadNodesGo) {
 }
 
 TEST_F(Folding, NodesThatDifferInAnAttributeOrAConstantStay) {
-  EXPECT_EQ(ops_of(softmax(x, 1) * softmax(x, 2) + (x + 1) * (x + 2)), (Names{"add", "add", "add", "mul", "mul", "softmax", "softmax"}));
+  EXPECT_EQ(ops_of(softmax(x, 1) * softmax(x, 2) + (x + 1) * (x + 2)),
+            (Names{"add", "add", "add", "mul", "mul", "softmax", "softmax"}));
 }
 
 TEST_F(Folding, NeutralNumbersGoButNotOnTheWrongSide) {
@@ -69,7 +70,9 @@ TEST_F(Folding, OnlyEvenlySpacedGathersBecomeSlices) {
 }
 
 TEST_F(Folding, BatchNormFoldsIntoEachKindOfWeights) {
-  const auto norm = [&](Value y) { return (y - s.constant({4})) / (s.constant({4}) + 2) * s.constant({4}) + s.constant({4}); };
+  const auto norm = [&](Value y) {
+    return (y - s.constant({4})) / (s.constant({4}) + 2) * s.constant({4}) + s.constant({4});
+  };
   s.output(norm(matmul(x, s.weights({4, 4}))));
   s.output(norm(dense(x, s.weights({4, 4}))));
   EXPECT_EQ(ops_of(norm(convolved(x))), (Names{"conv", "matmul", "matmul"}));

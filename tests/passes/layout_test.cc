@@ -8,7 +8,9 @@ namespace {
 class Layout : public testing::Test {
  protected:
   // A convolution as ONNX has it.
-  Value first_conv(Value image) { return to_channels_first(conv(to_channels_last(image), s.weights({8, 1, 1, image.dim(1)}))); }
+  Value first_conv(Value image) {
+    return to_channels_first(conv(to_channels_last(image), s.weights({8, 1, 1, image.dim(1)})));
+  }
   int64_t count(Value y, const std::string& op) {
     s.output(y);
     return std::ranges::count(s.optimized_ops(), op);
@@ -45,7 +47,9 @@ TEST_F(Layout, ViewsThatUndoEachOtherGo) {
 }
 
 TEST_F(Layout, ViewsThatOnlyLookAsIfTheyDidStay) {
-  EXPECT_GT(count(reshape(transpose(reshape(transpose(reshape(x, {16, 30}), {1, 0}), {16, 30}), {1, 0}), x.shape()), "transpose"), 0);
+  EXPECT_GT(count(reshape(transpose(reshape(transpose(reshape(x, {16, 30}), {1, 0}), {16, 30}), {1, 0}), x.shape()),
+                  "transpose"),
+            0);
 }
 
 TEST_F(Layout, ATransposeOfUnitAxesIsAReshape) {
@@ -65,7 +69,9 @@ Value random_view(Sample& s, Value x) {
   switch (s.pick(0, 5)) {
     case 0: return slice_range(x, axis, s.pick(0, length - 1), length, s.pick(1, 2));
     case 1: return s.chance(50) ? reverse(x, axis) : slice(x, axis, 0, (length + 1) / 2);
-    case 2: return x.rank() < 6 && x.elements() < 2000 ? tile(x, Dims::filled(x.rank(), 1).with(static_cast<int>(axis), 2)) : x;
+    case 2:
+      return x.rank() < 6 && x.elements() < 2000 ? tile(x, Dims::filled(x.rank(), 1).with(static_cast<int>(axis), 2))
+                                                 : x;
     case 3: return transpose(x, s.permutation(x.rank()));
     default: break;
   }

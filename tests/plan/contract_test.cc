@@ -76,19 +76,26 @@ TEST_F(Contract, SubstitutionsAndDeletionsAreApplied) {
 }
 
 TEST_F(Contract, EveryNodeIsAnsweredForExactlyOnce) {
-  EXPECT_ERROR(run([](const Nodes& n) { return Answer{.untouched = {n[0], n[1]}}; }), "backend 'mock': it gave no answer for add");
+  EXPECT_ERROR(run([](const Nodes& n) {
+                 return Answer{.untouched = {n[0], n[1]}};
+               }),
+               "backend 'mock': it gave no answer for add");
   EXPECT_ERROR(run([](const Nodes& n) { return Answer{.deleted = {n[1]}, .untouched = n}; }), "answered twice for neg");
   EXPECT_ERROR(run([&](const Nodes&) { return Answer{.untouched = s.graph.inputs()}; }), "which it was not offered");
   EXPECT_EQ(s.graph.topological_order().size(), 5);
 }
 
 TEST_F(Contract, AReplacementKeepsTheBoundaryTypes) {
-  const auto script = [](const Nodes& n) { return replacing(n, {}, [](Values in) { return Values{cast(in[0], DType::i32)}; }); };
+  const auto script = [](const Nodes& n) {
+    return replacing(n, {}, [](Values in) { return Values{cast(in[0], DType::i32)}; });
+  };
   EXPECT_ERROR(run(script), "maps (float32[1]) to (int32[1])");
 }
 
 TEST_F(Contract, ASubstitutionMayNotMakeACycle) {
-  const auto script = [](const Nodes& n) { return replacing({n[0], n[2]}, {n[1]}, [](Values in) { return Values(2, in[0] + in[1]); }); };
+  const auto script = [](const Nodes& n) {
+    return replacing({n[0], n[2]}, {n[1]}, [](Values in) { return Values(2, in[0] + in[1]); });
+  };
   EXPECT_ERROR(run(script), "make a cycle");
 }
 

@@ -73,14 +73,16 @@ TEST_F(SessionTest, ASteadyRunWithBoundBuffersAllocatesNothing) {
 
 TEST_F(SessionTest, BoundOutputsAreChecked) {
   const Session session(model);
-  EXPECT_ERROR(session.run(inputs, std::vector{s.tensor({10})}), "output 'scores' is float32[1,1,10], but the bound tensor is float32[10]");
+  EXPECT_ERROR(session.run(inputs, std::vector{s.tensor({10})}),
+               "output 'scores' is float32[1,1,10], but the bound tensor is float32[10]");
   EXPECT_ERROR(session.run(inputs, std::vector{Tensor({DType::f32, {1, 1, 10}}, inputs[0].data())}), "shares memory");
 }
 
 TEST_F(SessionTest, WrongInputsAreNamed) {
   const Session session(model);
   EXPECT_ERROR(session.run({}), "takes 1 input(s), 'image', but got 0");
-  EXPECT_ERROR(session.run({s.tensor({1, 16, 18, 18})}), "input 'image' has the wrong shape: it takes float32[1,18,18,16]");
+  EXPECT_ERROR(session.run({s.tensor({1, 16, 18, 18})}),
+               "input 'image' has the wrong shape: it takes float32[1,18,18,16]");
   EXPECT_ERROR(session.run({Tensor::zeros({DType::u8, {1, 18, 18, 16}})}), "input 'image' has the wrong type");
   EXPECT_ERROR(session.input_index("x"), "no input named 'x'; the inputs are 'image'");
 }

@@ -75,14 +75,16 @@ std::set<std::string> Sample::check_on_cpu(double tolerance) const {
   std::set<std::string> kernels;
   for (const cpu::Simd* simd : cpu::supported_instruction_sets()) {
     std::vector<Tensor> first;
-    for (const Setting& setting : {Setting{1, {}, false}, Setting{2, {1 << 20, 1}, true}, Setting{3, {2 << 10, 1}, true}}) {
+    for (const Setting& setting :
+         {Setting{1, {}, false}, Setting{2, {1 << 20, 1}, true}, Setting{3, {2 << 10, 1}, true}}) {
       const std::unique_ptr<Graph> copy = optimized->clone();
       const auto fast = cpu::make_backend(setting.threads, *simd, setting.tuning);
       const auto slow = ref::make_backend();
       Backend* backends[] = {fast.get(), slow.get()};
       const Plan plan(*copy, backends, setting.share_memory);
       SCOPED_TRACE(text("{} on {} threads:\n{}", simd->name, setting.threads, to_text(*copy)));
-      for (const KernelRecord& record : plan.records()) kernels.insert((record.backend == "ref" ? "ref:" : "") + record.kernel);
+      for (const KernelRecord& record : plan.records())
+        kernels.insert((record.backend == "ref" ? "ref:" : "") + record.kernel);
 
       const std::vector<Tensor> results(plan.output_types().begin(), plan.output_types().end());
       for (const Tensor& result : results) std::ranges::fill(result.bytes(), std::byte{0xff});
@@ -92,7 +94,8 @@ std::set<std::string> Sample::check_on_cpu(double tolerance) const {
         const RunFloatMode mode;
         plan.run(inputs, results, workspace, team);
       }
-      for (size_t i = 0; i < results.size(); ++i) expect_close(results[i], (first.empty() ? wanted : first)[i], first.empty() ? tolerance : 0);
+      for (size_t i = 0; i < results.size(); ++i)
+        expect_close(results[i], (first.empty() ? wanted : first)[i], first.empty() ? tolerance : 0);
       if (first.empty()) first = results;
       if (testing::Test::HasFailure()) return kernels;
     }
@@ -108,7 +111,9 @@ void expect_close(const Tensor& actual, const Tensor& expected, double tolerance
   double largest = 0.1;
   for (const double value : wanted) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   for (size_t i = 0; i < got.size(); ++i) {
-    if (got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= tolerance * largest || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+    if (got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= tolerance * largest ||
+        (std::isnan(got[i]) && std::isnan(wanted[i])))
+      continue;
     FAIL() << text("element {} of {} is {}, not {}", i, actual.type(), got[i], wanted[i]);
   }
 }

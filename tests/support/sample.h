@@ -63,7 +63,6 @@ void for_seeds(int count, const std::function<void(Sample&)>& check);
 // The message of the Error that `work` throws.
 std::string error_from(const std::function<void()>& work);
 
-#define EXPECT_ERROR(statement, words) \
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, words, error_from([&] { statement; }))
+#define EXPECT_ERROR(statement, words) EXPECT_PRED_FORMAT2(testing::IsSubstring, words, error_from([&] { statement; }))
 
 }  // namespace dunnock

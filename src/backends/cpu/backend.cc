@@ -138,7 +138,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(int threads, const Simd& simd, Tuning tuning) {
- return std::make_unique<CpuBackend>(simd, threads, tuning);
+  return std::make_unique<CpuBackend>(simd, threads, tuning);
 }
 
 }  // namespace dunnock::cpu

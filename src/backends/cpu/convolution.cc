@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "backends/cpu/epilogue.h"
-#include "backends/cpu/instruction_set.h"
 #include "backends/cpu/padded_band.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -20,7 +19,8 @@ constexpr int64_t kMaxPlanarChannels = 4;
 
 double gemm_cycles(const Target& target, const ConvGeometry& g) {
   const auto weights = static_cast<double>(g.depth() * g.groups * target.padded(g.out.channels / g.groups));
-  return std::max(target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights), target.streaming_cycles(weights));
+  return std::max(target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights),
+                  target.streaming_cycles(weights));
 }
 
 // The stretches of a window that are contiguous in memory.
@@ -39,10 +39,12 @@ class ConvolutionLayer final : public Layer {
  public:
   ConvolutionLayer(Target& target, const Node& node, const Nodes& tail, bool planar)
       : epilogue(target, &node, tail, true),
-        simd_(fitted_to(target.simd(), node.output().dim(-1))),
+        simd_(target.simd()),
         g_(node),
         filters_(g_.out.channels / g_.groups),
-        panels_(simd_, g_.depth(), filters_, panel_multiple(target, g_.depth() * g_.out.channels)), by_dots_(!planar && dot_cycles(target, g_) < gemm_cycles(target, g_)) { pack(target, node);
+        panels_(simd_, g_.depth(), filters_, panel_multiple(target, g_.depth() * g_.out.channels)),
+        by_dots_(!planar && dot_cycles(target, g_) < gemm_cycles(target, g_)) {
+    pack(target, node);
     channel_parts = g_.groups * panels_.count();
     is_pixelwise = g_.is_pointwise() && !planar;
     const int64_t pixels = (is_pixelwise ? g_.out.batch : 1) * g_.out.pixels();
@@ -61,7 +63,7 @@ class ConvolutionLayer final : public Layer {
     const char* name = node.as<MatMul>() ? "dense" : is_pixelwise ? "conv_1x1" : "conv";
     phases = {{name, g_.flops()}};
     cycles = direct_cycles(target, g_);
-}
+  }
 
   Range input_rows(Range rows) const override { return g_.input_rows(rows); }
 
@@ -90,16 +92,18 @@ class ConvolutionLayer final : public Layer {
     const int64_t depth = panels_.depth();
     const auto pack_panels = [&](const float* from, float* to) {
       for (int64_t group = 0; group < g_.groups; ++group) {
-        panels_.pack(simd_, from + group * filters_ * depth, transposed ? depth : filters_, transposed, to + group * panels_.floats());
+        panels_.pack(simd_, from + group * filters_ * depth, transposed ? depth : filters_, transposed,
+                     to + group * panels_.floats());
       }
     };
     const auto pack_rows = [&](const float* from, float* to) {
-      transposed ? simd_.copy({from, depth, to, depth, filters_, depth}) : simd_.transpose({from, filters_, to, depth, depth, filters_});
+      transposed ? simd_.copy({from, depth, to, depth, filters_, depth})
+                 : simd_.transpose({from, filters_, to, depth, depth, filters_});
     };
     const Digest form = panels_.identity().then(transposed, by_dots_);
     weights_ = by_dots_ ? target.pack(node.input(1), form, filters_ * depth, pack_rows)
                         : target.pack(node.input(1), form, g_.groups * panels_.floats(), pack_panels);
-// The last vector of a group may reach past the padded channels.
+    // The last vector of a group may reach past the padded channels.
     bias_ = target.pack_bias(node.input(2), g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
     weight_bytes = weights_.type().bytes();
   }
@@ -118,11 +122,14 @@ class ConvolutionLayer final : public Layer {
         float* c = out + block.begin * call.out.pitch + p.channels.begin;
         const Finish finish = epilogue.finish(call, floats_of(bias_), rows.begin, block.begin, p.channels.begin);
         if (by_dots_) {
-          simd_.dots({left.data, left.pitch, left.rows, left.offsets, floats_of(weights_), c, call.out.pitch, block.size(), panels_.depth(), filters_, finish}, run_length(g_));
+          simd_.dots({left.data, left.pitch, left.rows, left.offsets, floats_of(weights_), c, call.out.pitch,
+                      block.size(), panels_.depth(), filters_, finish},
+                     run_length(g_));
         } else {
-          multiply_panel(simd_, left, floats_of(weights_) + p.first_weight, block.size(), panels_.depth(), p.channels.size(), c, call.out.pitch, finish);
+          multiply_panel(simd_, left, floats_of(weights_) + p.first_weight, block.size(), panels_.depth(),
+                         p.channels.size(), c, call.out.pitch, finish);
         }
-epilogue.run(call, rows.begin, block, p.channels);
+        epilogue.run(call, rows.begin, block, p.channels);
       }
     }
   }

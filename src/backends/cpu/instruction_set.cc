@@ -46,13 +46,6 @@ std::vector<const Simd*> supported_instruction_sets() {
   return tables;
 }
 
-const Simd& fitted_to(const Simd& simd, [[maybe_unused]] int64_t columns) {
-#if defined(__x86_64__)
-  if (&simd == &avx512::kTable && columns == avx2::kTable.lanes) return avx2::kTable;
-#endif
-  return simd;
-}
-
 const Simd& chosen_instruction_set() {
   const std::vector<Candidate> all = candidates();
   const auto name_of = [](const Candidate& candidate) { return std::string_view(candidate.table->name); };

@@ -2,7 +2,6 @@
 #include "ops/resize.h"
 
 #include "backends/cpu/epilogue.h"
-#include "backends/cpu/instruction_set.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -16,7 +15,7 @@ class ResizeLayer final : public Layer {
  public:
   ResizeLayer(const Target& target, const Node& node, const Nodes& tail)
       : epilogue(target, &node, tail, false),
-        simd_(target.simd()), pixel_simd_(fitted_to(simd_, node.output().dim(-1))),
+        simd_(target.simd()),
         in_(node.input(0).shape()),
         out_(node.output().shape()),
         rows_(taps_or_identity(node.as<Resize>()->taps[1], in_.height)),
@@ -41,7 +40,7 @@ class ResizeLayer final : public Layer {
       row.out_pitch = call.out.pitch;
       row.rows = out_.width;
       row.columns = out_.channels;
-      pixel_simd_.blend({row, columns_->indices.data(), columns_->weights.data(), columns_->per_output});
+      simd_.blend({row, columns_->indices.data(), columns_->weights.data(), columns_->per_output});
       epilogue.run(call, y, {0, out_.width}, {0, out_.channels});
     }
   }
@@ -70,7 +69,6 @@ class ResizeLayer final : public Layer {
   }
 
   const Simd& simd_;
- const Simd& pixel_simd_;
   Extent in_;
   Extent out_;
   std::shared_ptr<const Taps> rows_;

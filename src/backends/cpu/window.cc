@@ -21,7 +21,11 @@ std::vector<float> counted_taps(const WindowAxis& along, int64_t inputs, int64_t
 class WindowLayer final : public Layer {
  public:
   WindowLayer(Target& target, const Node& node, const Nodes& tail)
-      : epilogue(target, &node, tail, true), simd_(target.simd()), g_(node), is_sequence_(node.output().rank() == 3), packs_pixels_(target.packs_pixels(g_.out.channels)) {
+      : epilogue(target, &node, tail, true),
+        simd_(target.simd()),
+        g_(node),
+        is_sequence_(node.output().rank() == 3),
+        packs_pixels_(target.packs_pixels(g_.out.channels)) {
     if (const auto* op = node.as<Pool>()) {
       op_ = op->kind == PoolKind::max ? WindowOp::max : WindowOp::sum;
       if (op->kind >= PoolKind::average) {
@@ -38,7 +42,8 @@ class WindowLayer final : public Layer {
     // Like the pointwise convolution that is likely to have fed it.
     splits_by_channel = g_.out.channels > 2 * g_.in.pixels() && channel_parts >= target.threads();
     scratch_floats = 2 * g_.y.size;
-    block_vectors_ = std::max<int64_t>(kBlockFloats / ((g_.y.extent() + 1) * g_.in.width), kMinBlockChannels) / simd_.lanes;
+    block_vectors_ =
+        std::max<int64_t>(kBlockFloats / ((g_.y.extent() + 1) * g_.in.width), kMinBlockChannels) / simd_.lanes;
     cycles = 1.5 * target.arithmetic_cycles(
                        2.0 * static_cast<double>(g_.out.pixels() * target.padded(g_.out.channels) * g_.depth()));
   }
@@ -58,7 +63,7 @@ class WindowLayer final : public Layer {
  private:
   void run_block(const LayerCall& call, Range vectors) const {
     const Range channels = {vectors.begin * simd_.lanes, std::min(vectors.end * simd_.lanes, g_.out.channels)};
-const Image& in = call.inputs[0];
+    const Image& in = call.inputs[0];
     const auto rows = reinterpret_cast<const float**>(call.scratch);
     WindowArgs args = {.op = op_,
                        .rows = rows,
@@ -90,28 +95,33 @@ const Image& in = call.inputs[0];
       args.out_width = columns.size();
       args.finish = epilogue.finish(call, floats_of(bias_), y, 0, channels.begin);
       run_row(args, rows);
-epilogue.run(call, y, {0, columns.size()}, channels);
-    }}
+      epilogue.run(call, y, {0, columns.size()}, channels);
+    }
+  }
 
- void pack(Target& target, const Node& node) {
+  void pack(Target& target, const Node& node) {
     const int64_t lanes = simd_.lanes;
     // Where a vector holds several pixels, it holds their channels' weights as many times.
     const int64_t channels = g_.out.channels;
     const auto pack_taps = [&](Value constant, int64_t taps) {
-      return target.pack(constant, Digest{}.then("depthwise"), target.padded(channels) * taps, [&](const float* from, float* to) {
-        for (int64_t c = 0; c < channels; c += lanes) simd_.transpose({from + c * taps, taps, to + c * taps, lanes, std::min(lanes, channels - c), taps});
-        for (int64_t c = channels; packs_pixels_ && c < lanes; c += channels) simd_.copy({to, lanes, to + c, lanes, taps, channels});
-      });
+      return target.pack(
+          constant, Digest{}.then("depthwise"), target.padded(channels) * taps, [&](const float* from, float* to) {
+            for (int64_t c = 0; c < channels; c += lanes)
+              simd_.transpose({from + c * taps, taps, to + c * taps, lanes, std::min(lanes, channels - c), taps});
+            for (int64_t c = channels; packs_pixels_ && c < lanes; c += channels)
+              simd_.copy({to, lanes, to + c, lanes, taps, channels});
+          });
     };
     weights_ = pack_taps(node.input(1), g_.depth());
     bias_ = node.input(2) ? pack_taps(node.input(2), 1) : target.pack_bias({}, channels);
-weight_bytes = weights_.type().bytes();
+    weight_bytes = weights_.type().bytes();
   }
 
   void run_row(const WindowArgs& args, const float** rows) const {
     if (op_ != WindowOp::weighted_sum || args.stride != 1) return simd_.window(args);
     const auto is_dense = [&](int64_t pitch) { return pitch == args.channels; };
-    if (packs_pixels_ && is_dense(args.in_pitch) && is_dense(args.out_pitch) && (args.finish.addend == nullptr || is_dense(args.finish.addend_pitch))) {
+    if (packs_pixels_ && is_dense(args.in_pitch) && is_dense(args.out_pitch) &&
+        (args.finish.addend == nullptr || is_dense(args.finish.addend_pitch))) {
       return run_packed(args);
     }
     args.dilation > 1 ? run_by_phase(args, rows) : simd_.window(args);
@@ -134,7 +144,8 @@ weight_bytes = weights_.type().bytes();
     WindowArgs inner = part_of({first, first + vectors});
     inner.stride = pixels;
     inner.channels = inner.out_pitch = inner.finish.addend_pitch = simd_.lanes;
-    for (const WindowArgs& part : {part_of({0, first}), inner, part_of({first + vectors * pixels, whole.out_width})}) simd_.window(part);
+    for (const WindowArgs& part : {part_of({0, first}), inner, part_of({first + vectors * pixels, whole.out_width})})
+      simd_.window(part);
   }
 
   // Outputs that are a dilation apart form an undilated convolution of the inputs that are as far apart.
@@ -142,7 +153,8 @@ weight_bytes = weights_.type().bytes();
     const int64_t step = whole.dilation;
     int64_t shifted = 0;
     for (int64_t phase = 0; phase < std::min(step, whole.out_width); ++phase) {
-      WindowArgs part = whole; part.pad = -floor_div(phase - whole.pad, step);
+      WindowArgs part = whole;
+      part.pad = -floor_div(phase - whole.pad, step);
       const int64_t first = phase - whole.pad + part.pad * step;
       for (int64_t i = 0; i < whole.row_count; ++i) rows[i] += (first - shifted) * whole.in_pitch;
       shifted = first;
@@ -161,8 +173,8 @@ weight_bytes = weights_.type().bytes();
   const Simd& simd_;
   ConvGeometry g_;
   bool is_sequence_;
- bool packs_pixels_;
- int64_t block_vectors_;
+  bool packs_pixels_;
+  int64_t block_vectors_;
   WindowOp op_ = WindowOp::weighted_sum;
   Tensor weights_;
   Tensor bias_;

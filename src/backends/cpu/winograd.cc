@@ -254,7 +254,7 @@ int best_winograd_tile(const Target& target, const Node& node) {
   if (g.groups != 1 || !fits(g.y) || !fits(g.x)) return 0;
   // It has to win clearly, since it also costs memory.
   const double direct = 0.85 * direct_cycles(target, g);
-const int tile = winograd_cycles(target, g, 4) < winograd_cycles(target, g, 2) ? 4 : 2;
+  const int tile = winograd_cycles(target, g, 4) < winograd_cycles(target, g, 2) ? 4 : 2;
   return winograd_cycles(target, g, tile) < direct ? tile : 0;
 }
 

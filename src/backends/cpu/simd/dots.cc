@@ -53,7 +53,8 @@ void dots(const GemmArgs& g, int64_t run) {
       }
       float totals[kRows];
       DUNNOCK_UNROLL
-      for (int i = 0; i < kRows; i += 4) hn::StoreU(sum_each(sums + i) + hn::Set(kQuad, finish.bias[column]), kQuad, totals + i);
+      for (int i = 0; i < kRows; i += 4)
+        hn::StoreU(sum_each(sums + i) + hn::Set(kQuad, finish.bias[column]), kQuad, totals + i);
       for (int64_t i = 0; i < count; ++i) {
         float total = totals[i];
         if (finish.addend != nullptr) total += finish.addend[(top + i) * finish.addend_pitch + column];

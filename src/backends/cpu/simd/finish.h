@@ -26,7 +26,7 @@ HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Finish& finish, 
       sum = sum + (vector == kVectors - 1 ? last.load(from) : Whole().load(from));
     });
   }
-// Min and max compete with the multiply-adds for their pipes, so each is done only if it is needed.
+  // Min and max compete with the multiply-adds for their pipes, so each is done only if it is needed.
   if (finish.low != -kInfinity) {
     const Vec low = splat(finish.low);
     for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = at_least(low, sum); });
@@ -37,7 +37,7 @@ HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Finish& finish, 
   }
   for_each_sum(sums, [&](Vec& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
     if (vector == 0) out = opaque(row == 0 ? out : out + out_pitch);
- float* to = out + vector * kLanes;
+    float* to = out + vector * kLanes;
     vector == kVectors - 1 ? last.store(sum, to) : Whole().store(sum, to);
   });
 }

@@ -14,7 +14,7 @@ HWY_INLINE Vec neutral() {
 
 template <FoldOp kOp, bool kKeepsNan = true>
 HWY_INLINE Vec combine(Vec a, Vec b) {
- if constexpr (kOp == FoldOp::max && !kKeepsNan) return at_least(b, a);
+  if constexpr (kOp == FoldOp::max && !kKeepsNan) return at_least(b, a);
   return kOp == FoldOp::sum ? a + b : kOp == FoldOp::max ? larger_of(a, b) : smaller_of(a, b);
 }
 
@@ -27,7 +27,8 @@ HWY_INLINE Vec fold_row(int64_t columns, Compute value) {
     DUNNOCK_UNROLL
     for (int i = 0; i < kChains; ++i) parts[i] = combine<kOp, kKeepsNan>(parts[i], value(done + i * kLanes, Whole()));
   }
-  Vec total = combine<kOp, kKeepsNan>(combine<kOp, kKeepsNan>(parts[0], parts[1]), combine<kOp, kKeepsNan>(parts[2], parts[3]));
+  Vec total =
+      combine<kOp, kKeepsNan>(combine<kOp, kKeepsNan>(parts[0], parts[1]), combine<kOp, kKeepsNan>(parts[2], parts[3]));
   for_each_vector(columns - done, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
     total = combine<kOp, kKeepsNan>(total, access.keep(value(done + column, access), neutral<kOp>()));
   });
@@ -75,7 +76,7 @@ void softmax_rows(const Rows& m, const SoftmaxOptions& options, int64_t first, i
     const float* in = m.in + (first + i) * m.in_pitch;
     float* out = m.out + (first + i) * m.out_pitch;
     // A NaN need not win here, since it spoils the sum anyway.
-largest[i] = fold_row<FoldOp::max, false>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    largest[i] = fold_row<FoldOp::max, false>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec logit = access.load(in + column) * scale;
       if (mask.data != nullptr) {
         const float* added = mask.data + (first + i) * mask.pitch;

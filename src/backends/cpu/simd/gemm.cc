@@ -21,9 +21,11 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, int64_t first_row, int64_t t
     const float* a[kRows];
     DUNNOCK_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      a[i] = opaque(g.a_rows != nullptr ? g.a + g.a_rows[row + i] : i == 0 ? g.a + row * g.a_pitch : a[i - 1] + g.a_pitch);
+      a[i] = opaque(g.a_rows != nullptr ? g.a + g.a_rows[row + i]
+                    : i == 0            ? g.a + row * g.a_pitch
+                                        : a[i - 1] + g.a_pitch);
     }
-Vec sums[kRows][kVectors];
+    Vec sums[kRows][kVectors];
     for_each_sum(sums, [&](Vec& sum, int, int vector)
                            DUNNOCK_INLINE_LAMBDA { sum = Whole().load(g.finish.bias + vector * kLanes); });
 

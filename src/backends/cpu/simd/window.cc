@@ -26,9 +26,9 @@ struct Form {
       for (int column = 0; column < (kWidth - 1) * kStride + kSize; ++column, pixel += pitch) {
         pixel = opaque(pixel);
         x = kAtEdge ? opaque(x) : x;
- if (!is_inside(x++)) continue;
- const Vec value = in_register(access.load(pixel));
-DUNNOCK_UNROLL
+        if (!is_inside(x++)) continue;
+        const Vec value = in_register(access.load(pixel));
+        DUNNOCK_UNROLL
         for (int i = 0; i < kWidth; ++i) {
           const int tap = column - i * kStride;
           if (tap >= 0 && tap < kSize) sums[i][0] = combine(sums[i][0], value, taps[tap]);
@@ -44,7 +44,7 @@ DUNNOCK_UNROLL
           x = kAtEdge ? opaque(x + stride) : x;
           pixel = opaque(pixel + step);
         });
-}
+      }
     }
   }
 

@@ -1,0 +1,80 @@
+# Each target works alone on a fresh Debian 12 or Ubuntu machine: it installs what is missing, builds, and runs.
+
+PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
+            libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev
+PYTHON_PACKAGES := python3 python3-dev python3-venv
+VENVS ?= $(HOME)/.cache/dunnock/venvs
+CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
+JOBS := $(shell nproc)
+SOURCES = $(shell find include src cli python tests examples -name '*.cc' -o -name '*.h' -o -name '*.hpp')
+export PYTHONPATH := $(CURDIR)/build/python
+
+.PHONY: all deps python demo test sanitize arm lint format bench clean
+.NOTPARALLEL:
+
+all: deps
+	$(CMAKE) -B build
+	ninja -C build -j $(JOBS) dunnock_cli
+
+deps:
+	@cmake/install_packages.sh $(PACKAGES)
+
+# A virtual environment with the packages of requirements/NAME.txt.
+.PRECIOUS: $(VENVS)/%/ready
+$(VENVS)/%/ready: requirements/%.txt requirements/build.txt
+	@cmake/install_packages.sh $(PYTHON_PACKAGES)
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+# Builds the program, and the Python package in build/python.
+python: deps $(VENVS)/build/ready
+	$(CMAKE) -B build -DDUNNOCK_PYTHON=ON -DPython_EXECUTABLE=$(VENVS)/build/bin/python
+	ninja -C build -j $(JOBS) dunnock_cli _native
+
+demo: python $(VENVS)/demo/ready
+	$(VENVS)/demo/bin/python examples/semantic_search.py
+
+test: python $(VENVS)/test/ready
+	@cmake/install_packages.sh libgtest-dev
+	$(CMAKE) -B build -DDUNNOCK_TESTS=ON
+	ninja -C build -j $(JOBS)
+	ctest --test-dir build --output-on-failure
+	$(VENVS)/test/bin/pytest
+
+sanitize: deps
+	@cmake/install_packages.sh libgtest-dev
+	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF
+	ninja -C build/sanitize -j $(JOBS)
+	ctest --test-dir build/sanitize --output-on-failure
+
+arm: deps
+	@cmake/install_packages.sh libgtest-dev g++-aarch64-linux-gnu qemu-user
+	$(CMAKE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF
+	ninja -C build/arm -j $(JOBS)
+	.ci/check_instruction_sets.sh build/arm aarch64-linux-gnu-
+	for cpu in cortex-a53 max; do \
+	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu $$cpu build/arm/tests/dunnock_tests --gtest_brief=1 || exit; \
+	done
+
+lint: python $(VENVS)/test/ready
+	@cmake/install_packages.sh libgtest-dev clang-format clang-tidy
+	$(CMAKE) -B build -DDUNNOCK_TESTS=ON
+	@clang-format --dry-run --Werror $(SOURCES)
+	$(VENVS)/test/bin/ruff check
+	$(VENVS)/test/bin/ruff format --check
+	$(VENVS)/test/bin/mypy
+	$(VENVS)/test/bin/python .ci/check_includes.py
+	.ci/check_instruction_sets.sh build
+	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+
+format: $(VENVS)/test/ready
+	@cmake/install_packages.sh clang-format
+	@clang-format -i $(SOURCES)
+	$(VENVS)/test/bin/ruff format
+
+bench: python $(VENVS)/bench/ready
+	$(VENVS)/bench/bin/python bench/run.py $(ARGS)
+
+clean:
+	rm -rf build

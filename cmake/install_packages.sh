@@ -1,0 +1,17 @@
+#!/bin/sh
+# Installs those of the named Debian packages that are missing.
+set -eu
+if ! command -v dpkg-query >/dev/null; then
+  echo "This is not Debian or Ubuntu, so install the equivalents of these yourself: $*" >&2
+  exit 0
+fi
+missing=
+for package in "$@"; do
+  dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+$as_root apt-get update -qq
+# shellcheck disable=SC2086
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
