@@ -25,7 +25,7 @@ class Entry:
 def photo(size: int, name: str = "astronaut", mode: str = "RGB") -> NDArray[np.float32]:
     """[1, size, size, channels], from 0 to 1."""
     picture = Image.open(CORPUS / "media" / f"{name}.png").convert(mode).resize((size, size), Image.Resampling.BILINEAR)
-    return (np.asarray(picture).reshape(1, size, size, -1) / 255).astype(np.float32)
+    return np.asarray(np.asarray(picture).reshape(1, size, size, -1) / 255, np.float32)
 
 
 def planar(image: NDArray[Any]) -> NDArray[np.float32]:

@@ -15,11 +15,11 @@ def i32(*values):
     return np.array(values, np.int32)
 
 
-@pytest.mark.parametrize(
-    "name",
-    "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOGISTIC LOG_SOFTMAX NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND SIGN SIN "  # noqa: SIM905
-    "SQUARE TANH ZEROS_LIKE".split(),
-)
+UNARY = """ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOGISTIC LOG_SOFTMAX NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND
+SIGN SIN SQUARE TANH ZEROS_LIKE"""
+
+
+@pytest.mark.parametrize("name", UNARY.split())
 def test_unary(name):
     check_builtin(name, IMAGE * 8)
 
