@@ -1,6 +1,7 @@
 """The benchmarked models, and the real photos and text that they are fed."""
 
 import os
+import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,9 @@ Arrays = list[NDArray[Any]]
 class Entry:
     path: Path
     make_inputs: Callable[[], Arrays]
+    # For a streaming model: the first input for each frame of speech. Its last outputs feed the inputs listed here.
+    frame: Callable[[int], NDArray[np.float32]] | None = None
+    state_inputs: tuple[int, ...] = ()
 
 
 def photo(size: int, name: str = "astronaut", mode: str = "RGB") -> NDArray[np.float32]:
@@ -47,6 +51,46 @@ def noise(*shape: int) -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
+def speech(samples: int, start: int = 0) -> NDArray[np.float32]:
+    """From the two clips, played in a loop at 16 kHz."""
+    clips = []
+    for word in ("yes", "no"):
+        with wave.open(str(CORPUS / "media" / f"{word}_1000ms.wav")) as file:
+            clips.append(np.frombuffer(file.readframes(file.getnframes()), np.int16))
+    return np.asarray(np.concatenate(clips).take(np.arange(start, start + samples), mode="wrap") / 32768, np.float32)
+
+
+def magnitudes(frame: int) -> NDArray[np.float32]:
+    return np.abs(np.fft.rfft(speech(512, frame * 128))).astype(np.float32).reshape(1, 1, 257)
+
+
+def spectrum(frame: int) -> NDArray[np.float32]:
+    bins = np.fft.rfft(speech(512, frame * 256) * np.hanning(512) ** 0.5)
+    return np.stack([bins.real, bins.imag], -1).astype(np.float32).reshape(1, 257, 1, 2)
+
+
+def waveform(frame: int) -> NDArray[np.float32]:
+    """512 new samples after 64 old ones."""
+    return speech(576, frame * 512)[None]
+
+
+def zeros(*shape: int) -> NDArray[np.float32]:
+    return np.zeros(shape, np.float32)
+
+
+def streaming(file: str, frame: Callable[[int], NDArray[np.float32]], *rest: NDArray[Any]) -> Entry:
+    state_inputs = tuple(i + 1 for i, array in enumerate(rest) if array.dtype == np.float32)
+    return Entry(CORPUS / "models" / file, lambda: [frame(12), *rest], frame, state_inputs)
+
+
+def text_line() -> Arrays:
+    return [planar(photo(320, "text")[:, 100:132] * 2 - 1)]
+
+
+def file_bytes() -> Arrays:
+    return [np.frombuffer((CORPUS / "media/imagenet_labels.txt").read_bytes()[:2048], np.uint8).astype(np.int32)[None]]
+
+
 CORPUS_INPUTS: dict[str, Callable[[], Arrays]] = {
     "mlperf_ad_fp32.tflite": lambda: [noise(1, 640) * 10 - 20],
     "mlperf_resnet8_fp32.tflite": lambda: [photo(32, "chelsea") * 255],
@@ -59,7 +103,23 @@ CORPUS_INPUTS: dict[str, Callable[[], Arrays]] = {
     "ppocr_v3_det_fp32.onnx": lambda: [planar(photo(480, "text") * 4 - 2)],
     "espcn_super_resolution_fp32.onnx": lambda: [planar(photo(224, mode="L"))],
     "mnist_cnn_fp32.onnx": lambda: [planar(photo(28, "text", "L"))],
+    "basic_pitch_fp32.onnx": lambda: [speech(43844).reshape(1, -1, 1)],
+    "magika_v3_3_fp32.onnx": file_bytes,
+    "movie_review_text_fp32.tflite": lambda: [(tokens(256)[0] % 10000).astype(np.int32)],
+    "mp_face_detection_full_sparse_fp16.tflite": lambda: [photo(192) * 2 - 1],
+    "mp_selfie_segmentation_fp16.tflite": lambda: [photo(256)],
+    "ppocr_v2_rec_en_fp32.onnx": text_line,
+    "tflm_mnist_lstm_fp32.tflite": lambda: [photo(28, "text", "L")[..., 0]],
+    "yolox_nano_nms_fp16.tflite": lambda: [photo(416) * 255],
 }
+
+STREAMING = [
+    streaming("dtln_1_fp32.onnx", magnitudes, zeros(1, 2, 128, 2)),
+    streaming("dtln_1_fp32.tflite", magnitudes, zeros(1, 2, 128, 2)),
+    streaming("gtcrn_stream_fp32.onnx", spectrum, zeros(2, 1, 16, 16, 33), zeros(2, 3, 1, 1, 16), zeros(2, 1, 33, 16)),
+    streaming("silero_vad_fp32.onnx", waveform, zeros(2, 1, 128), np.array(16000)),
+    streaming("silero_vad_op18_fp32.onnx", waveform, np.array(16000), zeros(2, 1, 128)),
+]
 
 IMAGE_EXPORTS = [
     "resnet18",
@@ -75,12 +135,15 @@ MODELS: dict[str, Entry] = {
     **{Path(file).stem: Entry(CORPUS / "models" / file, inputs) for file, inputs in CORPUS_INPUTS.items()},
     **{name: Entry(EXPORTS / f"{name}.onnx", imagenet_input) for name in IMAGE_EXPORTS},
     "minilm": Entry(EXPORTS / "minilm.onnx", lambda: tokens(128)),
+    **{entry.path.name: entry for entry in STREAMING},
 }
 
 
 def inputs_for_file(path: Path) -> Arrays:
-    """Seeded inputs for a model outside the catalogue. Open dimensions are 1, and integers are all ones."""
+    """The first arrays of the .npz file beside a model, or seeded ones: open dimensions are 1, and integers all ones."""
     import dunnock
 
     declared = [(info.dtype, [size or 1 for size in info.shape or ()]) for info in dunnock.Session(path).inputs]
+    if path.with_suffix(".npz").exists():
+        return list(np.load(path.with_suffix(".npz")).values())[: len(declared)]
     return [noise(*shape).astype(dtype) if dtype.kind == "f" else np.ones(shape, dtype) for dtype, shape in declared]

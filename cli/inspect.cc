@@ -11,6 +11,7 @@ namespace dunnock::cli {
 namespace {
 
 struct Findings {
+  std::vector<std::string> signatures;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<std::string> blockers;
@@ -18,8 +19,9 @@ struct Findings {
 };
 
 Findings examine(const Arguments& arguments) {
-  const Model model = Model::load(arguments.model);
-  Findings found = {shaped_inputs(model.inputs(), arguments), model.outputs()};
+  const Model file = Model::load(arguments.model);
+  const Model model = arguments.session.signature.empty() ? file : file.with_signature(arguments.session.signature);
+  Findings found = {model.signatures(), shaped_inputs(model.inputs(), arguments), model.outputs()};
   if (arguments.session.outputs.empty()) found.blockers = model.blockers();
   if (!found.blockers.empty()) return found;
   try {
@@ -64,6 +66,7 @@ void print_plan(const PlanReport& plan) {
     if (!record.fallback_reason.empty())
       print_line("  '{}' runs on {}, after {}", join(record.nodes, "', '"), record.backend, record.fallback_reason);
   }
+  if (!plan.is_complete) print_line("  A shape or a branch depends on data here, so the rest is planned during a run.");
   print_line("Memory and work");
   print_table("lr", {{"weights", format_bytes(plan.weight_bytes)},
                      {"arena", format_bytes(plan.arena_bytes)},
@@ -71,6 +74,7 @@ void print_plan(const PlanReport& plan) {
 }
 
 void print_findings(const Findings& found, bool with_graph) {
+  if (!found.signatures.empty()) print_line("Signatures: {}", join(found.signatures));
   print_tensors("Inputs", found.inputs);
   print_tensors("Outputs", found.outputs, found.plan ? found.plan->outputs : std::vector<TensorType>());
   if (!found.blockers.empty()) print_line("Blockers");
@@ -88,10 +92,13 @@ void print_findings(const Findings& found, bool with_graph) {
 void inspect(const Arguments& arguments) {
   const Findings found = examine(arguments);
   if (arguments.json) {
-    Json report = {
-        {"inputs", json_of(found.inputs)}, {"outputs", json_of(found.outputs)}, {"blockers", found.blockers}};
+    Json report = {{"signatures", found.signatures},
+                   {"inputs", json_of(found.inputs)},
+                   {"outputs", json_of(found.outputs)},
+                   {"blockers", found.blockers}};
     if (found.plan) {
-      report.update({{"kernels", json_of(found.plan->kernels)},
+      report.update({{"complete", found.plan->is_complete},
+                     {"kernels", json_of(found.plan->kernels)},
                      {"weight_bytes", found.plan->weight_bytes},
                      {"arena_bytes", found.plan->arena_bytes}});
     }

@@ -68,6 +68,7 @@ class CommandLine {
         ->capture_default_str();
     command->add_option("--shape", arguments_.shapes, "The shape of an input with open dimensions")
         ->type_name("[NAME=]1x3x224x224");
+    command->add_option("--signature", session.signature, "The entry point of a TFLite file")->type_name("KEY");
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
         ->type_name("TENSOR");
     return command;

@@ -28,3 +28,5 @@ add_custom_command(OUTPUT ${tflite_schema_header} DEPENDS ${tflite_schema}
 add_library(dunnock_internal INTERFACE)
 target_include_directories(dunnock_internal INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(dunnock_internal SYSTEM INTERFACE ${third_party})
+# This keeps FlexBuffers from needing the compiled FlatBuffers library.
+set_source_files_properties(src/formats/tflite/detection.cc PROPERTIES COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

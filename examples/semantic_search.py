@@ -34,7 +34,7 @@ def embed(session: dunnock.Session, tokenizer: Tokenizer, sentence: str) -> NDAr
 def main() -> None:
     session = dunnock.Session(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.padding = None
+    tokenizer.no_padding()
     vectors = np.stack([embed(session, tokenizer, sentence) for sentence in SENTENCES])
     for question in sys.argv[1:] or QUESTIONS:
         start = time.perf_counter()

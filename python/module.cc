@@ -1,5 +1,6 @@
 // The native part of the Python package. dunnock/_native.pyi declares its types.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -13,7 +14,7 @@ namespace dunnock::python {
 namespace {
 
 namespace nb = nanobind;
-using nb::literals::operator""_a;
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
 // Names and messages hold text from model files, which need not be valid UTF-8.
 nb::str to_text(std::string_view bytes) {
@@ -52,6 +53,11 @@ class PythonSession {
     const Arguments arguments = collect(feed);
     const nb::gil_scoped_release unlocked;
     return session.profile(arguments.tensors, repeats);
+  }
+
+  void set_state(const std::string& input, nb::handle value) {
+    nb::object keeper;
+    session.set_state(input, borrow_tensor(value, {input}, keeper));
   }
 
   Session session;
@@ -100,11 +106,16 @@ void bind_errors(nb::module_& module) {
       PyErr_NewExceptionWithDoc("dunnock.Error", "Base of all that Dunnock raises.", nullptr, nullptr);
   static const nb::handle lacking =
       PyErr_NewExceptionWithDoc("dunnock.Unsupported", "Valid, but beyond Dunnock.", base.ptr(), nullptr);
+  static const nb::handle stopped =
+      PyErr_NewExceptionWithDoc("dunnock.Cancelled", "The run was cancelled.", base.ptr(), nullptr);
+  module.attr("Cancelled") = stopped;
   module.attr("Error") = base;
   module.attr("Unsupported") = lacking;
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);
+    } catch (const Cancelled& error) {
+      PyErr_SetString(stopped.ptr(), error.what());
     } catch (const Error& error) {
       PyErr_SetObject((dynamic_cast<const Unsupported*>(&error) != nullptr ? lacking : base).ptr(),
                       to_text(error.what()).ptr());
@@ -134,20 +145,32 @@ void bind_reports(nb::module_& module) {
       .def_ro("backend", &Device::backend)
       .def_ro("description", &Device::description)
       .def_ro("instruction_sets", &Device::instruction_sets);
+  nb::class_<OperatorInfo>(module, "OperatorInfo")
+      .def_ro("format", &OperatorInfo::format)
+      .def_ro("name", &OperatorInfo::name)
+      .def_ro("attributes", &OperatorInfo::attributes);
+  module.def("supported_operators", supported_operators);
   module.def("devices", devices);
   module.def("measure_peak_flops", measure_peak_flops);
   module.def("measure_memory_bandwidth", measure_memory_bandwidth);
 }
 
+using Links = std::map<std::string, std::string>;
 using Names = std::optional<std::vector<std::string>>;
 
 void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
                   const std::string& precision, nb::handle memory_budget, nb::handle cache_dir, const Names& outputs,
-                  bool optimize) {
+                  const std::optional<Links>& state, const std::optional<std::string>& signature, bool optimize) {
   if (!memory_budget.is_none() || !cache_dir.is_none())
     unsupported("memory_budget and cache_dir are not supported in this version");
-  const SessionOptions options = {threads.value_or(0), backends.value_or(SessionOptions().backends), strict,
-                                  precision,           outputs.value_or(std::vector<std::string>()), optimize};
+  const SessionOptions options = {threads.value_or(0),
+                                  backends.value_or(SessionOptions().backends),
+                                  strict,
+                                  precision,
+                                  outputs.value_or(std::vector<std::string>()),
+                                  state.value_or(Links()),
+                                  signature.value_or(""),
+                                  optimize};
   const Model loaded = load_model(model);
   const auto plan = [&] {
     const nb::gil_scoped_release unlocked;
@@ -160,12 +183,22 @@ void bind_session(nb::module_& module) {
   nb::class_<PythonSession>(module, "Session", "Runs an ONNX or TFLite model, given as a path or as bytes.")
       .def("__init__", open_session, "model"_a, "threads"_a = nb::none(), "backends"_a = nb::none(), "strict"_a = false,
            "precision"_a = "fp32", "memory_budget"_a = nb::none(), "cache_dir"_a = nb::none(), "outputs"_a = nb::none(),
-           "optimize"_a = true)
+           "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true)
       .def_prop_ro("inputs", [](const PythonSession& self) { return self.session.inputs(); })
       .def_prop_ro("outputs", [](const PythonSession& self) { return self.session.outputs(); })
       .def_prop_ro("threads", [](const PythonSession& self) { return self.session.threads(); })
       .def("run", &PythonSession::run, "inputs"_a,
            "Takes a dict by name or a list in order. Returns new arrays by name.")
+      .def_prop_ro("plans_made", [](const PythonSession& self) { return self.session.plans_made(); })
+      .def(
+          "cancel", [](const PythonSession& self) { self.session.cancel(); }, "Stops the runs that are under way.")
+      .def(
+          "reset", [](PythonSession& self) { self.session.reset(); }, "Clears recurrent and streaming state.")
+      .def(
+          "state",
+          [](const PythonSession& self, std::string_view input) { return to_array(self.session.state(input)); },
+          "input"_a)
+      .def("set_state", &PythonSession::set_state, "input"_a, "value"_a)
       .def("profile", &PythonSession::profile, "inputs"_a, "repeats"_a = 20, "Returns the median time of each kernel.");
 }
 

@@ -17,4 +17,10 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
+// Session::cancel() stopped the run.
+class Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace dunnock

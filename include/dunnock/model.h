@@ -38,6 +38,9 @@ class Model {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  // A TFLite file may have several entry points, each with its own names for inputs and outputs.
+  const std::vector<std::string>& signatures() const;
+  Model with_signature(const std::string& key) const;
   // Everything that keeps the model from running and shows without input shapes, a line for each cause.
   std::vector<std::string> blockers() const;
   const ModelSource& source() const { return *source_; }

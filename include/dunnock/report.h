@@ -21,6 +21,8 @@ struct KernelRecord {
 };
 
 struct PlanReport {
+  // False if a later shape or branch depends on data. The report then ends there, and has no outputs.
+  bool is_complete = true;
   std::vector<TensorType> outputs;
   std::vector<KernelRecord> kernels;
   int64_t arena_bytes = 0;
@@ -35,6 +37,13 @@ struct Device {
   std::vector<std::string> instruction_sets;  // Those that this machine can run, the one in use first.
 };
 
+struct OperatorInfo {
+  std::string format;  // "onnx" or "tflite".
+  std::string name;
+  std::string attributes;  // The ONNX attributes that it knows, with spaces between.
+};
+
+std::vector<OperatorInfo> supported_operators();
 std::vector<Device> devices();
 // Measures the fp32 multiply-add rate of one core, in FLOP/s. Takes about 50 ms.
 double measure_peak_flops();

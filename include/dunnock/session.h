@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,10 +19,14 @@ struct SessionOptions {
   bool strict = false;                          // Fail rather than fall back past the first backend.
   std::string precision = "fp32";
   std::vector<std::string> outputs = {};  // Any tensor names, in place of the model's outputs.
-  bool optimize = true;  // False runs the graph as it was lowered, with no rewrite and no reuse of memory.
+  // Inputs, and the outputs that feed them on the next run, with no copy. Neither is among the session's own.
+  std::map<std::string, std::string> state = {};
+  std::string signature = {};  // The entry point of a TFLite file.
+  bool optimize = true;        // False runs the graph as it was lowered, with no rewrite and no reuse of memory.
 };
 
-// A plan is made on first use of each set of input shapes, and kept. Several threads may run one session at once.
+// A plan is made on first use of each set of input shapes, and kept. Several threads may run one session at once;
+// if it has state, they take turns.
 class Session {
  public:
   explicit Session(const Model& model, const SessionOptions& options = {});
@@ -42,13 +47,25 @@ class Session {
     return run(std::span(inputs.begin(), inputs.size()));
   }
   // Writes into the caller's tensors, which have the types of output_types() and overlap no other argument.
-  // Allocates nothing once these input shapes have been run.
+  // Allocates nothing once these input shapes have been run, unless a shape depends on data.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
   std::vector<TensorType> output_types(std::span<const TensorType> inputs) const;
 
+  // Makes the runs that are under way throw Cancelled at their next step. Any thread may call it.
+  void cancel() const;
+
+  // Returns the model's variables, and the inputs that outputs feed, to their first values.
+  void reset();
+  // These two copy an input that an output feeds. It starts as zeros; one with an open shape has to be set.
+  Tensor state(std::string_view input) const;
+  void set_state(std::string_view input, const Tensor& value);
+
+  // The number of plans that runs have needed so far.
+  int64_t plans_made() const;
   // Describes the plan for these input types.
   PlanReport inspect(std::span<const TensorType> inputs) const;
-  // Runs `repeats` times, and returns the median time of each kernel, in the order of the plan.
+  // Runs `repeats` times, and returns the median time of each kernel, in the order of the plan. The state
+  // stays as it is.
   std::vector<KernelRecord> profile(std::span<const Tensor> inputs, int repeats = 20) const;
 
  private:

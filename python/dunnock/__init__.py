@@ -1,9 +1,14 @@
 """Dunnock runs neural networks on the device."""
 
+from importlib import import_module
+from types import ModuleType
+
 from dunnock._native import (
+    Cancelled,
     Device,
     Error,
     KernelRecord,
+    OperatorInfo,
     Session,
     TensorInfo,
     Unsupported,
@@ -11,12 +16,15 @@ from dunnock._native import (
     devices,
     measure_memory_bandwidth,
     measure_peak_flops,
+    supported_operators,
 )
 
 __all__ = [
+    "Cancelled",
     "Device",
     "Error",
     "KernelRecord",
+    "OperatorInfo",
     "Session",
     "TensorInfo",
     "Unsupported",
@@ -24,4 +32,12 @@ __all__ = [
     "devices",
     "measure_memory_bandwidth",
     "measure_peak_flops",
+    "supported_operators",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # This module needs the onnx package, so it is imported on first use.
+    if name == "onnx_backend":
+        return import_module("dunnock.onnx_backend")
+    raise AttributeError(f"module 'dunnock' has no attribute {name!r}")

@@ -26,6 +26,8 @@ template <class Place, class Work>
 auto with_context(Place place, Work work) {
   try {
     return work();
+  } catch (const Cancelled&) {
+    throw;
   } catch (const Unsupported& error) {
     unsupported("{}: {}", place(), error.what());
   } catch (const Error& error) {

@@ -161,6 +161,15 @@ void eval_cast(const Cast&, Arrays in, Arrays out) {
 
 }  // namespace
 
+template <class T>
+T combine_elements(BinaryKind kind, T a, T b) {
+  return compute(kind, a, b);
+}
+
+template double combine_elements(BinaryKind, double, double);
+template int64_t combine_elements(BinaryKind, int64_t, int64_t);
+template uint64_t combine_elements(BinaryKind, uint64_t, uint64_t);
+
 EvaluatorRows elementwise_evaluators() {
   return {evaluator<Unary, eval_unary>(), evaluator<Binary, eval_binary>(), evaluator<Select, eval_select>(),
           evaluator<Cast, eval_cast>()};

@@ -5,7 +5,7 @@
 #include <typeindex>
 
 #include "core/element.h"
-#include "graph/graph.h"
+#include "ops/elementwise.h"
 
 namespace dunnock {
 
@@ -34,7 +34,7 @@ struct Array {
 
 using Arrays = std::span<const Array>;
 
-// Computes a primitive whose results are not all empty. Allocates nothing, unless it sorts or transforms.
+// Computes a primitive whose results are not all empty. Allocates nothing.
 using Evaluator = void (*)(const Op& op, Arrays inputs, Arrays outputs);
 // Null for a composite, and for an op that belongs to a backend.
 Evaluator find_evaluator(const Op& op);
@@ -82,5 +82,12 @@ EvaluatorRows elementwise_evaluators();
 EvaluatorRows movement_evaluators();
 EvaluatorRows reduction_evaluators();
 EvaluatorRows linear_evaluators();
+EvaluatorRows indexing_evaluators();
+EvaluatorRows detection_evaluators();
+EvaluatorRows random_evaluators();
+
+// One element of a binary op. T is a wide type.
+template <class T>
+T combine_elements(BinaryKind kind, T a, T b);
 
 }  // namespace dunnock

@@ -2,7 +2,6 @@
 
 #include "core/axes.h"
 #include "eval/evaluate.h"
-#include "ops/indexing.h"
 
 namespace dunnock {
 namespace {
@@ -63,15 +62,8 @@ void eval_pad(const Pad& op, Arrays in, Arrays out) {
   });
 }
 
-void eval_gather(const Gather& op, Arrays in, Arrays out) {
-  const AroundAxis from(in[0].shape(), op.axis);
-  const int64_t count = in[1].elements();
-  for (int64_t row = 0; row < from.outer; ++row) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t index = checked_index(in[1].get<int64_t>(i), from.length);
-      out[0].copy((row * count + i) * from.inner, in[0], (row * from.length + index) * from.inner, from.inner);
-    }
-  }
+void eval_bitcast(const Bitcast&, Arrays in, Arrays out) {
+  std::copy_n(in[0].data, in[0].type->bytes(), out[0].data);
 }
 
 }  // namespace
@@ -80,7 +72,7 @@ EvaluatorRows movement_evaluators() {
   return {evaluator<Reshape, eval_reshape>(),     evaluator<Broadcast, eval_broadcast>(),
           evaluator<Transpose, eval_transpose>(), evaluator<Slice, eval_slice>(),
           evaluator<Concat, eval_concat>(),       evaluator<Pad, eval_pad>(),
-          evaluator<Gather, eval_gather>()};
+          evaluator<Bitcast, eval_bitcast>()};
 }
 
 }  // namespace dunnock

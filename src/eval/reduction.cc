@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "core/axes.h"
 #include "eval/evaluate.h"
 #include "ops/reduce.h"
@@ -68,6 +70,55 @@ void eval_reduce(const Reduce& op, Arrays in, Arrays out) {
   });
 }
 
+double log_add_exp(double a, double b) {
+  return a == b ? a + std::log(2.0) : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+void eval_cumulative(const Cumulative& op, Arrays in, Arrays out) {
+  const AroundAxis around(in[0].shape(), op.axis);
+  with_wide_type(in[0].dtype(), [&]<class T>(T) {
+    for (int64_t line = 0; line < around.outer * around.inner; ++line) {
+      int64_t at = line / around.inner * around.length * around.inner + line % around.inner;
+      T total = 0;
+      for (int64_t i = 0; i < around.length; ++i, at += around.inner) {
+        const T x = in[0].get<T>(at);
+        if (i > 0 && op.kind == CumulativeKind::log_sum_exp) {
+          total = convert<T>(log_add_exp(static_cast<double>(total), static_cast<double>(x)));
+        } else {
+          total = i == 0 ? x : op.kind == CumulativeKind::sum ? wrapping_add(total, x) : wrapping_mul(total, x);
+        }
+        out[0].set(at, total);
+      }
+    }
+  });
+}
+
+// Keeps the best so far in a heap, with the worst of them on top.
+void eval_arg_sort(const ArgSort& op, Arrays in, Arrays out) {
+  const int64_t length = in[0].shape().back();
+  with_wide_type(in[0].dtype(), [&]<class T>(T) {
+    for (int64_t row = 0; row < out[0].elements() / op.count; ++row) {
+      const auto key = [&](int64_t i) {
+        const T x = in[0].get<T>(row * length + i);
+        return std::pair(std::isnan(x), std::isnan(x) ? 0 : x);
+      };
+      const auto precedes = [&](int64_t a, int64_t b) {
+        return key(a) != key(b) ? (key(a) > key(b)) == op.descending : a < b;
+      };
+      const std::span best(reinterpret_cast<int64_t*>(out[0].data) + row * op.count, op.count);
+      std::iota(best.begin(), best.end(), 0);
+      std::ranges::make_heap(best, precedes);
+      for (int64_t i = op.count; i < length; ++i) {
+        if (!precedes(i, best[0])) continue;
+        std::ranges::pop_heap(best, precedes);
+        best.back() = i;
+        std::ranges::push_heap(best, precedes);
+      }
+      std::ranges::sort_heap(best, precedes);
+    }
+  });
+}
+
 void eval_pool(const Pool& op, Arrays in, Arrays out) {
   const Dims strides = row_major_strides(in[0].shape());
   with_wide_type(in[0].dtype(), [&]<class T>(T) {
@@ -97,7 +148,8 @@ void eval_pool(const Pool& op, Arrays in, Arrays out) {
 }  // namespace
 
 EvaluatorRows reduction_evaluators() {
-  return {evaluator<Reduce, eval_reduce>(), evaluator<Pool, eval_pool>()};
+  return {evaluator<Reduce, eval_reduce>(), evaluator<Cumulative, eval_cumulative>(),
+          evaluator<ArgSort, eval_arg_sort>(), evaluator<Pool, eval_pool>()};
 }
 
 }  // namespace dunnock

@@ -1,9 +1,10 @@
 #include "formats/lowering.h"
 
-#include "core/check.h"
+#include "core/axes.h"
 #include "core/element.h"
 #include "eval/known.h"
 #include "ops/constants.h"
+#include "ops/indexing.h"
 
 namespace dunnock {
 namespace {
@@ -15,9 +16,46 @@ Value single(Value value) {
 
 }  // namespace
 
+void Lowering::Watcher::on_added(Node& node) {
+  const std::string_view origin = lowering.root().origin_;
+  if (!origin.empty() && !node.as<ConstantOp>()) node.origins = {origin};
+  lowering.count_node();
+}
+
+void Lowering::count_node() {
+  if (++root().nodes_ > kMaxNodes)
+    unsupported("with its loops and functions spelled out, the graph is past the limit of {} nodes", kMaxNodes);
+}
+
+Lowering::Frame::Frame(Lowering& lowering, std::function<void(Values&)> list_live)
+    : root_(lowering.root()), outer_origin_(root_.origin_) {
+  if (std::ssize(root_.frames_) == kMaxDepth)
+    unsupported("graphs and functions are nested deeper than the limit of {}", kMaxDepth);
+  root_.frames_.push_back(std::move(list_live));
+}
+
+Lowering::Frame::~Frame() {
+  root_.frames_.pop_back();
+  root_.origin_ = outer_origin_;
+}
+
+Value Lowering::local(Value value) {
+  if (!value || &value.graph() == &graph_) return value;
+  Value& mine = imported_[value];
+  if (mine) return mine;
+  if (is_constant(value)) return mine = graph_.add_constant(constant_of(value));
+  captures_.push_back(parent_->local(value));
+  return mine = graph_.add_input(text("outer {}", captures_.size()), value.type());
+}
+
 Tensor Lowering::known(Value value) {
-  if (!is_constant(value)) unsupported("a shape depends on the content of an input, which is not supported");
-  return constant_of(value)->get();
+  if (is_constant(value)) return constant_of(value)->get();
+  if (is_nested()) throw CannotNest();
+  if (const auto found = answered_.find(value); found != answered_.end()) return found->second;
+  if (answered_.size() < answers_.size()) return answered_.emplace(value, answers_[answered_.size()]).first->second;
+  NeedsValue need = {value, value.producer().outputs()};
+  for (const auto& list_live : frames_) list_live(need.live);
+  throw need;  // NOLINT(misc-throw-by-value-catch-by-reference)
 }
 
 std::vector<int64_t> Lowering::known_integers(Value value) {
@@ -34,6 +72,16 @@ int64_t Lowering::known_integer(Value value) {
 
 double Lowering::known_number(Value value) {
   return known_numbers(single(value))[0];
+}
+
+Value true_positions(Lowering& lowering, Value mask) {
+  const Node& node = add_node(std::make_shared<Compact>(), {cast(reshape(mask, {mask.elements()}), DType::boolean)});
+  return slice(node.output(0), 0, 0, lowering.known_integer(node.output(1)));
+}
+
+Value nonzero_indices(Lowering& lowering, Value x) {
+  const Value steps = unsqueeze(true_positions(lowering, x), 1) / index_vector(x.graph(), row_major_strides(x.shape()));
+  return binary(BinaryKind::remainder, steps, index_vector(x.graph(), x.shape()));
 }
 
 Value arange(Lowering& lowering, Value start, Value limit, Value step) {

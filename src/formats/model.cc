@@ -28,7 +28,7 @@ constexpr Signature kForeignFiles[] = {
 std::shared_ptr<ModelSource> parse(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
   const std::string_view bytes = file.view();
   require(!bytes.empty(), "the file is empty");
-  if (tflite::has_signature(bytes)) return tflite::open(file);
+  if (tflite::has_identifier(bytes)) return tflite::open(file);
   for (const Signature& foreign : kForeignFiles) {
     require(!bytes.starts_with(foreign.start), "not an ONNX or TFLite model: it is {}", foreign.what);
   }
@@ -56,10 +56,29 @@ const std::vector<TensorInfo>& Model::outputs() const {
   return source_->outputs;
 }
 
+const std::vector<std::string>& Model::signatures() const {
+  return source_->signatures;
+}
+
+Model Model::with_signature(const std::string& key) const {
+  const auto found = std::ranges::find(signatures(), key);
+  require(found != signatures().end(), "{}: there is no signature '{}'; it has {}", source_->label, key,
+          signatures().empty() ? "none" : join(signatures()));
+  const std::shared_ptr<ModelSource> source = source_->with_signature(found - signatures().begin());
+  source->label = source_->label;
+  return Model(source);
+}
+
 std::vector<std::string> Model::blockers() const {
   std::vector<std::string> names;
   for (const TensorInfo& output : outputs()) names.push_back(output.name);
   return source_->blockers(names);
+}
+
+std::vector<OperatorInfo> supported_operators() {
+  std::vector<OperatorInfo> all = onnx::list_operators();
+  std::ranges::copy(tflite::list_operators(), std::back_inserter(all));
+  return all;
 }
 
 void BlockerList::add(const std::string& cause, std::string_view node) {

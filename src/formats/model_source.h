@@ -16,9 +16,15 @@ class ModelSource {
   virtual std::vector<std::string> blockers(std::span<const std::string> wanted) const = 0;
   // What the file declares about a tensor. Throws if there is none of this name.
   virtual TensorInfo describe(const std::string& name) const = 0;
-  // Builds the named tensors from `arguments`, which match `inputs`.
+  // The first values of the variables that the model keeps from run to run.
+  virtual std::vector<Tensor> initial_state() const { return {}; }
+  // `arguments` are the inputs and then the variables. Returns the named tensors and then the variables' new values.
   virtual Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const = 0;
 
+  // The same file seen through one of `signatures`.
+  virtual std::shared_ptr<ModelSource> with_signature(size_t /*index*/) const { return nullptr; }
+
+  std::vector<std::string> signatures;
   std::string label = "the model";  // The file's path, for messages.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

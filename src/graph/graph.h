@@ -137,6 +137,7 @@ class Graph {
   const Nodes& outputs() const { return outputs_; }
   // Every node after those that it reads. Inputs come first, and a producer stands close to its first reader.
   Nodes topological_order() const;
+  Node& node(int id) { return nodes_[id]; }
   // One more than the highest node id.
   int id_limit() const { return static_cast<int>(nodes_.size()); }
 

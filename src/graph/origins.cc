@@ -18,10 +18,6 @@ std::string describe_origin(const Node& node) {
   return node.origins.empty() ? std::string(node.op().name()) : text("node '{}'", join(node.origins, "', '"));
 }
 
-void OriginLabel::on_added(Node& node) {
-  if (!name_.empty() && !node.as<ConstantOp>()) node.origins = {name_};
-}
-
 void OriginTracker::on_added(Node& node) {
   if (!node.is_constant()) added_.push_back(&node);
 }

@@ -10,18 +10,6 @@ void merge_origins(std::vector<std::string_view>& names, const std::vector<std::
 // "node 'conv1'", for messages.
 std::string describe_origin(const Node& node);
 
-// Gives one name to every node that is added.
-class OriginLabel final : public GraphObserver {
- public:
-  using GraphObserver::GraphObserver;
-
-  void set(std::string_view name) { name_ = name; }
-  void on_added(Node& node) override;
-
- private:
-  std::string_view name_;
-};
-
 // Passes the names of erased nodes to the nodes that were added in the same rewrite.
 class OriginTracker final : public GraphObserver {
  public:

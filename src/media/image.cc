@@ -43,7 +43,7 @@ Value fit_to(Value x, const Shape& shape, Fit fit) {
     axes.emplace_back(
         axis, filter_taps(x.dim(axis), shape[axis], centre, {.stretch = std::max(step, 1.0), .exclude_outside = true}));
   }
-  return resize(x, std::move(axes));
+  return resize(x, axes);
 }
 
 Value per_channel(Builder& builder, const std::vector<double>& numbers, int64_t channels, const char* name) {

@@ -1,7 +1,5 @@
 #include "ops/constants.h"
 
-#include <numeric>
-
 #include "core/element.h"
 
 namespace dunnock {
@@ -13,21 +11,28 @@ Value full(Graph& graph, DType dtype, const Shape& shape, double value) {
 }
 
 Value scalar_like(Value like, double value) {
-  return full(like.graph(), like.dtype(), Shape::filled(like.rank(), 1), value);
+  // A 16-bit float is computed in fp32, which then takes the number from before the cast.
+  const DType stored = is_float(like.dtype()) && size_of(like.dtype()) == 2 ? DType::f32 : like.dtype();
+  return cast(full(like.graph(), stored, Shape::filled(like.rank(), 1), value), like.dtype());
 }
 
 Value index_vector(Graph& graph, std::span<const int64_t> values) {
   return graph.add_constant(Tensor::copy_of({DType::i64, {std::ssize(values)}}, std::as_bytes(values)));
 }
 
+Value tabulate(Graph& graph, const TensorType& type, Digest recipe, std::function<double(int64_t)> element) {
+  const auto compute = [type, element = std::move(element)] {
+    Tensor tensor(type);
+    for (int64_t i = 0, count = type.elements(); i < count; ++i)
+      store_element(type.dtype, tensor.data(), i, element(i));
+    return tensor;
+  };
+  return graph.add_constant(std::make_shared<Constant>(type, recipe.then(type.dtype, type.shape), compute));
+}
+
 Value iota(Graph& graph, int64_t length, int axis, int rank) {
   const TensorType type = {DType::i64, Shape::filled(rank, 1).with(axis, length)};
-  return graph.add_constant(std::make_shared<Constant>(type, Digest{}.then("iota", type.shape), [type] {
-    Tensor tensor(type);
-    const std::span<int64_t> values = tensor.values<int64_t>();
-    std::iota(values.begin(), values.end(), 0);
-    return tensor;
-  }));
+  return tabulate(graph, type, Digest{}.then("iota"), [](int64_t i) { return static_cast<double>(i); });
 }
 
 }  // namespace dunnock

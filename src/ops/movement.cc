@@ -41,6 +41,18 @@ Value squeeze_all(Value x, const Dims& axes) {
   return reshape(x, shape);
 }
 
+Types Bitcast::infer(Inputs inputs) const {
+  const TensorType type = {to, shape};
+  require(type.bytes() == inputs[0].type().bytes(), "cannot read {} as {}", inputs[0].type(), type);
+  return {type};
+}
+
+Value bitcast(Value x, DType to) {
+  const auto parts = static_cast<int64_t>(size_of(x.dtype()) / size_of(to));
+  const Shape shape = parts == 0 ? x.shape().range(0, x.rank() - 1) : parts == 1 ? x.shape() : x.shape() + Dims{parts};
+  return apply<Bitcast>({to, shape}, {x});
+}
+
 Types Broadcast::infer(Inputs inputs) const {
   const Shape& from = inputs[0].shape();
   require(from.size() == shape.size() && broadcast_shapes(from, shape) == shape, "cannot broadcast {} to {}", from,
@@ -177,8 +189,6 @@ Types Pad::infer(Inputs inputs) const {
   TensorType type = inputs[0].type();
   require(inputs[1].dtype() == type.dtype, "cannot pad {} with a value of type {}", type.dtype, inputs[1].dtype());
   for (int axis = 0; axis < type.shape.size(); ++axis) {
-    require(std::max(before[axis], after[axis]) < TensorType::kMaxBytes, "the padding {} and {} is too large", before,
-            after);
     const int64_t added = before[axis] + after[axis];
     require(mode == PadMode::constant || type.shape[axis] > 0 || added == 0, "cannot {}-pad an empty axis", mode);
     type.shape[axis] += added;
@@ -204,14 +214,16 @@ Value pad(Value x, const Dims& before, const Dims& after, PadMode mode, Value fi
           x.shape());
   PadAttributes added = {before, after, mode};
   for (int axis = 0; axis < x.rank(); ++axis) {
-    // Negative padding cuts.
-    require(std::min(before[axis], after[axis]) >= -x.dim(axis), "the padding cuts more than axis {} has", axis);
-    const int64_t front = std::max<int64_t>(-before[axis], 0);
-    const int64_t back = std::max<int64_t>(-after[axis], 0);
-    x = slice(x, axis, front, x.dim(axis) - front - back);
-    added.before[axis] += front;
-    added.after[axis] += back;
-  }
+    // Negative padding cuts, even into the padding on the other side.
+    const int64_t length = x.dim(axis);
+    const auto is_sane = [](int64_t amount) { return amount > -TensorType::kMaxBytes && amount < TensorType::kMaxBytes; };
+    require(is_sane(before[axis]) && is_sane(after[axis]) && length + before[axis] + after[axis] >= 0, "the padding {} and {} does not fit {}", before, after, x.shape());
+    const int64_t total = length + before[axis] + after[axis];
+    const int64_t first = std::clamp<int64_t>(-before[axis], 0, length);
+    x = slice(x, axis, first, std::clamp(length + after[axis], first, length) - first);
+    added.before[axis] = std::clamp<int64_t>(before[axis], 0, total);
+    added.after[axis] = total - added.before[axis] - x.dim(axis);
+}
   if (added.before == Dims::filled(x.rank(), 0) && added.after == added.before) return x;
   return apply<Pad>(added, {x, fill ? reshape(fill, {}) : full(x.graph(), x.dtype(), {}, 0)});
 }

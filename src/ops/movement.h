@@ -17,6 +17,26 @@ struct Reshape final : OpWith<ShapeAttribute> {
   Types infer(Inputs inputs) const override;
 };
 
+struct BitcastAttributes {
+  DType to;
+  Shape shape;
+
+  void fields(auto field) const {
+    field("to", to);
+    field("shape", shape);
+  }
+};
+
+// Reads the same bytes as another type.
+struct Bitcast final : OpWith<BitcastAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return "bitcast"; }
+  Types infer(Inputs inputs) const override;
+};
+
+// A narrower type adds a last axis for the parts of each element, and a wider one consumes it.
+Value bitcast(Value x, DType to);
+
 // Keeps the rank.
 struct Broadcast final : OpWith<ShapeAttribute> {
   using OpWith::OpWith;

@@ -28,8 +28,11 @@ Types Softmax::infer(Inputs inputs) const {
 Values Softmax::decompose(Inputs inputs) const {
   const Value shifted = inputs[0] - reduce_max(inputs[0], {axis});
   const Value powers = exp(shifted);
-  const Value total = reduce_sum(powers, {axis});
-  return {logarithmic ? shifted - log(total) : powers / total};
+  if (!logarithmic) return {powers / reduce_sum(powers, {axis})};
+  // The largest entry adds 1 to the sum. Leaving it out keeps the precision of a log-probability near 0.
+  const Value is_largest = equal(shifted, scalar_like(shifted, 0));
+  const Value ties = reduce_sum(cast(is_largest, shifted.dtype()), {axis}) - 1;
+  return {shifted - unary(UnaryKind::log1p, reduce_sum(select(is_largest, scalar_like(powers, 0), powers), {axis}) + ties)};
 }
 
 OpPtr Softmax::transposed(Inputs, const Dims& order) const {

@@ -1,7 +1,7 @@
 #include "ops/reduce.h"
 
 #include "core/axes.h"
-#include "core/check.h"
+#include "ops/indexing.h"
 
 namespace dunnock {
 
@@ -30,6 +30,28 @@ Value reduce(ReduceKind kind, Value x, const Dims& axes) {
   const Dims sorted = normalize_axes(axes, x.rank());
   if (kind < ReduceKind::arg_max && permute(x.shape(), sorted).product() == 1) return x;
   return apply<Reduce>({kind, sorted}, {x});
+}
+
+Value cumulative(CumulativeKind kind, Value x, int64_t axis, bool exclusive, bool backwards) {
+  const int at = normalize_axis(axis, x.rank());
+  if (backwards) return reverse(cumulative(kind, reverse(x, at), at, exclusive), at);
+  if (exclusive && x.dim(at) > 0) {
+    const Dims none = Dims::filled(x.rank(), 0);
+    x = pad(x, none.with(at, 1), none.with(at, -1), PadMode::constant,
+            scalar_like(x, kind == CumulativeKind::product ? 1 : 0));
+  }
+  return apply<Cumulative>({kind, at}, {x});
+}
+
+Types ArgSort::infer(Inputs inputs) const {
+  const Value x = inputs[0];
+  require(count >= 0 && count <= x.dim(-1), "cannot take the top {} of {} entries", count, x.dim(-1));
+  return {{DType::i64, x.shape().with(x.rank() - 1, count)}};
+}
+
+Values top_k(Value x, int64_t count, int64_t axis, bool largest) {
+  const Value positions = move_axis(apply<ArgSort>({count, largest}, {move_axis(x, axis, -1)}), -1, axis);
+  return {gather_elements(x, positions, axis), positions};
 }
 
 Value drop_axes(Value reduced, const Dims& axes, bool keep) {

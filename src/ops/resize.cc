@@ -108,11 +108,11 @@ OpPtr Resize::transposed(Inputs, const Dims& order) const {
   return std::make_shared<Resize>(std::move(moved));
 }
 
-Value resize(Value x, std::vector<std::pair<int, Taps>> axes) {
+Value resize(Value x, const std::vector<std::pair<int, Taps>>& axes) {
   Resize::AxisTaps all(x.rank());
   bool changes = false;
-  for (auto& [axis, given] : axes) {
-    Taps taps = without_idle_taps(std::move(given));
+  for (const auto& [axis, given] : axes) {
+    Taps taps = without_idle_taps(given);
     if (is_identity(taps, x.dim(axis))) continue;
     all[axis] = std::make_shared<const Taps>(std::move(taps));
     changes = true;

@@ -47,6 +47,6 @@ struct Resize final : Op {
 };
 
 // Resizes the listed axes. Those whose taps change nothing are left out.
-Value resize(Value x, std::vector<std::pair<int, Taps>> axes);
+Value resize(Value x, const std::vector<std::pair<int, Taps>>& axes);
 
 }  // namespace dunnock

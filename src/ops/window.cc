@@ -2,7 +2,9 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "ops/constants.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 
 namespace dunnock {
 namespace {
@@ -109,17 +111,38 @@ Types Pool::infer(Inputs inputs) const {
   return {inputs[0].type().with_shape(windowed_shape(inputs[0].shape(), window, overhang))};
 }
 
+Dims overhang_for(const Shape& image, const Window& window) {
+  Dims overhang;
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const WindowAxis along(window, axis);
+    const int64_t room = image[axis + 1] + along.pad_before + along.pad_after - along.extent();
+    int64_t last = ceil_div(room, along.stride);
+    if (along.position(last, 0) >= image[axis + 1]) --last;
+    overhang.push_back(last * along.stride - room);
+  }
+  return overhang;
+}
+
 Value pool(PoolKind kind, Value x, Window window, bool round_up) {
   window = completed(window, x.shape());
-  Dims overhang = Dims::filled(window.size.size(), 0);
-  for (int axis = 0; round_up && axis < overhang.size(); ++axis) {
+  return apply<Pool>({kind, window, round_up ? overhang_for(x.shape(), window) : Dims::filled(window.size.size(), 0)},
+                     {x});
+}
+
+Value patches(Value x, const Window& window, const Dims& overhang, Value fill) {
+  const int spatial = window.size.size();
+  const Shape shape = windowed_shape(x.shape(), window, overhang);
+  Dims after = window.pad_after;
+  for (int axis = 0; axis < spatial; ++axis) after[axis] += std::max<int64_t>(overhang[axis], 0);
+  x = pad(x, Dims{0} + window.pad_before + Dims{0}, Dims{0} + after + Dims{0}, PadMode::constant, fill);
+  // Each gather splits one axis into [outputs, taps], and the taps then move behind all spatial axes.
+  for (int axis = 0; axis < spatial; ++axis) {
     const WindowAxis along(window, axis);
-    const int64_t room = x.dim(axis + 1) + along.pad_before + along.pad_after - along.extent();
-    int64_t last = ceil_div(room, along.stride);
-    if (along.position(last, 0) >= x.dim(axis + 1)) --last;
-    overhang[axis] = last * along.stride - room;
+    const Value starts = iota(x.graph(), shape[axis + 1], 0, 2) * static_cast<double>(along.stride);
+    const Value taps = iota(x.graph(), along.size) * static_cast<double>(along.dilation);
+    x = move_axis(gather(x, starts + taps, axis + 1), axis + 2, -2);
   }
-  return apply<Pool>({kind, window, overhang}, {x});
+  return reshape(x, shape.range(0, spatial + 1) + Dims{window.size.product(), shape.back()});
 }
 
 Value max_pool(Value x, Window window) {

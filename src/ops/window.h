@@ -96,6 +96,11 @@ struct Pool final : OpWith<PoolAttributes> {
   Types infer(Inputs inputs) const override;
 };
 
+// The inputs under each window: [batch, spatial..., taps, channels]. Padding and overhang read `fill`.
+Value patches(Value x, const Window& window, const Dims& overhang, Value fill);
+// How far the last window reaches past the padding, if a window that fits only in part is kept.
+Dims overhang_for(const Shape& image, const Window& window);
+
 // With `round_up`, a last window that fits only in part is kept, unless it starts past the image.
 Value pool(PoolKind kind, Value x, Window window, bool round_up = false);
 

@@ -6,12 +6,14 @@
 
 namespace dunnock {
 
-// Runs them all.
-void optimize(Graph& graph);
+// Runs them all. With `rewrite` false it only widens half floats, which is a rule of arithmetic and not an option.
+void optimize(Graph& graph, bool rewrite = true);
 
 bool fold_constants(Graph& graph);
 bool merge_common_subexpressions(Graph& graph);
 bool remove_dead_code(Graph& graph);
+// Computes in fp32 what the model has in 16-bit floats. Explicit casts to them still round.
+bool widen_half_floats(Graph& graph);
 // Drops operations that change nothing, and gives clamps, powers and gathers their cheapest form.
 bool simplify(Graph& graph);
 

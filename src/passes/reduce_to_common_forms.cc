@@ -62,7 +62,8 @@ Value common_conv(Value x, Value weights, Value bias, const Window& window, int6
     return unsqueeze(common_conv(squeeze(x, 1), squeeze(weights, 1), bias, without_axis(window, 0), groups), 1);
   }
   const int64_t outputs = weights.dim(0);
-  const Value channels = iota(x.graph(), outputs) / static_cast<double>(outputs / groups);
+  const int64_t copies = outputs / groups;
+  const Value channels = iota(x.graph(), outputs) / static_cast<double>(copies);
   return conv(gather(x, channels, -1), weights, bias, window, outputs);
 }
 

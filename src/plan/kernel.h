@@ -1,6 +1,7 @@
 // One step of a plan: compiled code, with its weights, for fixed shapes.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -42,12 +43,31 @@ class PhaseClock {
   int last_phase_ = 0;
 };
 
+// What all steps of one run share.
+struct RunContext {
+  explicit RunContext(int threads) : team(threads) {}
+
+  bool is_cancelled() const {
+    return cancellations != nullptr && cancellations->load(std::memory_order_relaxed) != cancellations_at_start;
+  }
+
+  Team team;
+  const std::atomic<uint64_t>* cancellations = nullptr;
+  uint64_t cancellations_at_start = 0;
+};
+
 struct KernelCall {
   const Operand* inputs;
   const Operand* outputs;
   std::byte* scratch;  // Aligned to a cache line.
-  Team& team;
+  RunContext& context;
   PhaseClock* clock;  // Null unless profiling. For the calling thread alone.
+
+  // See Team::run.
+  template <class Work>
+  void in_parallel(int tasks, const Work& work) const {
+    context.team.run(tasks, work);
+  }
 };
 
 // A part of a kernel that is timed by itself.

@@ -39,17 +39,19 @@ Nodes apply_answer(Graph& graph, const Answer& answer) {
 
 }  // namespace
 
-std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends) {
+std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends,
+                                 const std::function<KernelPtr(const Node&)>& core_kernel) {
   decompose_where(graph, [&](const Node& node) {
     return std::ranges::none_of(backends, [&](const Backend* backend) { return backend->has_kernel_for(node); });
   });
   fold_constants(graph);
   remove_dead_code(graph);
 
-  std::vector<Placement> placements;
+  std::vector<Placement> placements(graph.id_limit());
   std::unordered_map<const Node*, std::string> reasons;
   Nodes waiting = graph.topological_order();
-  std::erase_if(waiting, [](const Node* node) { return !node->is_operation(); });
+  for (const Node* node : waiting) placements[node->id()] = {kCore, core_kernel(*node)};
+  std::erase_if(waiting, [&](const Node* node) { return !node->is_operation() || placements[node->id()].kernel; });
   for (size_t i = 0; i < backends.size() && !waiting.empty(); ++i) {
     Backend& backend = *backends[i];
     const auto place = [&] { return text("backend '{}'", backend.name()); };

@@ -5,6 +5,9 @@
 
 namespace dunnock {
 
+// Stands for the backend of the steps that the core runs itself.
+constexpr std::string_view kCore = "core";
+
 struct Placement {
   std::string_view backend;
   KernelPtr kernel;
@@ -12,7 +15,8 @@ struct Placement {
 };
 
 // Offers the graph to each backend in turn, and applies their answers. Throws Unsupported, with the reasons, if all of
-// them fail a node. The result is indexed by node id.
-std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends);
+// them fail a node. Nodes for which `core_kernel` has a kernel are not offered. The result is indexed by node id.
+std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends,
+                                 const std::function<KernelPtr(const Node&)>& core_kernel);
 
 }  // namespace dunnock

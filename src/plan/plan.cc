@@ -1,9 +1,17 @@
 #include "plan/plan.h"
 
 #include "core/check.h"
+#include "core/integer.h"
 #include "core/memory.h"
 
 namespace dunnock {
+namespace {
+
+void check_not_cancelled(const RunContext& context) {
+  if (context.is_cancelled()) throw Cancelled("the run was cancelled");
+}
+
+}  // namespace
 
 std::vector<KernelRecord> Plan::records() const {
   std::vector<KernelRecord> result;
@@ -23,20 +31,32 @@ std::vector<KernelRecord> Plan::records() const {
   return result;
 }
 
-void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace, Team& team,
-               double* seconds) const {
-  if (workspace.arena_bytes_ < arena_bytes_) {
+int64_t Plan::memory_bytes() const {
+  return arena_bytes_ + round_up(static_cast<int64_t>(slots_.size() * sizeof(Operand)), kCacheLine);
+}
+
+void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace,
+               RunContext& context, double* seconds) const {
+  if (workspace.bytes_ < memory_bytes()) {
     workspace = {};
-    workspace.arena_ = allocate_resident(arena_bytes_);
-    workspace.arena_bytes_ = arena_bytes_;
+    workspace.memory_ = allocate_resident(memory_bytes());
+    workspace.bytes_ = memory_bytes();
   }
-  std::byte* arena = workspace.arena_.get();
-  workspace.operands_.resize(std::max(workspace.operands_.size(), slots_.size()));
-  Operand* operands = workspace.operands_.data();
-  const Tensor* tensors[] = {nullptr, inputs.data(), outputs.data(), constants_.data()};
+  std::vector<Operand>& arguments = workspace.arguments_;
+  arguments.clear();
+  for (const Tensor& tensor : inputs) arguments.push_back({tensor.data(), 0});
+  for (const Tensor& tensor : outputs) arguments.push_back({tensor.data(), 0});
+  run_in(workspace.memory_.get(), arguments.data(), arguments.data() + inputs.size(), context, seconds);
+}
+
+void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outputs, RunContext& context,
+                  double* seconds) const {
+  check_not_cancelled(context);
+  auto* operands = reinterpret_cast<Operand*>(memory + arena_bytes_);
+  const Operand* bases[] = {nullptr, inputs, outputs, constant_operands_.data()};
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
-    std::byte* base = slot.base == Slot::Base::arena ? arena : tensors[static_cast<int>(slot.base)][slot.index].data();
+    std::byte* base = slot.base == Slot::Base::arena ? memory : bases[static_cast<int>(slot.base)][slot.index].data;
     operands[i] = {base + slot.offset, slot.pitch};
   }
 
@@ -44,9 +64,10 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
   const auto place = [&] { return text("node '{}'", join(notes_[current].origins, "', '")); };
   with_context(place, [&] {
     for (; current < steps_.size(); ++current) {
+      check_not_cancelled(context);
       const Step& step = steps_[current];
-      KernelCall call = {operands + step.first_input, operands + step.first_output, arena + step.scratch_offset, team,
-                         nullptr};
+      KernelCall call = {operands + step.first_input, operands + step.first_output, memory + step.scratch_offset,
+                         context, nullptr};
       if (seconds == nullptr) {
         step.kernel->run(call);
         continue;

@@ -11,26 +11,32 @@ class Workspace {
  private:
   friend class Plan;
 
-  std::shared_ptr<std::byte> arena_;
-  int64_t arena_bytes_ = 0;
-  std::vector<Operand> operands_;
+  std::shared_ptr<std::byte> memory_;
+  int64_t bytes_ = 0;
+  std::vector<Operand> arguments_;
 };
 
 // Immutable, so several threads may run it at once, each with its own workspace.
 class Plan {
  public:
-  // Partitions and rewrites `graph`. With `share_memory` false, no two values ever share memory.
-  Plan(Graph& graph, std::span<Backend* const> backends, bool share_memory = true);
+  // Partitions and rewrites `graph`. With `optimized` false, no two values ever share memory, and the bodies of
+  // branches and loops are not rewritten.
+  Plan(Graph& graph, std::span<Backend* const> backends, bool optimized = true);
 
   const Types& output_types() const { return output_types_; }
   int64_t arena_bytes() const { return arena_bytes_; }
+  // The arena, and after it the table of operands.
+  int64_t memory_bytes() const;
   int64_t weight_bytes() const { return weight_bytes_; }
   // One for each phase of each step.
   std::vector<KernelRecord> records() const;
 
   // The tensors have the graph's types. If `seconds` is given, the time of each record is added to its entry.
-  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace, Team& team,
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace, RunContext& context,
            double* seconds = nullptr) const;
+  // The same on dense operands, with memory_bytes() of the caller's memory.
+  void run_in(std::byte* memory, const Operand* inputs, const Operand* outputs, RunContext& context,
+              double* seconds = nullptr) const;
 
  private:
   friend class Scheduler;
@@ -62,6 +68,7 @@ class Plan {
   std::vector<StepNotes> notes_;
   std::vector<Slot> slots_;
   std::vector<Tensor> constants_;
+  std::vector<Operand> constant_operands_;
   Types output_types_;
   int64_t arena_bytes_ = 0;
   int64_t weight_bytes_ = 0;

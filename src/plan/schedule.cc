@@ -3,7 +3,9 @@
 #include <unordered_map>
 
 #include "eval/known.h"
+#include "passes/passes.h"
 #include "plan/aliases.h"
+#include "plan/control_flow.h"
 #include "plan/offsets.h"
 #include "plan/plan.h"
 #include "plan/weight_cache.h"
@@ -21,13 +23,22 @@ class OutputCopy final : public Kernel {
   int64_t bytes_;
 };
 
+KernelPtr core_kernel(const Node& node, std::span<Backend* const> backends, bool optimized) {
+  return control_flow_kernel(node, [&](const Graph& body) {
+    const std::unique_ptr<Graph> graph = body.clone();
+    optimize(*graph, optimized);
+    return std::make_shared<Plan>(*graph, backends, optimized);
+  });
+}
+
 }  // namespace
 
 class Scheduler {
  public:
   Scheduler(Plan& plan, Graph& graph, std::span<Backend* const> backends, bool share_memory)
       : plan_(plan),
-        placements_(partition(graph, backends)),
+        placements_(
+            partition(graph, backends, [&](const Node& node) { return core_kernel(node, backends, share_memory); })),
         order_(graph.topological_order()),
         aliases_(order_, placements_, share_memory),
         share_memory_(share_memory) {
@@ -67,9 +78,8 @@ class Scheduler {
 
   void add_step(const Node& node) {
     const bool is_output = node.as<OutputOp>() != nullptr;
-    const Placement placement = is_output
-                                    ? Placement{"core", std::make_shared<OutputCopy>(node.input(0).type().bytes())}
-                                    : placements_[node.id()];
+    const Placement placement = is_output ? Placement{kCore, std::make_shared<OutputCopy>(node.input(0).type().bytes())}
+                                          : placements_[node.id()];
     std::vector<Slot>& slots = plan_.slots_;
     const auto first_input = static_cast<int>(slots.size());
     for (const Value input : node.inputs()) slots.push_back(slot_for(input));
@@ -122,6 +132,7 @@ class Scheduler {
     if (!produced_by<ConstantOp>(owner)) return {Slot::Base::arena, new_buffer(owner.type().bytes(), last_use_[owner])};
     const ConstantPtr constant = constant_of(owner);
     plan_.constants_.push_back(shared_weight(constant->identity(), [&] { return constant->get(); }));
+    plan_.constant_operands_.push_back({plan_.constants_.back().data(), 0});
     plan_.weight_bytes_ += owner.type().bytes();
     return {Slot::Base::constant, static_cast<int>(plan_.constants_.size()) - 1};
   }
@@ -143,8 +154,8 @@ class Scheduler {
   std::vector<int> scratch_;
 };
 
-Plan::Plan(Graph& graph, std::span<Backend* const> backends, bool share_memory) {
-  Scheduler(*this, graph, backends, share_memory).schedule();
+Plan::Plan(Graph& graph, std::span<Backend* const> backends, bool optimized) {
+  Scheduler(*this, graph, backends, optimized).schedule();
 }
 
 }  // namespace dunnock

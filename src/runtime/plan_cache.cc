@@ -2,23 +2,25 @@
 
 namespace dunnock {
 
-std::shared_ptr<const Plan> PlanCache::find(std::span<const Tensor> inputs) {
+std::shared_ptr<const Stage> PlanCache::find(Digest key) {
   const std::lock_guard lock(mutex_);
-  for (auto entry = entries_.end(); entry != entries_.begin();) {
-    --entry;
-    if (!std::ranges::equal(entry->types, inputs, {}, {}, &Tensor::type)) continue;
-    std::rotate(entry, entry + 1, entries_.end());
-    return entries_.back().plan;
-  }
-  return nullptr;
+  const auto found =
+      std::find_if(entries_.rbegin(), entries_.rend(), [&](const auto& entry) { return entry.first == key; });
+  if (found == entries_.rend()) return nullptr;
+  std::rotate(found.base() - 1, found.base(), entries_.end());
+  return entries_.back().second;
 }
 
-void PlanCache::insert(std::span<const Tensor> inputs, std::shared_ptr<const Plan> plan) {
-  Types types;
-  for (const Tensor& input : inputs) types.push_back(input.type());
+void PlanCache::insert(Digest key, std::shared_ptr<const Stage> stage) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() == kCapacity) entries_.erase(entries_.begin());
-  entries_.push_back({std::move(types), std::move(plan)});
+  entries_.emplace_back(key, std::move(stage));
+  ++insertions_;
+}
+
+int64_t PlanCache::insertions() const {
+  const std::lock_guard lock(mutex_);
+  return insertions_;
 }
 
 }  // namespace dunnock

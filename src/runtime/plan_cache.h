@@ -1,9 +1,9 @@
-// The plans of one session, by input types.
+// The stages of one session, by the identity of their input types and of the answers that led to them.
 #pragma once
 
 #include <mutex>
 
-#include "plan/plan.h"
+#include "runtime/compiler.h"
 
 namespace dunnock {
 
@@ -13,18 +13,15 @@ class PlanCache {
   static constexpr size_t kCapacity = 256;
 
   // Null if there is none. Allocates nothing.
-  std::shared_ptr<const Plan> find(std::span<const Tensor> inputs);
+  std::shared_ptr<const Stage> find(Digest key);
   // Drops the plan that has gone unused for longest if the cache is full.
-  void insert(std::span<const Tensor> inputs, std::shared_ptr<const Plan> plan);
+  void insert(Digest key, std::shared_ptr<const Stage> stage);
+  int64_t insertions() const;
 
  private:
-  struct Entry {
-    Types types;
-    std::shared_ptr<const Plan> plan;
-  };
-
-  std::mutex mutex_;
-  std::vector<Entry> entries_;  // The most recently used comes last.
+  mutable std::mutex mutex_;
+  std::vector<std::pair<Digest, std::shared_ptr<const Stage>>> entries_;  // The most recently used comes last.
+  int64_t insertions_ = 0;
 };
 
 }  // namespace dunnock

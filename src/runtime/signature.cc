@@ -24,6 +24,12 @@ std::string quoted_names(const std::vector<TensorInfo>& tensors) {
   return join(tensors, ", ", [](const TensorInfo& info) { return text("'{}'", info.name); });
 }
 
+size_t position_of_input(const std::vector<TensorInfo>& declared, std::string_view name) {
+  const auto found = std::ranges::find(declared, name, &TensorInfo::name);
+  if (found == declared.end()) fail("there is no input named '{}'; the inputs are {}", name, quoted_names(declared));
+  return found - declared.begin();
+}
+
 void check_input_count(const std::vector<TensorInfo>& declared, size_t given) {
   if (given != declared.size())
     fail("it takes {} input(s), {}, but got {}", declared.size(), quoted_names(declared), given);
@@ -37,7 +43,7 @@ void check_input(const TensorInfo& declared, const TensorType& given) {
           "input '{}' has the wrong shape: it takes {}, but got {}", declared.name, declared, given);
 }
 
-void check_bound_outputs(const std::vector<TensorInfo>& declared, const std::vector<TensorType>& types,
+void check_bound_outputs(const std::vector<TensorInfo>& declared, std::span<const TensorType> types,
                          std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   require(outputs.size() == types.size(), "it has {} output(s), but {} were bound", types.size(), outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -181,7 +181,7 @@ TEST(Kernels, Resize) {
       axes.emplace_back(axis, s.chance(30) ? nearest_taps(x.dim(axis), outputs, at)
                                            : filter_taps(x.dim(axis), outputs, at, {s.chance(30)}));
     }
-    check(s, with_epilogue(s, resize(x, std::move(axes))));
+    check(s, with_epilogue(s, resize(x, axes)));
   });
 }
 

@@ -1,4 +1,4 @@
-#include "graph/origins.h"
+#include "formats/lowering.h"
 #include "graph/print.h"
 #include "graph/subgraph.h"
 #include "ops/elementwise.h"
@@ -118,12 +118,12 @@ TEST_F(GraphTest, TextAndDotShowNamesAsText) {
 
 TEST(Origins, SurviveFusion) {
   Sample s;
-  OriginLabel label(s.graph);
-  label.set("conv");
+  Lowering lowering(s.graph);
+  lowering.set_origin("conv");
   const Value y = conv(s.input({1, 4, 4, 2}), s.weights({3, 1, 1, 2}));
-  label.set("norm");
+  lowering.set_origin("norm");
   s.output(y * s.constant({3}) + s.constant({3}));
-  label.set({});
+  lowering.set_origin({});
   optimize(s.graph);
   EXPECT_EQ(s.graph.outputs()[0]->input(0).producer().origins, (std::vector<std::string_view>{"conv", "norm"}));
 }

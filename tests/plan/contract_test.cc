@@ -33,8 +33,8 @@ class Contract : public testing::Test {
     Backend* backends[] = {&mock, reference.get()};
     const Plan plan(s.graph, std::span(backends).first(with_fallback ? 2 : 1));
     Workspace workspace;
-    Team team(1);
-    plan.run(s.inputs, {&result, 1}, workspace, team);
+    RunContext context(1);
+    plan.run(s.inputs, {&result, 1}, workspace, context);
     Names steps;
     for (const KernelRecord& record : plan.records()) steps.push_back(record.backend + ":" + record.kernel);
     return steps;

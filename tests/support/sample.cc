@@ -89,10 +89,10 @@ std::set<std::string> Sample::check_on_cpu(double tolerance) const {
       const std::vector<Tensor> results(plan.output_types().begin(), plan.output_types().end());
       for (const Tensor& result : results) std::ranges::fill(result.bytes(), std::byte{0xff});
       Workspace workspace;
-      Team team(setting.threads);
+      RunContext context(setting.threads);
       {
         const RunFloatMode mode;
-        plan.run(inputs, results, workspace, team);
+        plan.run(inputs, results, workspace, context);
       }
       for (size_t i = 0; i < results.size(); ++i)
         expect_close(results[i], (first.empty() ? wanted : first)[i], first.empty() ? tolerance : 0);

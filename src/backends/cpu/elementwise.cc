@@ -42,7 +42,7 @@ class ChainKernel final : public Kernel {
       sources[i] = reinterpret_cast<const float*>(staged);
     }
     std::byte* out = result_.locate(call.outputs[0], call.scratch);
-    call.team.run(tasks_, [&](int task) { run_share(sources, reinterpret_cast<float*>(out), task); });
+    call.in_parallel(tasks_, [&](int task) { run_share(sources, reinterpret_cast<float*>(out), task); });
     if (out != call.outputs[0].data)
       convert_elements(DType::f32, out, DType::boolean, call.outputs[0].data, result_.elements);
   }
@@ -119,7 +119,7 @@ class CastKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(count_, task, tasks_);
       convert_elements(from_, call.inputs[0].data + share.begin * size_of(from_), to_,
                        call.outputs[0].data + share.begin * size_of(to_), share.size());

@@ -36,7 +36,7 @@ class ConcatKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       const Range rows = share_of(rows_, task, tasks_);
       const int64_t out_pitch = is_last_axis_ ? call.outputs[0].pitch : row_length_;
       std::byte* place = call.outputs[0].data;
@@ -87,7 +87,7 @@ class PadKernel final : public Kernel {
   void run(const KernelCall& call) const override {
     const Dims strides = row_major_strides(in_);
     const int64_t length = op_.before[axis_] + in_[axis_] + op_.after[axis_];
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       const Range rows = share_of(outer_.product(), task, tasks_);
       Dims index = index_at(rows.begin, outer_);
       for (int64_t row = rows.begin; row < rows.end; ++row, next_index(index, outer_)) {
@@ -150,7 +150,7 @@ class GatherKernel final : public Kernel {
   void run(const KernelCall& call) const override {
     const Index* indices = call.inputs[1].as<Index>();
     for (int64_t i = 0; i < count_; ++i) checked_index(indices[i], from_.length);
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(from_.outer * count_, task, tasks_);
       int64_t row = share.begin / count_;
       int64_t i = share.begin % count_;

@@ -28,7 +28,7 @@ class Pipeline final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    call.team.run(static_cast<int>(tasks_.size()), [&](int index) {
+    call.in_parallel(static_cast<int>(tasks_.size()), [&](int index) {
       const Task& task = tasks_[index];
       float* scratch = reinterpret_cast<float*>(call.scratch) + index * task_floats_;
       for (int64_t image = task.images.begin; image < task.images.end; ++image) {

@@ -50,7 +50,7 @@ class BatchedProduct final : public Kernel {
     const Operand& a = call.inputs[0];
     const Operand& b = call.inputs[1];
     const Operand& c = call.outputs[0];
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       float* packed = reinterpret_cast<float*>(call.scratch) + task * task_floats_;
       for_each_matrix(batch_.product(), height_, task, tasks_, [&](int64_t matrix, Range rows) {
         const Dims index = index_at(matrix, batch_);
@@ -109,7 +109,7 @@ class AttentionKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       float* scratch = reinterpret_cast<float*>(call.scratch) + task * task_floats_;
       for_each_matrix(batch_ * op_.heads, queries_, task, tasks_, [&](int64_t matrix, Range rows) {
         run_head(call, matrix / op_.heads, matrix % op_.heads, rows, scratch);

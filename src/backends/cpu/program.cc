@@ -71,7 +71,7 @@ Implementation implement(UnaryKind kind) {
     case K::tanh: return MapOp::tanh;
     case K::sign: return kScalar<sign>;
     case K::expm1: return kScalar<expm1f>;
-    case K::log1p: return kScalar<log1pf>;
+    case K::log1p: return MapOp::log1p;
     case K::sin: return kScalar<sinf>;
     case K::cos: return kScalar<cosf>;
     case K::tan: return kScalar<tanf>;

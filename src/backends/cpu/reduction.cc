@@ -38,7 +38,7 @@ class ReduceKernel final : public Kernel {
     const float* in = call.inputs[0].as<float>();
     float* out = call.outputs[0].as<float>();
     float* partial = chunks_ > 1 ? reinterpret_cast<float*>(call.scratch) : out;
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       const Range items = splits_inner_ ? Range{0, outer_ * chunks_} : share_of(outer_ * chunks_, task, tasks_);
       const Range columns = splits_inner_ ? share_of(inner_, task, tasks_, kMaxLanes) : Range{0, inner_};
       if (inner_ == 1 && chunks_ == 1) {
@@ -92,7 +92,7 @@ class RowKernel final : public Kernel {
     const auto vector = [&](size_t index) {
       return index <= vectors_ ? call.inputs[index].as<const float>() : nullptr;
     };
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       const Range rows = share_of(rows_, task, tasks_);
       const Rows matrix = {in.as<float>() + rows.begin * in.pitch,
                            in.pitch,

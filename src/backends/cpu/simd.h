@@ -98,7 +98,7 @@ struct Block {
 // Comparisons give 1 or 0, and `select` tests its first operand against 0.
 enum class MapOp : uint8_t {
   // clang-format off
-  copy, neg, abs, floor, ceil, round, sqrt, exp, log, erf, sigmoid, tanh,
+  copy, neg, abs, floor, ceil, round, sqrt, exp, log, log1p, erf, sigmoid, tanh,
   clamp, hard_sigmoid, hard_swish, silu, gelu, gelu_tanh,
   add, sub, mul, div, min, max, prelu, equal, less, less_equal, select,
   // clang-format on

@@ -53,7 +53,7 @@ class StridedCopy final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    call.team.run(tasks_, [&](int task) {
+    call.in_parallel(tasks_, [&](int task) {
       Loop rows = rows_;
       Loop columns = columns_;
       const std::byte* in = call.inputs[0].data + offset_ * size_;

@@ -1,9 +1,11 @@
 // Matrix products and normalisations.
 #include "core/axes.h"
 #include "formats/onnx/operator.h"
-#include "ops/elementwise.h"
-#include "ops/movement.h"
+#include "ops/constants.h"
+#include "ops/einsum.h"
+#include "ops/indexing.h"
 #include "ops/normalize.h"
+#include "ops/reduce.h"
 
 namespace dunnock::onnx {
 namespace {
@@ -13,12 +15,36 @@ Value scaled(Value x, float factor) {
 }
 
 Value gemm(const Call& n) {
-  require(n.input(0).rank() == 2 && n.input(1).rank() == 2, "A and B must be matrices, not {} and {}",
-          n.input(0).shape(), n.input(1).shape());
-  const Value a = n.flag("transA") ? transpose(n.input(0), {1, 0}) : n.input(0);
-  const Value product = scaled(n.flag("transB") ? dense(a, n.input(1)) : matmul(a, n.input(1)), n.real("alpha", 1));
+  require(n.input(1).rank() == 2, "B must be a matrix, not {}", n.input(1).shape());
+  const Value a = n.flag("transA") && n.input(0).rank() > 1 ? move_axis(n.input(0), -1, -2) : n.input(0);
+const Value product = scaled(n.flag("transB") ? dense(a, n.input(1)) : matmul(a, n.input(1)), n.real("alpha", 1));
   const float beta = n.real("beta", 1);
   return n.optional(2) && beta != 0 ? product + scaled(n.input(2), beta) : product;
+}
+
+Value grouped_matmul(const Call& n) {
+  const Value chosen = gather(n.input(1), n.input(2), 0);
+  const Value rows = unsqueeze(unsqueeze(n.input(0), 1), 1);
+  const Value y = squeeze(matmul(rows, n.flag("transB") ? move_axis(chosen, -1, -2) : chosen), 2);
+  return n.optional(3) ? y + gather(n.input(3), n.input(2), 0) : y;
+}
+
+// Gaussian elimination. Each round takes the row with the largest first entry, and drops it and the first column.
+Value determinant(const Call& n) {
+  Value a = n.input(0);
+  require(a.dim(-1) == a.dim(-2), "the matrices {} are not square", a.shape());
+  const Shape batch = a.shape().range(0, a.rank() - 2);
+  Value product = full(n.graph(), a.dtype(), batch + Dims{1, 1}, 1);
+  for (int64_t size = a.dim(-1); size > 0; --size) {
+    const Value best = reduce(ReduceKind::arg_max, abs(slice(a, -1, 0, 1)), {-2});
+    const Value row = gather_elements(a, broadcast(best, batch + Dims{1, size}), -2);
+    const Value pivot = slice(row, -1, 0, 1);
+    product = product * select(equal(best, scalar_like(best, 0)), pivot, -pivot);
+    const Value swapped = select(equal(iota(n.graph(), size, 0, 2), best), slice(a, -2, 0, 1), a);
+    const Value divisor = select(equal(pivot, scalar_like(a, 0)), scalar_like(a, 1), pivot);
+    a = slice(slice(swapped - slice(swapped, -1, 0, 1) / divisor * row, -2, 1, size - 1), -1, 1, size - 1);
+  }
+  return reshape(product, batch);
 }
 
 // Input `index`, in the type of input 0, and lined up with its axes from the channel axis on.
@@ -74,7 +100,7 @@ Values trailing_normalization(const Call& n) {
   const float epsilon = n.real("epsilon", 1e-5f);
   Value y = cast(standardize(x, axes, epsilon, kCentered), n.input(1).dtype()) * n.input(1);
   if (n.optional(2)) y = y + n.input(2);
-  if (n.output_count() == 1) return {y};
+  if (n.output_count() == 1 || !kCentered) return {y};
   const Value wide = cast(x, dtype_for(n.integer("stash_type", 1)));
   const Value mean = reduce_mean(wide, axes);
   return {y, mean, 1 / sqrt(reduce_mean(square(wide - mean), axes) + epsilon)};
@@ -98,6 +124,10 @@ Value lrn(const Call& n) {
 Operators layer_operators() {
   return {
       {"BatchNormalization", batch_normalization, "epsilon momentum spatial training_mode"},
+      {"Det", determinant},
+      {"Einsum", [](const Call& n) { return einsum(n.string("equation"), n.inputs()); }, "equation"},
+      {"GroupedMatMul", grouped_matmul, "transB"},
+      {"SimplifiedLayerNormalization", trailing_normalization<false>, "axis epsilon stash_type"},
       {"Gemm", gemm, "alpha beta transA transB"},
       {"GroupNormalization", group_normalization, "epsilon num_groups stash_type"},
       {"InstanceNormalization", instance_normalization, "epsilon"},

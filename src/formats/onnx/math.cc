@@ -87,6 +87,10 @@ Value shrink(const Call& n) {
   return select(less(x, scalar_like(x, -limit)), x + bias, above);
 }
 
+Value swish(const Call& n) {
+  return n.input(0) * sigmoid(n.input(0) * n.real("alpha", 1));
+}
+
 Value gelu_either(const Call& n) {
   return n.choice("approximate", {"none", "tanh"}) == 0 ? gelu(n.input(0)) : gelu_tanh(n.input(0));
 }
@@ -125,6 +129,7 @@ Operators math_operators() {
       {"Exp", map<exp>},
       {"Expm1", map<expm1>},
       {"Floor", map<floor>},
+      {"GeGLU", [](const Call& n) { return gelu_either(n) * n.input(1); }, "approximate"},
       {"Gelu", gelu_either, "approximate"},
       {"Greater", [](const Call& n) { return less(n.input(1), n.input(0)); }},
       {"GreaterOrEqual", [](const Call& n) { return less_equal(n.input(1), n.input(0)); }},
@@ -164,7 +169,8 @@ Operators math_operators() {
       {"Sqrt", map<sqrt>},
       {"Sub", combine<B::sub>},
       {"Sum", combine<B::add>},
-      {"Swish", [](const Call& n) { return n.input(0) * unary(sigmoid, n.input(0) * n.real("alpha", 1)); }, "alpha"},
+      {"SwiGLU", [](const Call& n) { return swish(n) * n.input(1); }, "alpha"},
+      {"Swish", swish, "alpha"},
       {"Tan", map<tan>},
       {"Tanh", map<tanh>},
       {"ThresholdedRelu", thresholded_relu, "alpha"},

@@ -2,6 +2,9 @@
 
 #include <unordered_map>
 
+#include "formats/onnx/scope.h"
+#include "ops/random.h"
+
 namespace dunnock::onnx {
 namespace {
 
@@ -29,7 +32,36 @@ std::string qualified_name(const NodeProto& node) {
   return node.domain.empty() ? std::string(node.op_type) : text("{}.{}", node.domain, node.op_type);
 }
 
+std::string_view why_missing(const NodeProto& node) {
+  const auto mentions = [&](std::string_view word) {
+    return node.domain.empty() && node.op_type.find(word) != std::string_view::npos;
+  };
+  if (node.domain == "ai.onnx.ml") return "out of scope, like all of ai.onnx.ml";
+  if (mentions("Sequence")) return "out of scope, like all sequences";
+  if (mentions("String") || mentions("Regex") || mentions("TfIdf")) return "out of scope, like all strings";
+  return mentions("Optional") ? "out of scope, like all optional values" : "not supported";
+}
+
 }  // namespace
+
+Call::Call(Scope& scope, const NodeProto& node, Values inputs)
+    : scope_(scope),
+      lowering_(scope.lowering()),
+      node_(node),
+      inputs_(std::move(inputs)),
+      opset_(scope.opset(node.domain)) {}
+
+Values Call::lower_graph(std::string_view attribute, Lowering& lowering, const Values& arguments) const {
+  require(has(attribute) && find(attribute)->graph, "the graph '{}' is missing", attribute);
+  return scope_.lower_nested(*find(attribute)->graph, lowering, arguments);
+}
+
+Value Call::random(const Shape& shape, bool is_normal) const {
+  // Each round of a loop needs numbers of its own, which it gets when it is spelled out.
+  if (lowering_.is_nested()) throw CannotNest();
+  const Digest seed = Digest{}.then(real("seed", 0), graph().id_limit());
+  return apply<Random>({seed.low, shape, is_normal}, {scope_.run_number()});
+}
 
 Value Call::input(size_t index) const {
   require(optional(index), "input {} is missing", index);
@@ -69,26 +101,41 @@ std::vector<int64_t> Call::list(std::string_view attribute, size_t input) const 
   return optional(input) ? lowering_.known_integers(optional(input)) : std::vector<int64_t>();
 }
 
+const Operators& operators() {
+  static const Operators all = [] {
+    Operators rows;
+    for (const auto family :
+         {math_operators, shape_operators, reduction_operators, layer_operators, window_operators, resize_operators,
+          indexing_operators, control_flow_operators, recurrent_operators, attention_operators, signal_operators,
+          detection_operators, loss_operators, random_operators, quantization_operators, fused_operators}) {
+      std::ranges::copy(family(), std::back_inserter(rows));
+    }
+    return rows;
+  }();
+  return all;
+}
+
 const Operator* find_operator(const NodeProto& node) {
   static const auto table = [] {
-    std::unordered_map<std::string_view, Operator> all;
-    for (const auto family :
-         {math_operators, shape_operators, reduction_operators, layer_operators, window_operators, resize_operators}) {
-      for (const Operator& row : family()) all.emplace(row.name, row);
-    }
-    return all;
+    std::unordered_map<std::string_view, const Operator*> by_name;
+    for (const Operator& row : operators()) by_name[row.name] = &row;
+    return by_name;
   }();
   const auto found = table.find(qualified_name(node));
-  return found != table.end() ? &found->second : nullptr;
+  return found != table.end() ? found->second : nullptr;
 }
 
 std::string node_problem(const NodeProto& node) {
   const Operator* known = find_operator(node);
-  if (known == nullptr) return text("the operator {} is not supported", qualified_name(node));
+  if (known == nullptr) return text("the operator {} is {}", qualified_name(node), why_missing(node));
   for (const AttributeProto& attribute : node.attributes) {
     if (!lists_word(known->attributes, attribute.name)) {
       return text("the attribute '{}' of {} is not supported", attribute.name, node.op_type);
     }
+    const bool names_type =
+        lists_word("to dtype output_dtype output_datatype", attribute.name) && attribute.ints.size() == 1;
+    if (names_type && attribute.ints[0] != 0 && !find_dtype(attribute.ints[0]))
+      return unsupported_type(attribute.ints[0]);
     if (attribute.tensor && !attribute.tensor->constant) return unsupported_type(attribute.tensor->element_type);
   }
   return {};

@@ -8,11 +8,12 @@
 
 namespace dunnock::onnx {
 
+class Scope;
+
 // One node of the file, with its inputs lowered.
 class Call {
  public:
-  Call(Lowering& lowering, const NodeProto& node, Values inputs, int64_t opset)
-      : lowering_(lowering), node_(node), inputs_(std::move(inputs)), opset_(opset) {}
+  Call(Scope& scope, const NodeProto& node, Values inputs);
 
   Lowering& lowering() const { return lowering_; }
   Graph& graph() const { return lowering_.graph(); }
@@ -40,7 +41,13 @@ class Call {
   // A list that is an attribute in old opsets and an input in new ones. Empty if missing.
   std::vector<int64_t> list(std::string_view attribute, size_t input) const;
 
+  // Lowers the graph in an attribute, in this node's Lowering or in one nested in it.
+  Values lower_graph(std::string_view attribute, Lowering& lowering, const Values& arguments) const;
+  // Uniform on [0, 1), or standard normal. Each run gives new numbers.
+  Value random(const Shape& shape, bool is_normal) const;
+
  private:
+  Scope& scope_;
   Lowering& lowering_;
   const NodeProto& node_;
   Values inputs_;
@@ -62,6 +69,21 @@ Operators reduction_operators();
 Operators layer_operators();
 Operators window_operators();
 Operators resize_operators();
+Operators indexing_operators();
+Operators control_flow_operators();
+Operators recurrent_operators();
+Operators attention_operators();
+Operators signal_operators();
+Operators detection_operators();
+Operators loss_operators();
+Operators random_operators();
+Operators quantization_operators();
+Operators fused_operators();
+// All of them.
+const Operators& operators();
+
+// A convolution of channels-first tensors, with the attributes of Conv.
+Value convolve(const Call& n, Value image, Value filters, Value bias);
 
 // Null if there is none.
 const Operator* find_operator(const NodeProto& node);

@@ -93,6 +93,7 @@ class Parser {
       switch (field) {
         case 7: result.graph = graph(message.bytes(), 0); break;
         case 8: parse_opset(message.bytes(), result.opsets); break;
+        case 25: result.functions.push_back(function(message.bytes())); break;
         default: message.skip();
       }
     }
@@ -112,7 +113,25 @@ class Parser {
         case 11: result.inputs.push_back(parse_value_info(message.bytes())); break;
         case 12: result.outputs.push_back(parse_value_info(message.bytes())); break;
         case 13: result.value_infos.push_back(parse_value_info(message.bytes())); break;
-        case 15: unsupported("sparse initializers are not supported; save the model with dense ones");
+        case 15: result.initializers.push_back(tensors_.read_sparse(message.bytes())); break;
+        default: message.skip();
+      }
+    }
+    return result;
+  }
+
+  FunctionProto function(std::string_view bytes) {
+    FunctionProto result;
+    for (Message message(bytes); const uint32_t field = message.next();) {
+      switch (field) {
+        case 1: result.signature.op_type = message.bytes(); break;
+        case 4: result.body.inputs.push_back({{std::string(message.bytes())}}); break;
+        case 5: result.body.outputs.push_back({{std::string(message.bytes())}}); break;
+        case 7: result.body.nodes.push_back(node(message.bytes(), 0)); break;
+        case 9: parse_opset(message.bytes(), result.opsets); break;
+        case 10: result.signature.domain = canonical_domain(message.bytes()); break;
+        case 11: result.signature.attributes.push_back(attribute(message.bytes(), 0)); break;
+        case 13: result.signature.overload = message.bytes(); break;
         default: message.skip();
       }
     }
@@ -151,6 +170,7 @@ class Parser {
         case 9: result.strings.push_back(message.bytes()); break;
         case 5: result.tensor = tensors_.read(message.bytes()); break;
         case 6: result.graph = std::make_shared<GraphProto>(graph(message.bytes(), depth + 1)); break;
+        case 22: result.tensor = tensors_.read_sparse(message.bytes()); break;
         case 20: type = message.integer(); break;
         case 21: result.refers_to = message.bytes(); break;
         default: message.skip();

@@ -1,7 +1,6 @@
 // The parts of an ONNX file that we use, as plain structs that point into the file.
 #pragma once
 
-#include <deque>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -55,9 +54,16 @@ struct GraphProto {
 
 using Opsets = std::map<std::string_view, int64_t>;
 
+struct FunctionProto {
+  NodeProto signature;  // Its type, domain and overload, and the defaults of its attributes.
+  GraphProto body;
+  Opsets opsets;
+};
+
 struct ModelProto {
   GraphProto graph;
   Opsets opsets;
+  std::vector<FunctionProto> functions;
 };
 
 // External data is looked for beside `path`.

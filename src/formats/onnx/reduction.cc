@@ -67,6 +67,17 @@ Value lp_normalization(const Call& n) {
   return x / select(equal(norm, scalar_like(x, 0)), scalar_like(x, 1), norm);
 }
 
+template <CumulativeKind kKind>
+Value running(const Call& n) {
+  const int64_t axis = n.optional(1) ? n.lowering().known_integer(n.input(1)) : n.integer("axis", 0);
+  return cumulative(kKind, n.input(0), axis, n.flag("exclusive"), n.flag("reverse"));
+}
+
+Values top(const Call& n) {
+  const int64_t count = n.has("k") ? n.integer("k") : n.lowering().known_integer(n.input(1));
+  return top_k(n.input(0), count, n.integer("axis", -1), n.flag("largest", true));
+}
+
 }  // namespace
 
 Operators reduction_operators() {
@@ -74,6 +85,10 @@ Operators reduction_operators() {
   return {
       {"ArgMax", arg_reduction<ReduceKind::arg_max>, "axis keepdims select_last_index"},
       {"ArgMin", arg_reduction<ReduceKind::arg_min>, "axis keepdims select_last_index"},
+      {"CumProd", running<CumulativeKind::product>, "exclusive reverse"},
+      {"CumSum", running<CumulativeKind::sum>, "exclusive reverse"},
+      {"LogCumSumExp", running<CumulativeKind::log_sum_exp>, "axis"},
+      {"TopK", top, "axis k largest sorted"},
       {"Hardmax", along_axis<hardmax>, "axis"},
       {"LogSoftmax", along_axis<log_softmax>, "axis"},
       {"LpNormalization", lp_normalization, "axis p"},

@@ -127,7 +127,7 @@ Value resize_axes(const Call& n) {
   for (const Stretch& s : all) {
     if (s.scale != 1 || mapping_of(n) == crop) axes.emplace_back(s.axis, taps_for(n, s));
   }
-  Value y = resize(n.input(0), std::move(axes));
+  Value y = resize(n.input(0), axes);
   if (mapping_of(n) != crop) return y;
   for (const Stretch& s : all) y = extrapolate(n, y, s);
   return y;

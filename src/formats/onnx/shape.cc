@@ -11,7 +11,7 @@ namespace dunnock::onnx {
 namespace {
 
 Value constant(const Call& n) {
-  if (const AttributeProto* value = n.find("value"); value && value->tensor) {
+  if (const AttributeProto* value = n.find(n.has("value") ? "value" : "sparse_value"); value && value->tensor) {
     return n.graph().add_constant(value->tensor->constant);
   }
   if (n.has("value_int")) return reshape(index_vector(n.graph(), Dims{n.integer("value_int")}), {});
@@ -133,6 +133,22 @@ Value pad_axes(const Call& n) {
   return pad(x, before, after, kModes[n.choice("mode", {"constant", "reflect", "edge", "wrap"})], fill);
 }
 
+Value center_crop_pad(const Call& n) {
+  const Value x = n.input(0);
+  const Dims sizes = n.lowering().known_dims(n.input(1));
+  const Dims axes = n.has("axes") ? n.dims("axes") : Dims::iota(x.rank());
+  require(sizes.size() == axes.size(), "{} sizes do not fit {} axes", sizes.size(), axes.size());
+  Dims before = Dims::filled(x.rank(), 0);
+  Dims after = before;
+  for (int i = 0; i < axes.size(); ++i) {
+    require(sizes[i] >= 0, "a size cannot be {}", sizes[i]);
+    const int axis = normalize_axis(axes[i], x.rank());
+    before[axis] = (sizes[i] - x.dim(axis)) / 2;
+    after[axis] = sizes[i] - x.dim(axis) - before[axis];
+  }
+  return pad(x, before, after);
+}
+
 // Reads the channel axis as [rows, rest], and makes it [rest, rows].
 Value transpose_channels(Value x, int64_t rows) {
   const Value matrix = reshape(x, {x.dim(0), rows, -1, x.dim(2) * x.dim(3)});
@@ -166,14 +182,16 @@ Values dropout(const Call& n) {
 
 Operators shape_operators() {
   return {
+      {"BitCast", [](const Call& n) { return bitcast(n.input(0), dtype_for(n.integer("to"))); }, "to"},
+      {"CenterCropPad", center_crop_pad, "axes"},
       {"Concat", [](const Call& n) { return concat(n.inputs(), n.integer("axis")); }, "axis"},
-      {"Constant", constant, "value value_int value_ints value_float value_floats"},
+      {"Constant", constant, "value sparse_value value_int value_ints value_float value_floats"},
       {"ConstantOfShape", constant_of_shape, "value"},
       {"DepthToSpace", depth_to_space_2d, "blocksize mode"},
       {"Dropout", dropout, "ratio seed"},
       {"Expand", expand},
       {"Flatten", flatten, "axis"},
-      {"Gather", [](const Call& n) { return gather(n.input(0), n.input(1), n.integer("axis", 0)); }, "axis"},
+
       {"Identity", [](const Call& n) { return n.input(0); }},
       {"Pad", pad_axes, "mode pads value"},
       {"Range", range, "stash_type"},

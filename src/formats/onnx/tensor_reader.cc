@@ -4,7 +4,10 @@
 
 #include "core/check.h"
 #include "core/element.h"
+#include "eval/known.h"
 #include "formats/onnx/wire.h"
+#include "ops/constants.h"
+#include "ops/indexing.h"
 
 namespace dunnock::onnx {
 namespace {
@@ -116,6 +119,31 @@ TensorProto TensorReader::read(std::string_view bytes) {
     return type.dtype == DType::f64 ? from_numbers(type, doubles) : from_numbers(type, integers);
   });
   return tensor;
+}
+
+TensorProto TensorReader::read_sparse(std::string_view bytes) {
+  TensorProto values;
+  TensorProto indices;
+  std::vector<int64_t> dims;
+  for (Message message(bytes); const uint32_t field = message.next();) {
+    switch (field) {
+      case 1: values = read(message.bytes()); break;
+      case 2: indices = read(message.bytes()); break;
+      case 3: message.append(dims); break;
+      default: message.skip();
+    }
+  }
+  if (!values.constant) return values;
+  require(indices.constant, "the sparse tensor '{}' has no indices", values.name);
+  // An index is a whole coordinate, or a position in row-major order.
+  Graph graph;
+  const Value at = graph.add_constant(indices.constant);
+  const Value zeros = full(graph, values.constant->type().dtype, Shape(dims), 0);
+  const Value stored = graph.add_constant(values.constant);
+  const Value dense =
+      at.rank() == 1 ? scatter_elements(reshape(zeros, {-1}), at, stored, 0) : scatter_nd(zeros, at, stored);
+  values.constant = constant_of(reshape(dense, zeros.shape()));
+  return values;
 }
 
 ConstantPtr TensorReader::external(const TensorType& type, Entries& entries) {

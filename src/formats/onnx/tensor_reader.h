@@ -10,7 +10,9 @@ class TensorReader {
   TensorReader(FileBytes file, std::optional<std::filesystem::path> path)
       : file_(std::move(file)), path_(std::move(path)) {}
 
-  TensorProto read(std::string_view message);
+  TensorProto read(std::string_view bytes);
+  // From a SparseTensorProto.
+  TensorProto read_sparse(std::string_view bytes);
 
  private:
   using Entries = std::map<std::string_view, std::string_view>;

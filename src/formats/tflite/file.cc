@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "formats/tflite/builtin_names.h"
+#include "formats/tflite/sparse.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -17,8 +18,8 @@ struct ElementType {
 constexpr ElementType kElementTypes[] = {
     // clang-format off
     {"float32", DType::f32}, {"float16", DType::f16}, {"int32", DType::i32}, {"uint8", DType::u8},
-    {"int64", DType::i64}, {"string"}, {"bool", DType::boolean}, {"int16", DType::i16}, {"complex64"},
-    {"int8", DType::i8}, {"float64", DType::f64}, {"complex128"}, {"uint64", DType::u64}, {"resource"}, {"variant"},
+    {"int64", DType::i64}, {"string"}, {"bool", DType::boolean}, {"int16", DType::i16}, {"complex64", DType::u64},
+    {"int8", DType::i8}, {"float64", DType::f64}, {"complex128"}, {"uint64", DType::u64}, {"resource", DType::i32}, {"variant"},
     {"uint32", DType::u32}, {"uint16", DType::u16}, {"int4"}, {"bfloat16", DType::bf16},
     // clang-format on
 };
@@ -32,10 +33,6 @@ template <class T>
 auto entry(const flatbuffers::Vector<T>* list, size_t index, const char* what) {
   if (list == nullptr || index >= list->size()) fail("the file is damaged: it has no {} {}", what, index);
   return list->Get(index);
-}
-
-std::string_view view_of(const flatbuffers::String* string) {
-  return string != nullptr ? std::string_view(string->c_str(), string->size()) : std::string_view();
 }
 
 std::string_view buffer_bytes(const FileBytes& file, const schema::Buffer& buffer) {
@@ -55,18 +52,21 @@ FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const 
   const ElementType element = code < std::size(kElementTypes) ? kElementTypes[code] : ElementType{"of a newer version"};
   tensor.info.dtype = element.dtype.value_or(DType::f32);
   const bool has_scale = stored.quantization() != nullptr && count(stored.quantization()->scale()) > 0;
+  tensor.is_variable = stored.is_variable();
+  tensor.is_complex = element.name == std::string_view("complex64");
   if (!element.dtype) {
-    tensor.problem = text("the element type {} is not supported", element.name);
+    const bool is_excluded = element.name == std::string_view("string") || element.name == std::string_view("variant");
+    tensor.problem = text("the element type {} is {}", element.name, is_excluded ? "out of scope" : "not supported");
   } else if (has_scale && is_integer(*element.dtype)) {
     tensor.problem = "quantised tensors are not supported; use the float version of the model";
-  } else if (stored.sparsity() != nullptr) {
-    tensor.problem = "sparse tensors are not supported";
-  } else if (stored.is_variable()) {
-    tensor.problem = "variable tensors are not supported";
   } else if (stored.buffer() != 0) {
     const TensorType type = {*element.dtype, tensor.stored_shape};
     const std::string_view bytes = buffer_bytes(file, *entry(model.buffers(), stored.buffer(), "buffer"));
-    if (!bytes.empty()) tensor.constant = Constant::in_file(type, file, bytes);
+    if (stored.sparsity() != nullptr) {
+      tensor.constant = sparse_constant(type, *stored.sparsity(), file, bytes);
+    } else if (!bytes.empty()) {
+      tensor.constant = Constant::in_file(type, file, bytes);
+    }
   }
   return tensor;
 }
@@ -78,6 +78,17 @@ std::vector<int> tensor_list(const flatbuffers::Vector<int32_t>* list, const Fil
     require(index >= lowest && index < std::ssize(graph.tensors), "the file is damaged: it has no tensor {}", index);
   }
   return indices;
+}
+
+Signature::Named named_tensors(const flatbuffers::Vector<flatbuffers::Offset<schema::TensorMap>>* list,
+                               const FileGraph& graph) {
+  Signature::Named named;
+  for (size_t i = 0; i < count(list); ++i) {
+    const uint32_t index = list->Get(i)->tensor_index();
+    require(index < graph.tensors.size(), "the file is damaged: it has no tensor {}", index);
+    named.emplace_back(view_of(list->Get(i)->name()), index);
+  }
+  return named;
 }
 
 std::string_view operator_type(const schema::OperatorCode& code) {
@@ -120,15 +131,28 @@ Dims to_dims(const flatbuffers::Vector<int32_t>* list) {
   return dims;
 }
 
-std::vector<FileGraph> read_graphs(const FileBytes& file) {
+std::string_view view_of(const flatbuffers::String* string) {
+  return string != nullptr ? std::string_view(string->c_str(), string->size()) : std::string_view();
+}
+
+const FileGraph& File::graph(int index) const {
+  require(index >= 0 && index < std::ssize(graphs), "the file is damaged: it has no graph {}", index);
+  return graphs[index];
+}
+
+File::File(const FileBytes& file) : bytes(file) {
   const auto* start = reinterpret_cast<const uint8_t*>(file.view().data());
   flatbuffers::Verifier verifier(start, std::min<size_t>(file.view().size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
   require(schema::VerifyModelBuffer(verifier), "the TFLite file is cut short or damaged; download or convert it again");
   const schema::Model& model = *schema::GetModel(start);
   require(count(model.subgraphs()) > 0, "the file holds no graph");
-  std::vector<FileGraph> graphs;
-  for (const schema::SubGraph* graph : *model.subgraphs()) graphs.push_back(read_graph(file, model, *graph));
-  return graphs;
+  for (const schema::SubGraph* stored : *model.subgraphs()) graphs.push_back(read_graph(file, model, *stored));
+  for (size_t i = 0; i < count(model.signature_defs()); ++i) {
+    const schema::SignatureDef& stored = *model.signature_defs()->Get(i);
+    const auto index = static_cast<int>(stored.subgraph_index());
+    signatures.push_back({std::string(view_of(stored.signature_key())), index,
+                          named_tensors(stored.inputs(), graph(index)), named_tensors(stored.outputs(), graph(index))});
+  }
 }
 
 }  // namespace dunnock::tflite

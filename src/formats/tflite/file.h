@@ -11,7 +11,9 @@ struct FileTensor {
   TensorInfo info;
   Shape stored_shape;    // With the sizes that the converter used for open dimensions.
   ConstantPtr constant;  // Null if the tensor is computed or is an input.
-  std::string problem;   // Why we cannot hold it, if we cannot.
+  bool is_variable = false;
+  bool is_complex = false;  // Held as uint64, so that it can be moved like any other tensor.
+  std::string problem;      // Why we cannot hold it, if we cannot.
 };
 
 struct FileOperator {
@@ -29,9 +31,28 @@ struct FileGraph {
   std::vector<FileOperator> operators;
 };
 
-// The result points into `file`. The main graph comes first.
-std::vector<FileGraph> read_graphs(const FileBytes& file);
+// An entry point, with its own names for some tensors of a graph.
+struct Signature {
+  using Named = std::vector<std::pair<std::string, int>>;
 
+  std::string key;
+  int graph;
+  Named inputs;
+  Named outputs;
+};
+
+struct File {
+  explicit File(const FileBytes& bytes);
+
+  // Throws if there is none.
+  const FileGraph& graph(int index) const;
+
+  FileBytes bytes;
+  std::vector<FileGraph> graphs;  // The main one comes first.
+  std::vector<Signature> signatures;
+};
+
+std::string_view view_of(const flatbuffers::String* string);
 Dims to_dims(const flatbuffers::Vector<int32_t>* list);
 
 }  // namespace dunnock::tflite

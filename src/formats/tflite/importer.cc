@@ -1,110 +1,190 @@
 #include "formats/tflite/importer.h"
 
+#include <set>
+
 #include "formats/tflite/operator.h"
-#include "ops/constants.h"
+#include "formats/tflite/translator.h"
 
 namespace dunnock::tflite {
 namespace {
 
+// The operators that make, move or take apart complex tensors. No others work on them.
+constexpr std::string_view kComplexOperators[] = {
+    "COMPLEX_ABS", "CONCATENATION", "EXPAND_DIMS",   "GATHER",    "IMAG",  "PACK",
+    "REAL",        "RESHAPE",       "RFFT2D",        "SHAPE",     "SLICE", "SPLIT",
+    "SPLIT_V",     "SQUEEZE",       "STRIDED_SLICE", "TRANSPOSE", "UNPACK"};
+
+std::vector<int> graphs_called_by(const schema::Operator& op) {
+  if (const auto* o = op.builtin_options_as_IfOptions()) return {o->then_subgraph_index(), o->else_subgraph_index()};
+  if (const auto* o = op.builtin_options_as_WhileOptions()) return {o->cond_subgraph_index(), o->body_subgraph_index()};
+  if (const auto* o = op.builtin_options_as_CallOnceOptions()) return {o->init_subgraph_index()};
+  return {};
+}
+
+// Looks through a graph and all that it calls.
+class BlockerSearch {
+ public:
+  explicit BlockerSearch(const File& file) : file_(file) {}
+
+  void search(const FileGraph& graph, const std::vector<int>& wanted) {
+    for (const std::vector<int>* ends : {&graph.inputs, &wanted}) {
+      for (const int index : *ends) {
+        if (graph.tensors[index].is_complex)
+          found.add("complex inputs and outputs are not supported",
+                    text("tensor '{}'", graph.tensors[index].info.name));
+      }
+    }
+    search_one(graph, wanted);
+    while (!pending_.empty()) {
+      const FileGraph& next = file_.graph(pending_.back());
+      pending_.pop_back();
+      search_one(next, next.outputs);
+    }
+  }
+
+  BlockerList found;
+
+ private:
+  void search_one(const FileGraph& graph, const std::vector<int>& wanted) {
+    check_tensors(graph, graph.inputs);
+    for (const FileOperator* op : needed_operators(graph, wanted)) {
+      const bool reads_complex = check_tensors(graph, op->inputs);
+      const bool is_complex = check_tensors(graph, op->outputs) || reads_complex;
+      if (find_operator(op->type) == nullptr || (is_complex && std::ranges::count(kComplexOperators, op->type) == 0)) {
+        found.add(text("the operator {} is not supported{}", op->type, is_complex ? " on complex tensors" : ""),
+                  text("node '{}'", op->name));
+      }
+      for (const int called : graphs_called_by(*op->stored)) {
+        if (seen_graphs_.insert(called).second) pending_.push_back(called);
+      }
+    }
+  }
+
+  // Returns true if any of them is complex.
+  bool check_tensors(const FileGraph& graph, const std::vector<int>& indices) {
+    bool has_complex = false;
+    for (const int index : indices) {
+      if (index < 0) continue;
+      const FileTensor& tensor = graph.tensors[index];
+      if (!tensor.problem.empty() && seen_tensors_.insert(&tensor).second)
+        found.add(tensor.problem, text("tensor '{}'", tensor.info.name));
+      has_complex |= tensor.is_complex;
+    }
+    return has_complex;
+  }
+
+  const File& file_;
+  std::vector<int> pending_;
+  std::set<int> seen_graphs_;
+  std::set<const FileTensor*> seen_tensors_;
+};
+
+// The main graph under the names of its tensors.
+Signature default_signature(const FileGraph& graph) {
+  Signature signature = {"", 0};
+  for (const int index : graph.inputs) signature.inputs.emplace_back(graph.tensors[index].info.name, index);
+  for (const int index : graph.outputs) signature.outputs.emplace_back(graph.tensors[index].info.name, index);
+  return signature;
+}
+
 class TfliteModel final : public ModelSource {
  public:
-  explicit TfliteModel(const FileBytes& file) : file_(file), graphs_(read_graphs(file)) {
-    for (const int index : main().inputs) inputs.push_back(main().tensors[index].info);
-    for (const int index : main().outputs) outputs.push_back(main().tensors[index].info);
+  TfliteModel(std::shared_ptr<const File> file, Signature signature)
+      : file_(std::move(file)),
+        signature_(std::move(signature)),
+        graph_(file_->graph(signature_.graph)),
+        variables_(*file_) {
+    for (const auto& [name, index] : signature_.inputs) {
+      inputs.push_back(info_of(name, index));
+      input_indices_.push_back(index);
+    }
+    for (const auto& [name, index] : signature_.outputs) outputs.push_back(info_of(name, index));
+    for (const Signature& other : file_->signatures) signatures.push_back(other.key);
     require(!outputs.empty(), "the model has no outputs");
   }
 
-  std::vector<std::string> blockers(std::span<const std::string> wanted) const override {
-    BlockerList found;
-    std::vector<bool> reported(main().tensors.size());
-    const auto check = [&](const std::vector<int>& tensors) {
-      for (const int index : tensors) {
-        if (index < 0 || reported[index] || main().tensors[index].problem.empty()) continue;
-        reported[index] = true;
-        found.add(main().tensors[index].problem, text("tensor '{}'", main().tensors[index].info.name));
-      }
-    };
-    check(main().inputs);
-    for (const FileOperator* op : needed_operators(wanted)) {
-      if (!find_operator(op->type))
-        found.add(text("the operator {} is not supported", op->type), text("node '{}'", op->name));
-      check(op->inputs);
-      check(op->outputs);
-    }
-    return found.lines();
+  std::shared_ptr<ModelSource> with_signature(size_t index) const override {
+    return std::make_shared<TfliteModel>(file_, file_->signatures[index]);
   }
 
-  TensorInfo describe(const std::string& name) const override { return main().tensors[index_of(name)].info; }
+  std::vector<std::string> blockers(std::span<const std::string> wanted) const override {
+    BlockerSearch search(*file_);
+    search.search(graph_, indices_of(wanted));
+    return search.found.lines();
+  }
+
+  TensorInfo describe(const std::string& name) const override { return info_of(name, index_of(name)); }
+
+  // The variables as they are after the graphs that CALL_ONCE names have run.
+  std::vector<Tensor> initial_state() const override {
+    Graph graph;
+    Lowering lowering(graph);
+    Values zeros;
+    for (const TensorType& type : variables_.initial_types) zeros.push_back(graph.add_constant(Tensor::zeros(type)));
+    Translator translator(*file_, variables_, zeros);
+    for (const FileOperator& op : graph_.operators) {
+      const auto* options = op.stored->builtin_options_as_CallOnceOptions();
+      if (op.type == "CALL_ONCE" && options != nullptr) translator.call(lowering, options->init_subgraph_index(), {});
+    }
+    std::vector<Tensor> state;
+    for (const Value variable : translator.variables()) state.push_back(lowering.known(variable));
+    return state;
+  }
 
   Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const override {
-    Values values(main().tensors.size());
-    for (size_t i = 0; i < arguments.size(); ++i) values[main().inputs[i]] = arguments[i];
-    const auto value_of = [&](int index) {
-      if (index >= 0 && !values[index]) values[index] = stored_value(lowering.graph(), main().tensors[index]);
-      return index >= 0 ? values[index] : Value();
-    };
-    for (const FileOperator* op : needed_operators(wanted)) {
-      lowering.set_origin(op->name);
-      const auto place = [&] { return text("node '{}' ({})", op->name, op->type); };
-      with_context(place, [&] {
-        Values operands;
-        for (const int index : op->inputs) operands.push_back(value_of(index));
-        const Values results = find_operator(op->type)->lower(Call(lowering, main(), *op, std::move(operands)));
-        require(results.size() >= op->outputs.size(), "it has {} outputs, not {}", results.size(), op->outputs.size());
-        for (size_t i = 0; i < op->outputs.size(); ++i) values[op->outputs[i]] = results[i];
-      });
-    }
-    Values results;
-    for (const std::string& name : wanted) results.push_back(value_of(index_of(name)));
+    const auto first_variable = arguments.begin() + std::ssize(inputs);
+    Translator translator(*file_, variables_, {first_variable, arguments.end()});
+    Values results =
+        translator.lower(lowering, graph_, input_indices_, {arguments.begin(), first_variable}, indices_of(wanted));
+    std::ranges::copy(translator.variables(), std::back_inserter(results));
     return results;
   }
 
  private:
-  const FileGraph& main() const { return graphs_[0]; }
-
-  static Value stored_value(Graph& graph, const FileTensor& tensor) {
-    if (tensor.constant) return graph.add_constant(tensor.constant);
-    require(tensor.stored_shape.contains(0), "nothing gives the tensor '{}'", tensor.info.name);
-    return full(graph, tensor.info.dtype, tensor.stored_shape, 0);
+  TensorInfo info_of(const std::string& name, int index) const {
+    TensorInfo info = graph_.tensors[index].info;
+    info.name = name;
+    return info;
   }
 
   int index_of(const std::string& name) const {
-    const auto& tensors = main().tensors;
-    const auto found = std::ranges::find(
-        tensors, name, [](const FileTensor& tensor) -> auto& { return tensor.info.name; });
-    require(found != tensors.end(), "there is no tensor named '{}'", name);
-    return static_cast<int>(found - tensors.begin());
-  }
-
-  // The operators that `wanted` depends on, in the order of the file, which is an order of execution.
-  std::vector<const FileOperator*> needed_operators(std::span<const std::string> wanted) const {
-    std::vector<bool> needed(main().tensors.size());
-    for (const std::string& name : wanted) needed[index_of(name)] = true;
-    std::vector<const FileOperator*> order;
-    for (auto op = main().operators.rbegin(); op != main().operators.rend(); ++op) {
-      const auto is_needed = [&](int index) { return needed[index]; };
-      if (!op->outputs.empty() && std::ranges::none_of(op->outputs, is_needed)) continue;
-      order.push_back(&*op);
-      for (const int index : op->inputs) {
-        if (index >= 0) needed[index] = true;
-      }
+    for (const auto& [own_name, index] : signature_.outputs) {
+      if (own_name == name) return index;
     }
-    std::reverse(order.begin(), order.end());
-    return order;
+    const auto found =
+        std::ranges::find_if(graph_.tensors, [&](const FileTensor& tensor) { return tensor.info.name == name; });
+    require(found != graph_.tensors.end(), "there is no tensor named '{}'", name);
+    return static_cast<int>(found - graph_.tensors.begin());
   }
 
-  FileBytes file_;
-  std::vector<FileGraph> graphs_;
+  std::vector<int> indices_of(std::span<const std::string> names) const {
+    std::vector<int> indices;
+    for (const std::string& name : names) indices.push_back(index_of(name));
+    return indices;
+  }
+
+  std::shared_ptr<const File> file_;
+  Signature signature_;
+  const FileGraph& graph_;
+  VariableTable variables_;
+  std::vector<int> input_indices_;
 };
 
 }  // namespace
 
-bool has_signature(std::string_view bytes) {
+bool has_identifier(std::string_view bytes) {
   return bytes.size() >= 8 && schema::ModelBufferHasIdentifier(bytes.data());
 }
 
-std::shared_ptr<ModelSource> open(const FileBytes& file) {
-  return std::make_shared<TfliteModel>(file);
+std::shared_ptr<ModelSource> open(const FileBytes& bytes) {
+  const auto file = std::make_shared<const File>(bytes);
+  return std::make_shared<TfliteModel>(file, default_signature(file->graph(0)));
+}
+
+std::vector<OperatorInfo> list_operators() {
+  std::vector<OperatorInfo> list;
+  for (const Operator& row : operators()) list.push_back({"tflite", std::string(row.name)});
+  return list;
 }
 
 }  // namespace dunnock::tflite

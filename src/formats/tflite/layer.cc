@@ -1,5 +1,6 @@
 // Convolution, pooling, matrix products, resizing and normalisation.
 #include <cmath>
+#include <cstring>
 
 #include "formats/tflite/operator.h"
 #include "ops/elementwise.h"
@@ -19,6 +20,10 @@ Window window_for(const Options& options, const Shape& image, const Dims& size) 
   if constexpr (requires { options.dilation_h_factor(); }) {
     window.dilation = {options.dilation_h_factor(), options.dilation_w_factor()};
   }
+  if constexpr (requires { options.stride_d(); }) {
+    window.stride = Dims{options.stride_d()} + window.stride;
+    window.dilation = Dims{options.dilation_d_factor()} + window.dilation;
+  }
   return options.padding() == kSamePadding ? with_same_padding(window, image) : completed(window, image);
 }
 
@@ -37,16 +42,33 @@ Value depthwise_convolution(const Call& n) {
 }
 
 // The padding is that of the convolution which maps the output back to the input.
-Value transposed_convolution(const Call& n) {
-  const auto& options = n.options<schema::TransposeConvOptions>();
+template <class Options>
+Value transposed_convolution(const Call& n, Value weights) {
+  const auto& options = n.options<Options>();
   const Shape shape = n.dims(0);
   const Value x = n.input(2);
-  Window window = window_for(options, shape, spatial_dims(n.input(1).shape()));
-  for (int axis = 0; axis < 2; ++axis) {
-    const int64_t full_length = (x.dim(axis + 1) - 1) * window.stride[axis] + window.size[axis];
-    window.pad_after[axis] = full_length - window.pad_before[axis] - shape[axis + 1];
+  Window window = window_for(options, shape, spatial_dims(weights.shape()));
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const WindowAxis along(window, axis);
+    window.pad_after[axis] = (x.dim(axis + 1) - 1) * along.stride + along.extent() - along.pad_before -
+                             std::max<int64_t>(shape[axis + 1], 0);
   }
-  return activate(conv_transpose(x, n.input(1), n.optional(3), window), options.fused_activation_function());
+  return activate(conv_transpose(x, weights, n.optional(3), window), options.fused_activation_function());
+}
+
+// MediaPipe's custom operator. Its options are three int32: the padding (1 for "same"), and the strides in x and y.
+Value transposed_convolution_with_bias(const Call& n) {
+  std::array<int32_t, 3> options{};
+  require(n.custom_options().size() >= sizeof(options), "its options are cut short");
+  std::memcpy(options.data(), n.custom_options().data(), sizeof(options));
+  const Value x = n.input(0);
+  Window window = completed({spatial_dims(n.input(1).shape()), {options[2], options[1]}}, x.shape());
+  for (int axis = 0; options[0] == 1 && axis < 2; ++axis) {
+    const int64_t total = std::max<int64_t>(window.size[axis] - (x.dim(axis + 1) - 1) % window.stride[axis] - 1, 0);
+    window.pad_before[axis] = total / 2;
+    window.pad_after[axis] = total - total / 2;
+  }
+  return conv_transpose(x, n.input(1), n.optional(2), window);
 }
 
 template <PoolKind kKind, bool kRootMeanSquare = false>
@@ -99,7 +121,7 @@ Value resize_image(const Call& n) {
       axes.emplace_back(axis, nearest_taps(inputs, outputs, nearest));
     }
   }
-  return resize(x, std::move(axes));
+  return resize(x, axes);
 }
 
 Value l2_normalization(const Call& n) {
@@ -130,7 +152,12 @@ Operators layer_operators() {
       {"RESIZE_BILINEAR", resize_image<schema::ResizeBilinearOptions>},
       {"RESIZE_NEAREST_NEIGHBOR", resize_image<schema::ResizeNearestNeighborOptions>},
       {"SOFTMAX", [](const Call& n) { return softmax(n.input(0) * n.options<schema::SoftmaxOptions>().beta()); }},
-      {"TRANSPOSE_CONV", transposed_convolution},
+      {"TRANSPOSE_CONV",
+       [](const Call& n) { return transposed_convolution<schema::TransposeConvOptions>(n, n.input(1)); }},
+      {"CONV_3D", [](const Call& n) { return convolution<schema::Conv3DOptions>(n, move_axis(n.input(1), 4, 0)); }},
+      {"CONV_3D_TRANSPOSE",
+       [](const Call& n) { return transposed_convolution<schema::Conv3DOptions>(n, move_axis(n.input(1), 3, 0)); }},
+      {"Convolution2DTransposeBias", transposed_convolution_with_bias},
   };
 }
 

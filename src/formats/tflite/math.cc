@@ -1,4 +1,6 @@
 // Element-wise operators and reductions.
+#include <cmath>
+
 #include "core/axes.h"
 #include "formats/tflite/operator.h"
 #include "ops/activation.h"
@@ -62,6 +64,30 @@ Value reduction(const Call& n) {
   return cast(reduced, n.output_dtype());
 }
 
+Value running_sum(const Call& n) {
+  const auto& options = n.options<schema::CumsumOptions>();
+  return cumulative(CumulativeKind::sum, n.input(0), n.integer(1), options.exclusive(), options.reverse());
+}
+
+// The number of boundaries at or below each element.
+Value bucketize(const Call& n) {
+  const auto* stored = n.options<schema::BucketizeOptions>().boundaries();
+  const std::vector<float> list =
+      stored != nullptr ? std::vector<float>(stored->begin(), stored->end()) : std::vector<float>();
+  const Value boundaries = cast(n.graph().add_constant(Tensor::from({std::ssize(list)}, list)), DType::f64);
+  return squeeze(
+      reduce_sum(cast(less_equal(boundaries, unsqueeze(cast(n.input(0), DType::f64), -1)), DType::i32), {-1}), -1);
+}
+
+// Rounds to a grid over the range, which is shifted so that zero is on it.
+Value fake_quantize(const Call& n) {
+  const auto& options = n.options<schema::FakeQuantOptions>();
+  const float steps = std::ldexp(1.0f, std::clamp(options.num_bits(), 1, 32)) - (options.narrow_range() ? 2 : 1);
+  const float scale = (options.max() - options.min()) / steps;
+  const float low = -std::round(std::clamp(-options.min() / scale, 0.0f, steps)) * scale;
+  return floor((clamp(n.input(0), low, low + steps * scale) - low) / scale + 0.5) * scale + low;
+}
+
 }  // namespace
 
 Operators math_operators() {
@@ -75,7 +101,10 @@ Operators math_operators() {
       {"ARG_MIN", reduction<ReduceKind::arg_min>},
       {"ATAN2", combine<B::atan2>},
       {"BITWISE_XOR", combine<B::bit_xor>},
+      {"BUCKETIZE", bucketize},
       {"CAST", convert},
+      {"CUMSUM", running_sum},
+      {"FAKE_QUANT", fake_quantize},
       {"CEIL", map<ceil>},
       {"COS", map<cos>},
       {"DEQUANTIZE", convert},

@@ -1,8 +1,7 @@
 #include "formats/tflite/operator.h"
 
-#include <unordered_map>
-
 #include "dunnock/ops.h"
+#include "formats/tflite/translator.h"
 
 namespace dunnock::tflite {
 
@@ -22,16 +21,32 @@ const void* Call::empty_table() {
   return kBytes + 4;
 }
 
-const Operator* find_operator(std::string_view name) {
-  static const auto table = [] {
-    std::unordered_map<std::string_view, Operator> all;
-    for (const auto family : {math_operators, shape_operators, layer_operators}) {
-      for (const Operator& row : family()) all.emplace(row.name, row);
+void Call::assign(size_t input, Value value) const {
+  const FileTensor& tensor = graph_.tensors[op_.inputs[input]];
+  if (tensor.is_variable) translator_.variable(lowering_, tensor) = reshape(value, inputs_[input].shape());
+}
+
+std::span<const uint8_t> Call::custom_options() const {
+  const auto* bytes = op_.stored->custom_options();
+  return bytes != nullptr ? std::span(bytes->data(), bytes->size()) : std::span<const uint8_t>();
+}
+
+const Operators& operators() {
+  static const Operators all = [] {
+    Operators rows;
+    for (const auto family : {math_operators, shape_operators, layer_operators, indexing_operators,
+                              control_flow_operators, recurrent_operators, signal_operators, detection_operators}) {
+      std::ranges::copy(family(), std::back_inserter(rows));
     }
-    return all;
+    std::ranges::sort(rows, {}, &Operator::name);
+    return rows;
   }();
-  const auto found = table.find(name);
-  return found != table.end() ? &found->second : nullptr;
+  return all;
+}
+
+const Operator* find_operator(std::string_view name) {
+  const auto found = std::ranges::lower_bound(operators(), name, {}, &Operator::name);
+  return found != operators().end() && found->name == name ? &*found : nullptr;
 }
 
 Value activate(Value x, int code) {

@@ -8,12 +8,15 @@
 
 namespace dunnock::tflite {
 
+class Translator;
+
 // One operator of the file, with its inputs lowered.
 class Call {
  public:
-  Call(Lowering& lowering, const FileGraph& graph, const FileOperator& op, Values inputs)
-      : lowering_(lowering), graph_(graph), op_(op), inputs_(std::move(inputs)) {}
+  Call(Translator& translator, Lowering& lowering, const FileGraph& graph, const FileOperator& op, Values inputs)
+      : translator_(translator), lowering_(lowering), graph_(graph), op_(op), inputs_(std::move(inputs)) {}
 
+  Translator& translator() const { return translator_; }
   Lowering& lowering() const { return lowering_; }
   Graph& graph() const { return lowering_.graph(); }
 
@@ -31,6 +34,10 @@ class Call {
   const FileTensor& declared(size_t output = 0) const;
   DType output_dtype(size_t output = 0) const { return declared(output).info.dtype; }
 
+  // Gives a new value to an input that is a variable tensor.
+  void assign(size_t input, Value value) const;
+  const schema::Operator& stored() const { return *op_.stored; }
+  std::span<const uint8_t> custom_options() const;
   // A table with every field at its default if the operator has no options.
   template <class Options>
   const Options& options() const {
@@ -42,6 +49,7 @@ class Call {
  private:
   static const void* empty_table();
 
+  Translator& translator_;
   Lowering& lowering_;
   const FileGraph& graph_;
   const FileOperator& op_;
@@ -58,6 +66,13 @@ using Operators = std::vector<Operator>;
 Operators math_operators();
 Operators shape_operators();
 Operators layer_operators();
+Operators indexing_operators();
+Operators control_flow_operators();
+Operators recurrent_operators();
+Operators signal_operators();
+Operators detection_operators();
+// All of them.
+const Operators& operators();
 
 // Null if there is none.
 const Operator* find_operator(std::string_view name);

@@ -101,12 +101,6 @@ Value mirror_pad(const Call& n) {
              n.options<schema::MirrorPadOptions>().mode() == 0 ? PadMode::reflect : PadMode::symmetric);
 }
 
-Value gather_axis(const Call& n) {
-  const auto& options = n.options<schema::GatherOptions>();
-  if (options.batch_dims() != 0) unsupported("batch_dims is not supported");
-  return gather(n.input(0), n.input(1), options.axis());
-}
-
 Value reverse_axes(const Call& n) {
   Value x = n.input(0);
   for (const int64_t axis : n.dims(1)) x = reverse(x, axis);
@@ -147,14 +141,16 @@ Value shape_vector(const Call& n, const Shape& shape) {
 Operators shape_operators() {
   return {
       {"BATCH_TO_SPACE_ND", batch_to_space},
+      {"BITCAST", [](const Call& n) { return bitcast(n.input(0), n.output_dtype()); }},
+      {"DENSIFY", [](const Call& n) { return n.input(0); }},
       {"BROADCAST_ARGS", [](const Call& n) { return shape_vector(n, broadcast_shapes(n.dims(0), n.dims(1))); }},
       {"BROADCAST_TO", [](const Call& n) { return broadcast(n.input(0), n.dims(1)); }},
       {"CONCATENATION", concatenation},
       {"DEPTH_TO_SPACE", by_blocks<depth_to_space, schema::DepthToSpaceOptions>},
-      {"EMBEDDING_LOOKUP", [](const Call& n) { return gather(n.input(1), n.input(0), 0); }},
+
       {"EXPAND_DIMS", [](const Call& n) { return unsqueeze(n.input(0), n.integer(1)); }},
       {"FILL", [](const Call& n) { return broadcast(reshape(n.input(1), {}), n.dims(0)); }},
-      {"GATHER", gather_axis},
+
       {"MIRROR_PAD", mirror_pad},
       {"PACK", [](const Call& n) { return stack(n.inputs(), n.options<schema::PackOptions>().axis()); }},
       {"PAD", pad_constant},

@@ -93,13 +93,19 @@ void softmax_rows(const Rows& m, const SoftmaxOptions& options, int64_t first, i
           const Vec shifted = access.load(out + column) - top;
           const Vec power = exp_of(shifted);
           access.store(logarithmic ? shifted : power, out + column);
-          return power;
-        });
+      return logarithmic ? hn::IfThenZeroElse(shifted == splat(0), power) : power;
+    });
+    if (!logarithmic) continue;
+    // The sum less the 1 of the largest entry, which keeps the precision of a log-probability near 0.
+    const Vec largest_entries = fold_row<FoldOp::sum>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      return hn::IfThenElseZero(access.load(out + column) == splat(0), splat(1));
+    });
+    totals[i] = totals[i] + (largest_entries - splat(1));
   }
   for (int64_t i = 0; i < count; ++i) {
     float* out = m.out + (first + i) * m.out_pitch;
     const bool zeroed = options.zero_nan && !hn::AllTrue(kFloats, totals[i] == totals[i]);
-    const Vec factor = logarithmic ? log_of(totals[i]) : splat(1) / totals[i];
+    const Vec factor = logarithmic ? log1p_of(totals[i]) : splat(1) / totals[i];
     for_each_vector(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
       const Vec x = access.load(out + column);
       access.store(zeroed ? splat(0) : logarithmic ? x - factor : x * factor, out + column);

@@ -47,6 +47,12 @@ HWY_INLINE Vec log_of(Vec x) {
   return hn::IfThenElse(hn::And(x > splat(0), x < splat(kInfinity)), result, special);
 }
 
+// The quotient undoes the rounding of 1 + x.
+HWY_INLINE Vec log1p_of(Vec x) {
+  const Vec sum = x + splat(1);
+  return hn::IfThenElse(hn::Or(sum == splat(1), x == splat(kInfinity)), x, log_of(sum) * (x / (sum - splat(1))));
+}
+
 // Past 3.92 the result rounds to 1.
 HWY_INLINE Vec erf_of(Vec x) {
   const Vec t = x * x;

@@ -1,0 +1,115 @@
+#include "ops/detection.h"
+
+#include <utility>
+
+#include "core/axes.h"
+#include "eval/evaluate.h"
+#include "ops/indexing.h"
+
+namespace dunnock {
+namespace {
+
+// Along each side of a bin. A region that asks for more is far larger than any image.
+constexpr double kMaxSamples = 4096;
+
+template <class T>
+T* elements_of(const Array& array) {
+  return reinterpret_cast<T*>(array.data);
+}
+
+// The area that two boxes share, over the area that they cover.
+float overlap_of(const float* a, const float* b) {
+  float shared = 1;
+  for (const int axis : {0, 1}) {
+    const auto [a_low, a_high] = std::minmax(a[axis], a[axis + 2]);
+    const auto [b_low, b_high] = std::minmax(b[axis], b[axis + 2]);
+    shared *= std::max(std::min(a_high, b_high) - std::max(a_low, b_low), 0.0f);
+  }
+  const auto area = [](const float* box) { return std::abs((box[2] - box[0]) * (box[3] - box[1])); };
+  return shared > 0 ? shared / (area(a) + area(b) - shared) : 0;
+}
+
+// Each round keeps the best box that is left, and sifts the rest.
+void eval_suppress(const Suppress& op, Arrays in, Arrays out) {
+  const Shape& shape = in[1].shape();
+  const float* settings = elements_of<float>(in[2]);
+  const auto [max_overlap, min_score, sigma] = std::array{settings[0], settings[1], settings[2]};
+  auto* left = elements_of<int64_t>(out[2]);
+  auto* scores = elements_of<float>(out[3]);
+  for (int64_t list = 0; list < shape[0] * shape[1]; ++list) {
+    const float* boxes = elements_of<float>(in[0]) + list / shape[1] * shape[2] * 4;
+    int64_t count = 0;
+    const auto offer = [&, min_score = min_score](int64_t box, float score) {
+      if (!(score > min_score)) return;
+      left[count] = box;
+      scores[count++] = score;
+    };
+    for (int64_t box = 0; box < shape[2]; ++box) offer(box, elements_of<float>(in[1])[list * shape[2] + box]);
+    for (int64_t round = 0; round < op.limit; ++round) {
+      const int64_t best = std::max_element(scores, scores + count) - scores;
+      const int64_t kept = count > 0 ? left[best] : -1;
+      elements_of<int64_t>(out[0])[list * op.limit + round] = kept;
+      elements_of<float>(out[1])[list * op.limit + round] = count > 0 ? scores[best] : 0;
+      for (int64_t i = 0, before = round + 1 < op.limit ? std::exchange(count, 0) : 0; i < before; ++i) {
+        const float overlap = overlap_of(boxes + 4 * kept, boxes + 4 * left[i]);
+        if (i == best || overlap > max_overlap) continue;
+        offer(left[i], sigma > 0 ? scores[i] * std::exp(-0.5f * overlap * overlap / sigma) : scores[i]);
+      }
+    }
+  }
+}
+
+// The two pixels around a coordinate, and their weights. Both weights are 0 more than a pixel outside the image.
+struct Neighbours {
+  Neighbours(double at, int64_t length) {
+    const auto last = static_cast<double>(length - 1);
+    if (!(at >= -1 && at <= last + 1)) return;
+    at = std::clamp(at, 0.0, last);
+    pixels = {static_cast<int64_t>(at), static_cast<int64_t>(std::min(at + 1, last))};
+    weights = {1 - (at - std::floor(at)), at - std::floor(at)};
+  }
+
+  std::array<int64_t, 2> pixels{};
+  std::array<double, 2> weights{};
+};
+
+void eval_roi_align(const RoiAlign& op, Arrays in, Arrays out) {
+  const Shape& image = in[0].shape();
+  const Dims strides = row_major_strides(image);
+  for_each_index(out[0].shape(), [&](const Dims& index, int64_t position) {
+    const auto region = [&](int entry) { return in[1].get<double>(4 * index[0] + entry); };
+    const int64_t first = checked_index(in[2].get<int64_t>(index[0]), image[0]) * strides[0] + index[3];
+    const double bin[] = {region(3) / static_cast<double>(op.height), region(2) / static_cast<double>(op.width)};
+    Shape samples;
+    for (const double size : bin) {
+      const double count = op.samples > 0 ? static_cast<double>(op.samples) : std::ceil(size);
+      require(count <= kMaxSamples, "region {} is too large, or is not a number", index[0]);
+      samples.push_back(static_cast<int64_t>(std::max(count, 0.0)));
+    }
+    double result = op.takes_max && samples.product() > 0 ? -HUGE_VAL : 0;
+    for_each_index(samples, [&](const Dims& sample, int64_t) {
+      const auto around = [&](int axis) {
+        const double within = (static_cast<double>(sample[axis]) + 0.5) / static_cast<double>(samples[axis]);
+        return Neighbours(region(1 - axis) + (static_cast<double>(index[axis + 1]) + within) * bin[axis],
+                          image[axis + 1]);
+      };
+      const Neighbours y = around(0);
+      const Neighbours x = around(1);
+      for (int corner = 0; corner < 4; ++corner) {
+        const double term =
+            y.weights[corner / 2] * x.weights[corner % 2] *
+            in[0].get<double>(first + y.pixels[corner / 2] * strides[1] + x.pixels[corner % 2] * strides[2]);
+        result = op.takes_max ? std::max(result, term) : result + term / static_cast<double>(samples.product());
+      }
+    });
+    out[0].set(position, result);
+  });
+}
+
+}  // namespace
+
+EvaluatorRows detection_evaluators() {
+  return {evaluator<Suppress, eval_suppress>(), evaluator<RoiAlign, eval_roi_align>()};
+}
+
+}  // namespace dunnock

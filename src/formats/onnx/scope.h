@@ -1,0 +1,44 @@
+// Lowers one graph: the model's own, a branch, the body of a loop, or the body of a function.
+#pragma once
+
+#include "formats/lowering.h"
+#include "formats/onnx/graph_index.h"
+
+namespace dunnock::onnx {
+
+class Scope {
+ public:
+  // What a graph shares with the graphs nested in it.
+  struct Setting {
+    const ModelIndex& model;
+    const Opsets& opsets;
+    Value run_number;                                // Absent unless the model draws random numbers.
+    std::span<const AttributeProto> arguments = {};  // Of the function being lowered.
+  };
+
+  // `outer` is the scope whose names this one can see, or null.
+  Scope(const Setting& setting, const GraphProto& graph, Lowering& lowering, Scope* outer = nullptr)
+      : setting_(setting), index_(setting.model.of(graph)), lowering_(lowering), outer_(outer) {}
+
+  void bind(std::string_view name, Value value) { values_[name] = value; }
+  Values lower(const GraphIndex::Names& wanted);
+  Values lower_nested(const GraphProto& graph, Lowering& lowering, const Values& arguments);
+
+  Lowering& lowering() const { return lowering_; }
+  Value run_number() const { return setting_.run_number; }
+  int64_t opset(std::string_view domain) const;
+
+ private:
+  Value value_of(std::string_view name);
+  void lower_node(const NodeProto& node);
+  NodeProto with_arguments(NodeProto node) const;
+  Values call(const FunctionProto& function, const NodeProto& node, const Values& operands) const;
+
+  Setting setting_;
+  const GraphIndex& index_;
+  Lowering& lowering_;
+  Scope* outer_;
+  std::unordered_map<std::string_view, Value> values_;
+};
+
+}  // namespace dunnock::onnx

@@ -1,0 +1,55 @@
+// Turns a model and its input types into plans.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "dunnock/session.h"
+#include "plan/plan.h"
+
+namespace dunnock {
+
+// One plan of a run. Most runs have only one. Where a shape or a branch depends on data, a stage ends with that value
+// as its first output, and all its outputs become further inputs of the stages after it.
+struct Stage {
+  // A value of the lowered graph, which has the same node ids each time that it is lowered.
+  struct Place {
+    int node;
+    int output;
+  };
+
+  Plan plan;
+  bool is_last;
+  std::vector<Place> kept;  // What the outputs of this stage and of those before it stand for.
+};
+
+// The stages of a run so far.
+struct Progress {
+  const Stage* previous = nullptr;
+  std::span<const Tensor> answers = {};
+};
+
+class Compiler {
+ public:
+  // A run's arguments are the model's inputs in the order of `input_order`, and then its variables.
+  // Its results are the tensors in `wanted`, and then the variables.
+  Compiler(Model model, std::vector<size_t> input_order, std::vector<std::string> wanted, const SessionOptions& options,
+           int threads);
+
+  // `arguments` end with the outputs of the earlier stages; only their types are read. `graph` is left as it was
+  // planned.
+  std::shared_ptr<const Stage> compile(Graph& graph, std::span<const Tensor> arguments, const Progress& progress);
+
+ private:
+  Values add_arguments(Graph& graph, std::span<const Tensor> arguments) const;
+
+  Model model_;
+  std::vector<size_t> input_order_;
+  std::vector<std::string> wanted_;
+  bool optimize_;
+  std::vector<std::unique_ptr<Backend>> owned_backends_;
+  std::vector<Backend*> backends_;
+  std::mutex mutex_;
+};
+
+}  // namespace dunnock

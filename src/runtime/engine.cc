@@ -1,0 +1,149 @@
+#include "runtime/engine.h"
+
+#include "core/check.h"
+#include "core/float_mode.h"
+#include "core/machine.h"
+#include "formats/model_source.h"
+#include "runtime/signature.h"
+
+namespace dunnock {
+namespace {
+
+int thread_count(int requested) {
+  require(requested >= 0 && requested <= Team::kMaxThreads, "the number of threads must be from 1 to {}, not {}",
+          Team::kMaxThreads, requested);
+  return requested > 0 ? requested : std::min(available_cores(), Team::kMaxThreads);
+}
+
+Digest identity_of_types(std::span<const Tensor> tensors) {
+  Digest key;
+  for (const Tensor& tensor : tensors) key = key.then(tensor.shape() + Dims{static_cast<int64_t>(tensor.dtype())});
+  return key;
+}
+
+}  // namespace
+
+Session::Engine::Engine(const Model& model, const SessionOptions& options)
+    : model(model), threads(thread_count(options.threads)) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    if (options.state.contains(model.inputs()[i].name)) continue;
+    order.push_back(i);
+    inputs.push_back(model.inputs()[i]);
+  }
+  for (const std::string& name : options.outputs) outputs.push_back(model.source().describe(name));
+  for (const TensorInfo& output : model.outputs()) {
+    const auto feeds = [&](const auto& link) { return link.second == output.name; };
+    if (options.outputs.empty() && std::ranges::none_of(options.state, feeds)) outputs.push_back(output);
+  }
+  std::vector<std::string> wanted;
+  for (const TensorInfo& output : outputs) wanted.push_back(output.name);
+  std::vector<TensorInfo> fed_back;
+  for (const auto& [input, output] : options.state) {
+    order.push_back(position_of_input(model.inputs(), input));
+    fed_back.push_back(model.inputs()[order.back()]);
+    wanted.push_back(model.source().describe(output).name);
+  }
+  compiler_ = std::make_unique<Compiler>(model, order, wanted, options, threads);
+  state = std::make_unique<State>(fed_back, model.source().initial_state());
+  if (!std::ranges::all_of(inputs, &TensorInfo::is_concrete) || !state->is_ready()) return;
+
+  // With every shape known, faults show at once, and the first run is as fast as the rest.
+  std::vector<Tensor> placeholders;
+  for (const TensorInfo& input : inputs) placeholders.emplace_back(TensorType{input.dtype, input.shape}, nullptr);
+  const std::shared_ptr<const Stage> stage = first_stage(placeholders);
+  for (size_t i = 0; stage->is_last && i < outputs.size(); ++i) {
+    outputs[i] = {outputs[i].name, stage->plan.output_types()[i].dtype, stage->plan.output_types()[i].shape};
+  }
+}
+
+std::unique_lock<std::mutex> Session::Engine::list_arguments(std::span<const Tensor> given,
+                                                             std::vector<Tensor>& arguments) {
+  check_input_count(inputs, given.size());
+  arguments.assign(given.begin(), given.end());
+  if (state->size() == 0) return {};
+  std::unique_lock turn(state->mutex);
+  std::ranges::copy(state->current(), std::back_inserter(arguments));
+  return turn;
+}
+
+std::shared_ptr<const Stage> Session::Engine::first_stage(std::span<const Tensor> given, Graph* graph) {
+  std::vector<Tensor> arguments;
+  const std::unique_lock turn = list_arguments(given, arguments);
+  return graph != nullptr ? compiler_->compile(*graph, arguments, {})
+                          : stage_for(identity_of_types(arguments), arguments, {});
+}
+
+std::shared_ptr<const Stage> Session::Engine::stage_for(Digest key, std::span<const Tensor> arguments,
+                                                        const Progress& progress) {
+  if (auto stage = plans.find(key)) return stage;
+  Graph graph;
+  std::shared_ptr<const Stage> stage = compiler_->compile(graph, arguments, progress);
+  plans.insert(key, stage);
+  return stage;
+}
+
+Session::Engine::Lane Session::Engine::take_lane() {
+  const std::lock_guard lock(lending_);
+  if (idle_lanes_.empty()) return {};
+  Lane lane = std::move(idle_lanes_.back());
+  idle_lanes_.pop_back();
+  return lane;
+}
+
+void Session::Engine::execute(const Plan& plan, Lane& lane, RunContext& context, std::vector<KernelRecord>* records) {
+  std::vector<KernelRecord> own = records != nullptr ? plan.records() : std::vector<KernelRecord>();
+  std::vector<double> seconds(own.size());
+  {
+    const RunFloatMode mode;
+    plan.run(lane.arguments, lane.results, lane.workspace, context, records != nullptr ? seconds.data() : nullptr);
+  }
+  const int first_step = own.empty() || records->empty() ? 0 : records->back().step + 1;
+  for (size_t i = 0; i < own.size(); ++i) {
+    own[i].seconds = seconds[i];
+    own[i].step += first_step;
+    records->push_back(std::move(own[i]));
+  }
+}
+
+std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
+                                         std::vector<KernelRecord>* records) {
+  const uint64_t cancellations_at_start = cancellations.load();
+  Lane lane = take_lane();  // A run that fails drops it.
+  const std::unique_lock turn = list_arguments(given, lane.arguments);
+  RunContext context(threads);
+  context.cancellations = &cancellations;
+  context.cancellations_at_start = cancellations_at_start;
+
+  Digest key = identity_of_types(lane.arguments);
+  std::shared_ptr<const Stage> stage = stage_for(key, lane.arguments, {});
+  for (std::vector<Tensor> answers; !stage->is_last;) {
+    lane.results = {stage->plan.output_types().begin(), stage->plan.output_types().end()};
+    execute(stage->plan, lane, context, records);
+    answers.push_back(lane.results[0]);
+    key = key.then(answers.back().bytes());
+    std::ranges::copy(lane.results, std::back_inserter(lane.arguments));
+    stage = stage_for(key, lane.arguments, {stage.get(), answers});
+  }
+
+  const std::span<const TensorType> types = stage->plan.output_types();
+  std::vector<Tensor> fresh;
+  if (bound) {
+    check_bound_outputs(outputs, types.first(outputs.size()), given, *bound);
+  } else {
+    fresh = {types.begin(), types.begin() + std::ssize(outputs)};
+  }
+  const std::span<const Tensor> results = bound.value_or(fresh);
+  lane.results.assign(results.begin(), results.end());
+  for (size_t i = 0; i < state->size(); ++i) lane.results.push_back(state->next(i, types[outputs.size() + i]));
+  execute(stage->plan, lane, context, records);
+  if (state->size() > 0 && records == nullptr) state->commit();
+
+  lane.arguments.clear();
+  lane.results.clear();
+  const std::lock_guard lock(lending_);
+  idle_lanes_.push_back(std::move(lane));
+  return fresh;
+}
+
+}  // namespace dunnock

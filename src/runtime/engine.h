@@ -1,0 +1,46 @@
+// What stands behind a Session: it finds or makes the plans of a run, and takes the run through them.
+#pragma once
+
+#include "runtime/plan_cache.h"
+#include "runtime/state.h"
+
+namespace dunnock {
+
+class Session::Engine {
+ public:
+  Engine(const Model& model, const SessionOptions& options);
+
+  // Writes into `bound` if that is given, and returns new tensors otherwise. A run with `records` appends one for each
+  // kernel, and leaves the state as it was.
+  std::vector<Tensor> run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
+                          std::vector<KernelRecord>* records = nullptr);
+  // Only the types of `given` are read. With a `graph`, the stage is made anew in it.
+  std::shared_ptr<const Stage> first_stage(std::span<const Tensor> given, Graph* graph = nullptr);
+
+  const Model model;
+  const int threads;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  PlanCache plans;
+  std::unique_ptr<State> state;
+  std::atomic<uint64_t> cancellations = 0;
+
+ private:
+  // The memory of one run, kept for the next.
+  struct Lane {
+    Workspace workspace;
+    std::vector<Tensor> arguments;
+    std::vector<Tensor> results;
+  };
+
+  std::shared_ptr<const Stage> stage_for(Digest key, std::span<const Tensor> arguments, const Progress& progress);
+  std::unique_lock<std::mutex> list_arguments(std::span<const Tensor> given, std::vector<Tensor>& arguments);
+  static void execute(const Plan& plan, Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
+  Lane take_lane();
+
+  std::unique_ptr<Compiler> compiler_;
+  std::mutex lending_;
+  std::vector<Lane> idle_lanes_;
+};
+
+}  // namespace dunnock

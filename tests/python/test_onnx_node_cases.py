@@ -1,0 +1,57 @@
+"""ONNX's own node tests, through dunnock.onnx_backend. Each passes or is refused by name; none gives a wrong value."""
+
+import warnings
+
+import dunnock
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+TYPES = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 FLOAT DOUBLE"
+IN_SCOPE = {getattr(TensorProto, name) for name in TYPES.split()}
+
+
+def is_in_scope(case):
+    ends = [*case.model.graph.input, *case.model.graph.output]
+    is_random = "bernoulli" in case.name or ("training_dropout" in case.name and "zero_ratio" not in case.name)
+    return all(end.type.tensor_type.elem_type in IN_SCOPE for end in ends) and not is_random and "image_decoder" not in case.name
+
+
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [case for case in load_model_tests(kind="node") if is_in_scope(case)]
+
+
+def as_arrays(values):
+    return [numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value) for value in values]
+
+
+def outcome(case, **options):
+    try:
+        prepared = dunnock.onnx_backend.prepare(case.model, **options)
+        for inputs, expected in case.data_sets:
+            Runner.assert_similar_outputs(as_arrays(expected), prepared.run(as_arrays(inputs)), case.rtol, case.atol)
+    except dunnock.Unsupported as error:
+        return "refused", str(error)
+    except (dunnock.Error, AssertionError) as error:
+        return "wrong", str(error)
+    return "passed", ""
+
+
+@pytest.mark.parametrize("options", [{"backends": ["ref"], "optimize": False}, {"backends": ["ref"]}, {"backends": ["cpu"]}], ids=str)
+def test_node_cases(cases, options):
+    outcomes = {case.name: outcome(case, **options) for case in cases}
+    passed = sum(kind == "passed" for kind, _ in outcomes.values())
+    alone = sum(outcome(case, strict=True, **options)[0] == "passed" for case in cases)
+    print(f"{options}: {passed} of {len(cases)} pass, {alone} of them with no fallback")
+    assert {name: message for name, (kind, message) in outcomes.items() if kind == "wrong"} == {}
+    assert passed >= 0.97 * len(cases)
+
+
+def test_run_node():
+    (result,) = dunnock.onnx_backend.run_node(helper.make_node("Neg", ["x"], ["y"]), [np.float32([1, -2])])
+    np.testing.assert_array_equal(result, [-1, 2])
