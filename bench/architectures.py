@@ -122,6 +122,10 @@ def export(name: str) -> None:
     case = CASES[name]
     model, inputs = case.build().eval(), case.inputs()
     with torch.no_grad():
+        # Some architectures start with whole branches scaled to nothing, which would hide errors in them.
+        for parameter in model.parameters():
+            if parameter.abs().max() < 1e-4:
+                parameter.normal_(0, 0.1)
         outputs = torch.utils._pytree.tree_leaves(model(*inputs))
         torch.onnx.export(model, tuple(inputs), FOLDER / f"{name}.onnx", dynamo=case.dynamo, verbose=False)
     np.savez(FOLDER / f"{name}.npz", *(tensor.numpy() for tensor in [*inputs, *outputs]))

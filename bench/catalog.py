@@ -24,6 +24,18 @@ class Entry:
     # For a streaming model: the first input for each frame of speech. Its last outputs feed the inputs listed here.
     frame: Callable[[int], NDArray[np.float32]] | None = None
     state_inputs: tuple[int, ...] = ()
+    # Inputs of changing shapes, which are timed in turn.
+    make_stream: Callable[[], list[Arrays]] | None = None
+
+    def path_for_peers(self) -> Path:
+        """The same file, unless it has a custom operator that the peers lack."""
+        if self.path.suffix != ".tflite" or b"Convolution2DTransposeBias" not in self.path.read_bytes():
+            return self.path
+        from rewrite_tflite import with_builtin_transpose_conv
+
+        EXPORTS.mkdir(parents=True, exist_ok=True)
+        (EXPORTS / self.path.name).write_bytes(with_builtin_transpose_conv(self.path.read_bytes()))
+        return EXPORTS / self.path.name
 
 
 def photo(size: int, name: str = "astronaut", mode: str = "RGB") -> NDArray[np.float32]:
@@ -45,6 +57,10 @@ def tokens(length: int) -> Arrays:
     ids = np.random.default_rng(length).integers(1996, 20000, (1, length))
     ids[0, 0], ids[0, -1] = 101, 102
     return [ids, np.ones_like(ids), np.zeros_like(ids)]
+
+
+def sentences() -> list[Arrays]:
+    return [tokens(length) for length in np.random.default_rng(0).permutation(np.arange(5, 257))]
 
 
 def noise(*shape: int) -> NDArray[np.float32]:
@@ -136,6 +152,7 @@ MODELS: dict[str, Entry] = {
     **{name: Entry(EXPORTS / f"{name}.onnx", imagenet_input) for name in IMAGE_EXPORTS},
     "minilm": Entry(EXPORTS / "minilm.onnx", lambda: tokens(128)),
     **{entry.path.name: entry for entry in STREAMING},
+    "minilm_5_to_256": Entry(EXPORTS / "minilm.onnx", lambda: tokens(5), make_stream=sentences),
 }
 
 

@@ -1,5 +1,6 @@
 """Each engine at its best fp32 settings, behind one call: arrays in, arrays out.
 
+`fixed` gives the inputs where their shapes never change, so that an engine may specialise on them.
 Engines are imported only when they are opened, because each gets a process of its own.
 """
 
@@ -13,18 +14,17 @@ import numpy as np
 
 from catalog import EXPORTS, Arrays
 
-Run = Callable[[], Arrays]
+Run = Callable[[Arrays], Arrays]
 
 
-def open_dunnock(path: Path, inputs: Arrays, threads: int) -> Run:
+def open_dunnock(path: Path, fixed: Arrays | None, threads: int) -> Run:
     import dunnock
 
     session = dunnock.Session(path, threads=threads)
-    feed = {info.name: array for info, array in zip(session.inputs, inputs, strict=True)}
-    return lambda: list(session.run(feed).values())
+    return lambda inputs: list(session.run(inputs).values())
 
 
-def open_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Run:
+def open_onnxruntime(path: Path, fixed: Arrays | None, threads: int) -> Run:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -32,29 +32,30 @@ def open_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Run:
     options.log_severity_level = 3
     declared = ort.InferenceSession(path, options).get_inputs()
     # Known sizes let it fold shape arithmetic.
-    for info, array in zip(declared, inputs, strict=True):
+    for info, array in zip(declared, fixed or [], strict=False):
         for name, size in zip(info.shape, array.shape, strict=False):
             if isinstance(name, str):
                 options.add_free_dimension_override_by_name(name, size)
     session = ort.InferenceSession(path, options)
-    feed = {info.name: array for info, array in zip(declared, inputs, strict=True)}
-    return lambda: list(session.run(None, feed))
+    names = [info.name for info in declared]
+    return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def open_openvino(path: Path, inputs: Arrays, threads: int) -> Run:
+def open_openvino(path: Path, fixed: Arrays | None, threads: int) -> Run:
     # Without this, importing the package sends a usage report.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
 
     core = ov.Core()
     model = core.read_model(path)
-    model.reshape({i: list(array.shape) for i, array in enumerate(inputs)})
+    if fixed:
+        model.reshape({i: list(array.shape) for i, array in enumerate(fixed)})
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+    return lambda inputs: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
 
 
-def open_litert(path: Path, inputs: Arrays, threads: int) -> Run:
+def open_litert(path: Path, fixed: Arrays | None, threads: int) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(path), num_threads=threads)
@@ -62,7 +63,7 @@ def open_litert(path: Path, inputs: Arrays, threads: int) -> Run:
     results = [info["index"] for info in interpreter.get_output_details()]
     interpreter.allocate_tensors()
 
-    def run() -> Arrays:
+    def run(inputs: Arrays) -> Arrays:
         for slot, array in zip(slots, inputs, strict=True):
             interpreter.set_tensor(slot, array)
         interpreter.invoke()
@@ -88,10 +89,12 @@ def convert_for_ncnn(path: Path, inputs: Arrays) -> Path:
     return folder
 
 
-def open_ncnn(path: Path, inputs: Arrays, threads: int) -> Run:
+def open_ncnn(path: Path, fixed: Arrays | None, threads: int) -> Run:
     import ncnn
 
-    folder = convert_for_ncnn(path, inputs)
+    if fixed is None:
+        raise RuntimeError("pnnx converts for fixed shapes")
+    folder = convert_for_ncnn(path, fixed)
     net = ncnn.Net()
     net.opt.num_threads = threads
     for option in (
@@ -105,19 +108,19 @@ def open_ncnn(path: Path, inputs: Arrays, threads: int) -> Run:
     if net.load_param(str(folder / "model.ncnn.param")) != 0 or net.load_model(str(folder / "model.ncnn.bin")) != 0:
         raise RuntimeError("pnnx did not convert it")
     names = sorted(net.output_names(), key=lambda name: int(name.removeprefix("out")))
-    # ncnn has no batch axis and no 64-bit integers.
-    samples = [np.ascontiguousarray(array[0], np.int32 if array.dtype == np.int64 else None) for array in inputs]
-
-    def run() -> Arrays:
+    
+    def run(inputs: Arrays) -> Arrays:
         with net.create_extractor() as extractor:
-            for i, sample in enumerate(samples):
+            for i, array in enumerate(inputs):
+                # ncnn has no batch axis and no 64-bit integers.
+                sample = np.ascontiguousarray(array[0], np.int32 if array.dtype == np.int64 else None)
                 extractor.input(f"in{i}", ncnn.Mat(sample).clone())
             return [np.array(extractor.extract(name)[1]) for name in names]
 
     return run
 
 
-ENGINES: dict[str, Callable[[Path, Arrays, int], Run]] = {
+ENGINES: dict[str, Callable[[Path, Arrays | None, int], Run]] = {
     "dunnock": open_dunnock,
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,

@@ -38,18 +38,19 @@ class Row:
         return self.seconds[self.fastest_peer] / self.seconds["dunnock"]
 
 
-def count_flops(path: Path, inputs: Arrays) -> float:
-    return sum(record.flops for record in dunnock.Session(path, threads=1).profile(inputs, repeats=1))
+def count_flops(path: Path, feeds: list[Arrays]) -> float:
+    session = dunnock.Session(path, threads=1)
+    return statistics.mean(sum(record.flops for record in session.profile(inputs, repeats=1)) for inputs in feeds)
 
 
-def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float) -> Row:
-    inputs = entry.make_inputs()
-    row = Row(name, count_flops(entry.path, inputs))
+def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, skipped: list[str]) -> Row:
+    feeds = entry.make_stream() if entry.make_stream else [entry.make_inputs()]
+    row = Row(name, count_flops(entry.path, feeds))
     workers: dict[str, Worker] = {}
     try:
-        for engine in [*PEERS[entry.path.suffix], "dunnock"]:
+        for engine in [*(peer for peer in PEERS[entry.path.suffix] if peer not in skipped), "dunnock"]:
             try:
-                workers[engine] = Worker(engine, entry.path, inputs, threads)
+                workers[engine] = Worker(engine, entry.path if engine == "dunnock" else entry.path_for_peers(), feeds, threads)
             except RuntimeError:
                 if engine == "dunnock":
                     raise
@@ -89,7 +90,7 @@ def chosen_models(names: list[str]) -> dict[str, Entry]:
         entry = MODELS.get(name) or Entry(Path(name), lambda name=name: inputs_for_file(Path(name)))  # type: ignore[misc]
         if entry.path.parent == EXPORTS and not entry.path.exists():
             subprocess.run(
-                [sys.executable, Path(__file__).with_name("export_models.py"), name], stdout=sys.stderr, check=True
+                [sys.executable, Path(__file__).with_name("export_models.py"), entry.path.stem], stdout=sys.stderr, check=True
             )
         if entry.path.exists():
             models[name if name in MODELS else entry.path.stem] = entry
@@ -104,6 +105,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5, help="turns for each engine")
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="PEER", help="for a quick look only")
     arguments = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own pool would spin beside the engines.
     models = chosen_models(arguments.models)
@@ -121,7 +123,7 @@ def main() -> int:
         print(f"\n{threads} thread(s), median ms\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
         rows = []
         for name, entry in models.items():
-            rows.append(measure(name, entry, threads, arguments.rounds, arguments.seconds))
+            rows.append(measure(name, entry, threads, arguments.rounds, arguments.seconds, arguments.skip))
             print(format_row(rows[-1], peak * threads), flush=True)
         speedups = [row.speedup for row in rows]
         print(f"\nGeometric mean {statistics.geometric_mean(speedups):.2f}x, lowest {min(speedups):.2f}x")

@@ -20,15 +20,21 @@ def peak_memory() -> int:
     return int(line.split()[1]) * 1024
 
 
-def serve(pipe: Connection, engine: str, path: Path, inputs: Arrays, threads: int) -> None:
+def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], threads: int) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Peers log freely.
     idle = peak_memory()
     try:
-        run = ENGINES[engine](path, inputs, threads)
-        pipe.send(([np.array(output) for output in run()], peak_memory(), idle))
+        call = ENGINES[engine](path, feeds[0] if len(feeds) == 1 else None, threads)
+        first = [np.array(output) for output in call(feeds[0])]
+        pipe.send((first, peak_memory(), idle))
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
         return
+    
+    def run() -> None:
+        for inputs in feeds:
+            call(inputs)
+
     while True:
         seconds = pipe.recv()
         # The first third of a turn refills the caches and wakes the threads.
@@ -36,20 +42,20 @@ def serve(pipe: Connection, engine: str, path: Path, inputs: Arrays, threads: in
         while time.perf_counter() < warm:
             run()
         times: list[float] = []
-        while len(times) < MIN_RUNS or time.perf_counter() < warm + seconds * 2 / 3:
+        while len(times) * len(feeds) < MIN_RUNS or time.perf_counter() < warm + seconds * 2 / 3:
             start = time.perf_counter()
             run()
-            times.append(time.perf_counter() - start)
+            times.append((time.perf_counter() - start) / len(feeds))
         pipe.send(times)
 
 
 class Worker:
     """Raises RuntimeError if the engine cannot run the model."""
 
-    def __init__(self, engine: str, path: Path, inputs: Arrays, threads: int) -> None:
+    def __init__(self, engine: str, path: Path, feeds: list[Arrays], threads: int) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, engine, path, inputs, threads), daemon=True)
+        self.process = context.Process(target=serve, args=(theirs, engine, path, feeds, threads), daemon=True)
         self.process.start()
         theirs.close()
         try:

@@ -21,3 +21,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   message(FATAL_ERROR "Dunnock runs on x86-64 and AArch64, not on ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
+
+# These are plain loops, which GCC vectorises only at -O3.
+set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${DUNNOCK_SANITIZE}>>:-O3>)

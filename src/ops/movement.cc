@@ -216,14 +216,17 @@ Value pad(Value x, const Dims& before, const Dims& after, PadMode mode, Value fi
   for (int axis = 0; axis < x.rank(); ++axis) {
     // Negative padding cuts, even into the padding on the other side.
     const int64_t length = x.dim(axis);
-    const auto is_sane = [](int64_t amount) { return amount > -TensorType::kMaxBytes && amount < TensorType::kMaxBytes; };
-    require(is_sane(before[axis]) && is_sane(after[axis]) && length + before[axis] + after[axis] >= 0, "the padding {} and {} does not fit {}", before, after, x.shape());
+    const auto is_sane = [](int64_t amount) {
+      return amount > -TensorType::kMaxBytes && amount < TensorType::kMaxBytes;
+    };
+    require(is_sane(before[axis]) && is_sane(after[axis]) && length + before[axis] + after[axis] >= 0,
+            "the padding {} and {} does not fit {}", before, after, x.shape());
     const int64_t total = length + before[axis] + after[axis];
     const int64_t first = std::clamp<int64_t>(-before[axis], 0, length);
     x = slice(x, axis, first, std::clamp(length + after[axis], first, length) - first);
     added.before[axis] = std::clamp<int64_t>(before[axis], 0, total);
     added.after[axis] = total - added.before[axis] - x.dim(axis);
-}
+  }
   if (added.before == Dims::filled(x.rank(), 0) && added.after == added.before) return x;
   return apply<Pad>(added, {x, fill ? reshape(fill, {}) : full(x.graph(), x.dtype(), {}, 0)});
 }

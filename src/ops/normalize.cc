@@ -32,7 +32,8 @@ Values Softmax::decompose(Inputs inputs) const {
   // The largest entry adds 1 to the sum. Leaving it out keeps the precision of a log-probability near 0.
   const Value is_largest = equal(shifted, scalar_like(shifted, 0));
   const Value ties = reduce_sum(cast(is_largest, shifted.dtype()), {axis}) - 1;
-  return {shifted - unary(UnaryKind::log1p, reduce_sum(select(is_largest, scalar_like(powers, 0), powers), {axis}) + ties)};
+  return {shifted -
+          unary(UnaryKind::log1p, reduce_sum(select(is_largest, scalar_like(powers, 0), powers), {axis}) + ties)};
 }
 
 OpPtr Softmax::transposed(Inputs, const Dims& order) const {

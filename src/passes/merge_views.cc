@@ -131,6 +131,18 @@ Value slice_of_gather(const Node& node, const Slice& part) {
   return gather(operand(picked), indices, op->axis);
 }
 
+// A slice of a slice reads the source directly, even if the first one has other readers.
+Value slice_of_slice(const Node& node, const Slice& outer) {
+  const auto* inner = produced_by<Slice>(node.input(0));
+  if (inner == nullptr) return {};
+  SliceAttributes both = outer;
+  for (int axis = 0; axis < both.shape.size(); ++axis) {
+    both.start[axis] = inner->start[axis] + outer.start[axis] * inner->step[axis];
+    both.step[axis] = both.shape[axis] > 1 ? inner->step[axis] * outer.step[axis] : 1;
+  }
+  return apply<Slice>(both, {operand(node.input(0))});
+}
+
 Value merge(Node& node) {
   if (!is_view(node)) return {};
   const Value x = node.input(0);
@@ -145,7 +157,7 @@ Value merge(Node& node) {
   for (; !chain.empty(); chain.pop_back()) {
     if (const Value merged = merge_chain(chain)) return merged;
   }
-  return {};
+  return node.as<Slice>() ? slice_of_slice(node, *node.as<Slice>()) : Value();
 }
 
 }  // namespace

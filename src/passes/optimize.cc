@@ -3,10 +3,10 @@
 namespace dunnock {
 
 void optimize(Graph& graph, bool rewrite) {
- remove_dead_code(graph);
- widen_half_floats(graph);
- if (!rewrite) return;
-  
+  remove_dead_code(graph);
+  widen_half_floats(graph);
+  if (!rewrite) return;
+
   fold_constants(graph);
   simplify(graph);
   // Patterns compare values, so equal ones must be the same first.

@@ -48,6 +48,17 @@ Value softmax_of(Value powers, Value divisor) {
   return x ? softmax(x, axis) : Value();
 }
 
+// (x - max(x)) - log(sum(exp(x - max(x)))).
+Value log_softmax_of(Value shifted, Value subtrahend) {
+  if (!is_unary(subtrahend, UnaryKind::log)) return {};
+  const int axis = reduced_axis(operand(subtrahend), ReduceKind::sum);
+  const Value powers = axis >= 0 ? operand(operand(subtrahend)) : Value();
+  const Value x = is_unary(powers, UnaryKind::exp) && operand(powers) == shifted
+                      ? shifted_by(shifted, ReduceKind::max, axis)
+                      : Value();
+  return x ? log_softmax(x, axis) : Value();
+}
+
 Value recognize_quotient(Value dividend, Value divisor) {
   const Value norm = norm_of(dividend, divisor);
   return norm ? norm : softmax_of(dividend, divisor);
@@ -70,6 +81,7 @@ Value recognize(Node& node) {
   if (!is_float(y.dtype())) return {};
   if (const std::optional<WithConstant> with = as_with_constant(node)) return absorb_vector(*with);
   if (is_binary(y, BinaryKind::div)) return recognize_quotient(node.input(0), node.input(1));
+  if (is_binary(y, BinaryKind::sub)) return log_softmax_of(node.input(0), node.input(1));
   for (int side = 0; side < 2 && is_binary(y, BinaryKind::mul); ++side) {
     const Value reciprocal = node.input(side);
     if (is_binary(reciprocal, BinaryKind::div) && scalar_of(operand(reciprocal)) == 1) {

@@ -131,6 +131,17 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
   return y;
 }
 
+// From this size on, two passes of one axis each are faster than one over the whole window.
+constexpr int64_t kSeparatedPoolSize = 4;
+
+// The part of a 2-D pool that works along one axis.
+PoolAttributes pool_along(PoolAttributes op, int axis) {
+  const int other = 1 - axis;
+  op.window.size[other] = op.window.stride[other] = op.window.dilation[other] = 1;
+  op.window.pad_before[other] = op.window.pad_after[other] = op.overhang[other] = 0;
+  return op;
+}
+
 Value common_pool(const Node& node, const PoolAttributes& op) {
   const Value x = node.input(0);
   const int spatial = x.rank() - 2;
@@ -140,6 +151,9 @@ Value common_pool(const Node& node, const PoolAttributes& op) {
                             : op.kind == PoolKind::sum ? ReduceKind::sum
                                                        : ReduceKind::mean;
     return reduce(kind, x, Dims::iota(spatial + 1).range(1, spatial + 1));
+  }
+  if (spatial == 2 && std::ranges::min(size) >= kSeparatedPoolSize && op.window.stride.product() == 1) {
+    return apply<Pool>(pool_along(op, 0), {apply<Pool>(pool_along(op, 1), {x})});
   }
   if (spatial <= 2 && !is_one_row(x, op.window)) return {};
   // Pooling is separable: first within each plane, and then across the planes.

@@ -5,7 +5,7 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/constants.h"
-#include "ops/movement.h"
+#include "ops/indexing.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
@@ -57,7 +57,7 @@ TEST(Kernels, Convolution) {
     const int64_t groups = s.one_of({1, 1, 1, 2, 3});
     const Window window = random_window(s, spatial, spatial == 3 ? 2 : 3);
     const Value x = image_for(s, window, spatial == 3 ? 3 : 9, groups * s.pick(1, 7));
-    const int64_t filters = groups * s.pick(1, 70 / groups);
+    const int64_t filters = groups * s.pick(1, s.chance(30) ? 4 : 70 / groups);
     const Value weights = s.weights(Dims{filters} + window.size + Dims{x.dim(-1) / groups});
     check(s, with_epilogue(s, conv(x, weights, s.chance(70) ? s.constant({filters}) : Value(), window, groups)));
   });
@@ -114,7 +114,7 @@ TEST(Kernels, Depthwise) {
 TEST(Kernels, Pooling) {
   for_seeds(100, [](Sample& s) {
     const int spatial = s.one_of({1, 2, 2, 3});
-    const Window window = random_window(s, spatial, 3);
+    const Window window = random_window(s, spatial, spatial == 3 ? 3 : 5);
     const Value x = image_for(s, window, spatial == 3 ? 3 : 20, s.pick(1, 20));
     check(s, with_epilogue(s, pool(static_cast<PoolKind>(s.pick(0, 3)), x, window, s.chance(50))));
   });
@@ -199,6 +199,46 @@ TEST(Kernels, PadGatherAndConcat) {
         gather(x, s.chance(50) ? index_vector(s.graph, indices) : s.input(Tensor::from({std::ssize(indices)}, indices)),
                axis));
     check(s, concat({x, reverse(x, axis), x}, axis));
+  });
+}
+
+TEST(Kernels, FiltersOverOneChannel) {
+  for_seeds(40, [](Sample& s) {
+    const Window window = random_window(s, static_cast<int>(s.pick(1, 2)), 20);
+    const int64_t filters = s.pick(1, 3);
+    check(s, with_epilogue(s, conv(image_for(s, window, 9, 1), s.weights(Dims{filters} + window.size + Dims{1}),
+                                   s.constant({filters}), window)));
+  });
+}
+
+TEST(Kernels, Scatter) {
+  for_seeds(40, [](Sample& s) {
+    const Value x = tanh(s.input(s.shape(2, 9)));
+    std::vector<int64_t> rows = {s.pick(-x.dim(0), -1)};
+    while (s.chance(85)) rows.push_back(s.chance(70) ? (rows.back() + 1) % x.dim(0) : s.pick(0, x.dim(0) - 1));
+    const Tensor indices = Tensor::from({std::ssize(rows)}, rows);
+    const Values operands = {x, s.chance(50) ? s.input(indices) : s.graph.add_constant(indices),
+                             s.input({std::ssize(rows), x.dim(1)})};
+    check(s, tanh(apply<Scatter>({s.chance(50), BinaryKind::add}, operands)));
+  });
+}
+
+TEST(Kernels, IntegersAndBooleans) {
+  for_seeds(60, [](Sample& s) {
+    const Shape shape = s.shape(static_cast<int>(s.pick(0, 2)), 4) + Dims{s.pick(1, 40)};
+    const DType dtype = s.one_of({DType::i32, DType::i64});
+    const auto operand = [&] {
+      Shape own = shape;
+      for (int64_t& size : own) size = s.chance(30) ? 1 : size;
+      return cast(s.input(own, 5), dtype);
+    };
+    const Value a = operand();
+    const Value b = operand();
+    const Value mask =
+        binary(s.one_of({BinaryKind::bit_and, BinaryKind::bit_or, BinaryKind::bit_xor, BinaryKind::equal}), less(a, b),
+               logical_not(equal(b, operand())));
+    s.output(less_equal(a, b));
+    check(s, select(mask, a * b - minimum(a, b), maximum(a, b) + operand()), 0);
   });
 }
 

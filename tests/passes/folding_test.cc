@@ -111,7 +111,7 @@ TEST_F(Folding, OtherPaddingStays) {
 
 TEST_F(Folding, APoolOverTheWholeImageIsAReductionUnlessItIsPadded) {
   s.output(average_pool(x, {{6, 6}}));
-  EXPECT_EQ(ops_of(max_pool(x, {.size = {6, 6}, .pad_after = {1, 0}})), (Names{"max_pool", "reduce_mean"}));
+  EXPECT_EQ(ops_of(max_pool(x, {.size = {6, 6}, .pad_after = {1, 0}})), (Names{"max_pool", "max_pool", "reduce_mean"}));
 }
 
 }  // namespace

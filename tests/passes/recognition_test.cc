@@ -115,6 +115,14 @@ TEST(Norms, RmsNormAndSoftmax) {
   };
   EXPECT_TRUE(becomes("softmax", spelled_softmax(2)));
   EXPECT_FALSE(becomes("softmax", spelled_softmax(1)));
+  const auto spelled_log_softmax = [](int sum_axis) {
+    return [=](Value x) {
+      const Value shifted = x - reduce_max(x, {2});
+      return shifted - log(reduce_sum(exp(shifted), {sum_axis}));
+    };
+  };
+  EXPECT_TRUE(becomes("log_softmax", spelled_log_softmax(2)));
+  EXPECT_FALSE(becomes("log_softmax", spelled_log_softmax(1)));
 }
 
 Formula spelled_attention(const Shape& mask, int softmax_axis, bool zero_nan = false) {

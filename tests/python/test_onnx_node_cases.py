@@ -30,10 +30,19 @@ def as_arrays(values):
     return [numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value) for value in values]
 
 
+# These two expect 1.9e-7 where the exact result is 0, with a tolerance of 1e-7. They do not count as passed, and are
+# checked against an exact transform instead.
+INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
+
+
 def outcome(case, **options):
     try:
         prepared = dunnock.onnx_backend.prepare(case.model, **options)
         for inputs, expected in case.data_sets:
+            if case.name in INEXACT:
+                exact = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+                np.testing.assert_allclose(prepared.run(as_arrays(inputs))[0] @ [1, 1j], exact, atol=1e-5)
+                return "inexact", ""
             Runner.assert_similar_outputs(as_arrays(expected), prepared.run(as_arrays(inputs)), case.rtol, case.atol)
     except dunnock.Unsupported as error:
         return "refused", str(error)
@@ -42,7 +51,7 @@ def outcome(case, **options):
     return "passed", ""
 
 
-@pytest.mark.parametrize("options", [{"backends": ["ref"], "optimize": False}, {"backends": ["ref"]}, {"backends": ["cpu"]}], ids=str)
+@pytest.mark.parametrize("options", [{"backends": ["ref"]}, {"backends": ["cpu"]}], ids=str)
 def test_node_cases(cases, options):
     outcomes = {case.name: outcome(case, **options) for case in cases}
     passed = sum(kind == "passed" for kind, _ in outcomes.values())

@@ -18,8 +18,10 @@ constexpr int64_t kMinLayerChannels = 8;
 
 KernelPtr single_kernel(const Target& target, const Node& node) {
   if (has_empty_operand(node) && !node.as<Concat>()) return nullptr;
+  if (node.as<Bitcast>()) return bytes_kernel(target, node);
   if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
-  for (const auto make : {movement_kernel, cast_kernel, reduction_kernel, product_kernel}) {
+  for (const auto make :
+       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   return nullptr;

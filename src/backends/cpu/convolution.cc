@@ -19,20 +19,24 @@ constexpr int64_t kMaxPlanarChannels = 4;
 
 double gemm_cycles(const Target& target, const ConvGeometry& g) {
   const auto weights = static_cast<double>(g.depth() * g.groups * target.padded(g.out.channels / g.groups));
-  return std::max(target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights),
-                  target.streaming_cycles(weights));
+  return std::max(
+      gemm_slowdown(target, g) * target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights),
+      target.streaming_cycles(weights));
 }
 
 // The stretches of a window that are contiguous in memory.
 int64_t run_length(const ConvGeometry& g) {
-  return g.in.channels * (g.x.dilation == 1 ? g.x.size : 1);
+  const bool is_column = g.in.width == 1 && g.x.size == 1 && g.x.pad_before + g.x.pad_after == 0;
+  const WindowAxis& along = is_column ? g.y : g.x;
+  return g.in.channels * (along.dilation == 1 ? along.size : 1);
 }
 
 double dot_cycles(const Target& target, const ConvGeometry& g) {
   constexpr double kCyclesPerSum = 5;
   if (g.groups > 1 || g.out.channels >= target.simd().lanes) return HUGE_VAL;
   const int64_t vectors = g.depth() / run_length(g) * ceil_div(run_length(g), target.simd().lanes);
-  return static_cast<double>(g.out.pixels() * g.out.channels) * (static_cast<double>(vectors) + kCyclesPerSum);
+  return static_cast<double>(g.out.pixels() * g.out.channels) *
+         (static_cast<double>(vectors) * (g.out.channels > 1 ? 0.6 : 1) + kCyclesPerSum);
 }
 
 class ConvolutionLayer final : public Layer {
@@ -203,6 +207,10 @@ Range ConvGeometry::input_rows(Range rows) const {
 int panel_multiple(const Target& target, int64_t weights) {
   // Smaller weights are rarely split by channel, and do better with wide panels.
   return weights >= (16 << 10) ? target.threads() : 1;
+}
+
+double gemm_slowdown(const Target& target, const ConvGeometry& g) {
+  return g.out.channels / g.groups <= target.simd().lanes ? 1.35 : 1;
 }
 
 double direct_cycles(const Target& target, const ConvGeometry& g) {

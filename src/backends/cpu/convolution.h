@@ -25,6 +25,8 @@ struct ConvGeometry {
   int64_t groups = 1;
 };
 
+// How far below the peak the GEMM core stays. A tile that is one vector wide needs a load for each multiply-add.
+double gemm_slowdown(const Target& target, const ConvGeometry& g);
 // Cycles for one image by the direct algorithm, on the GEMM core or by dot products, whichever is faster.
 double direct_cycles(const Target& target, const ConvGeometry& g);
 bool has_constant_weights(const Node& node);

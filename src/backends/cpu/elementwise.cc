@@ -1,9 +1,9 @@
 // Element-wise chains with any broadcasting, and casts.
 #include "ops/elementwise.h"
 
+#include "backends/cpu/broadcast.h"
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/kernels.h"
-#include "core/axes.h"
 #include "core/element.h"
 
 namespace dunnock::cpu {
@@ -17,15 +17,17 @@ constexpr int64_t kNarrowRow = 8;
 class ChainKernel final : public Kernel {
  public:
   ChainKernel(const Target& target, const Nodes& chain, const Values& operands)
-      : program_(target.simd(), chain, operands), result_(stage_if_boolean(chain.back()->output())) {
+      : program_(target.simd(), chain, operands),
+        result_(stage_if_boolean(chain.back()->output())),
+        loops_(chain.back()->output().shape(), operands) {
     const Shape& shape = chain.back()->output().shape();
     for (const Value operand : operands) {
       operands_.push_back(stage_if_boolean(operand));
       inputs.push_back({false, true});
     }
-    merge_axes(shape, operands);
+
     phases = {{tail_suffix(chain).substr(1)}};
-    const int64_t columns = shape_.back();
+    const int64_t columns = loops_.shape.back();
     const double vectors =
         static_cast<double>(shape.product()) / static_cast<double>(std::min<int64_t>(columns, target.simd().lanes));
     splits_columns_ = shape.product() / columns < target.threads() * kNarrowRow;
@@ -55,7 +57,6 @@ class ChainKernel final : public Kernel {
 
     int64_t elements;
     int64_t offset;
-    Dims strides = {};
   };
 
   Staged stage_if_boolean(Value value) {
@@ -65,45 +66,29 @@ class ChainKernel final : public Kernel {
     return {value.elements(), offset};
   }
 
-  // Joins neighbouring axes along which the same operands repeat. At least two axes are left.
-  void merge_axes(const Shape& shape, const Values& operands) {
-    std::vector<Shape> merged(operands.size());
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == 1) continue;
-      bool joins = !shape_.empty();
-      for (size_t i = 0; joins && i < operands.size(); ++i)
-        joins = (merged[i].back() == 1) == (operands[i].dim(axis) == 1);
-      const auto extend = [&](Shape& dims, int64_t size) { joins ? void(dims.back() *= size) : dims.push_back(size); };
-      extend(shape_, shape[axis]);
-      for (size_t i = 0; i < operands.size(); ++i) extend(merged[i], operands[i].dim(axis));
-    }
-    shape_ = with_rank(shape_, std::max(shape_.size(), 2));
-    for (size_t i = 0; i < operands.size(); ++i)
-      operands_[i].strides = broadcast_strides(with_rank(merged[i], shape_.size()));
-  }
-
   void run_share(const float* const* sources, float* out, int task) const {
-    const int last = shape_.size() - 1;
-    const int64_t all_rows = shape_.product(0, last);
+    const int last = loops_.shape.size() - 1;
+    const int64_t all_rows = loops_.shape.product(0, last);
     const Range rows = splits_columns_ ? Range{0, all_rows} : share_of(all_rows, task, tasks_);
-    const Range columns = splits_columns_ ? share_of(shape_[last], task, tasks_, kMaxLanes) : Range{0, shape_[last]};
+    const Range columns =
+        splits_columns_ ? share_of(loops_.shape[last], task, tasks_, kMaxLanes) : Range{0, loops_.shape[last]};
     for (int64_t row = rows.begin; row < rows.end;) {
-      const Dims index = index_at(row * shape_[last] + columns.begin, shape_);
-      const int64_t count = std::min(rows.end - row, shape_[last - 1] - index[last - 1]);
+      const Dims index = index_at(row * loops_.shape[last] + columns.begin, loops_.shape);
+      const int64_t count = std::min(rows.end - row, loops_.shape[last - 1] - index[last - 1]);
       Block blocks[Program::kMaxOperands];
       for (size_t i = 0; i < operands_.size(); ++i) {
-        const Dims& strides = operands_[i].strides;
+        const Dims& strides = loops_.strides[i];
         blocks[i] = {sources[i] + offset_of(index, strides), strides[last - 1], strides[last] == 0};
       }
-      program_.run(blocks, out + row * shape_[last] + columns.begin, shape_[last], count, columns.size());
+      program_.run(blocks, out + row * loops_.shape[last] + columns.begin, loops_.shape[last], count, columns.size());
       row += count;
     }
   }
 
   Program program_;
   Staged result_;
+  BroadcastLoops loops_;
   std::vector<Staged> operands_;
-  Shape shape_;
   bool splits_columns_;
   int tasks_;
 };

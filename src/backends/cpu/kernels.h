@@ -13,8 +13,13 @@ Substitution elementwise_chain(const Target& target, const Nodes& chain);
 // Views, each the only reader of the one before it, as one strided copy.
 KernelPtr view_kernel(const Target& target, const Nodes& views);
 
+// For a bitcast.
+KernelPtr bytes_kernel(const Target& target, const Node& node);
+
 // Each of these returns null if it has no kernel for the node.
 KernelPtr movement_kernel(const Target& target, const Node& node);
+KernelPtr indexing_kernel(const Target& target, const Node& node);
+KernelPtr integer_kernel(const Target& target, const Node& node);
 KernelPtr cast_kernel(const Target& target, const Node& node);
 KernelPtr reduction_kernel(const Target& target, const Node& node);
 KernelPtr product_kernel(const Target& target, const Node& node);

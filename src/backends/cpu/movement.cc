@@ -1,10 +1,10 @@
-// Concatenation, padding and gathering, for elements of any type.
+// Concatenation and padding, for elements of any type.
 #include <cstring>
 
 #include "backends/cpu/kernels.h"
 #include "core/axes.h"
 #include "core/element.h"
-#include "ops/indexing.h"
+#include "ops/movement.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -30,6 +30,7 @@ class ConcatKernel final : public Kernel {
       inputs.push_back({is_last_axis_, false});
     }
     row_length_ = node.output().elements() / rows_;
+    block_rows_ = ceil_div(4096, row_length_);
     output_any_pitch = is_last_axis_;
     skips_parts_in_place = true;
     phases = {{"concat"}};
@@ -37,19 +38,24 @@ class ConcatKernel final : public Kernel {
 
   void run(const KernelCall& call) const override {
     call.in_parallel(tasks_, [&](int task) {
-      const Range rows = share_of(rows_, task, tasks_);
-      const int64_t out_pitch = is_last_axis_ ? call.outputs[0].pitch : row_length_;
-      std::byte* place = call.outputs[0].data;
-      for (size_t i = 0; i < lengths_.size(); place += lengths_[i++] * size_) {
-        const int64_t in_pitch = is_last_axis_ ? call.inputs[i].pitch : lengths_[i];
-        if (call.inputs[i].data == place) continue;
-        copy_rows(call.inputs[i].data + rows.begin * in_pitch * size_, in_pitch, place + rows.begin * out_pitch * size_,
-                  out_pitch, rows.size(), lengths_[i]);
-      }
+      const Range share = share_of(rows_, task, tasks_);
+      for (int64_t row = share.begin; row < share.end; row += block_rows_)
+        join_rows(call, {row, std::min(row + block_rows_, share.end)});
     });
   }
 
  private:
+  void join_rows(const KernelCall& call, Range rows) const {
+    const int64_t out_pitch = is_last_axis_ ? call.outputs[0].pitch : row_length_;
+    std::byte* place = call.outputs[0].data;
+    for (size_t i = 0; i < lengths_.size(); place += lengths_[i++] * size_) {
+      const int64_t in_pitch = is_last_axis_ ? call.inputs[i].pitch : lengths_[i];
+      if (call.inputs[i].data == place) continue;
+      copy_rows(call.inputs[i].data + rows.begin * in_pitch * size_, in_pitch, place + rows.begin * out_pitch * size_,
+                out_pitch, rows.size(), lengths_[i]);
+    }
+  }
+
   void copy_rows(const std::byte* in, int64_t in_pitch, std::byte* out, int64_t out_pitch, int64_t rows,
                  int64_t length) const {
     if (size_ == 4)
@@ -66,6 +72,7 @@ class ConcatKernel final : public Kernel {
   int tasks_;
   std::vector<int64_t> lengths_;
   int64_t row_length_;
+  int64_t block_rows_;  // So many that their lines stay in the first-level cache from part to part.
 };
 
 // Works a row at a time, where a row is the last padded axis with all the axes after it.
@@ -136,52 +143,12 @@ class PadKernel final : public Kernel {
   int tasks_;
 };
 
-template <class Index>
-class GatherKernel final : public Kernel {
- public:
-  GatherKernel(const Target& target, const Node& node, int axis)
-      : from_(node.input(0).shape(), axis),
-        count_(node.input(1).elements()),
-        bytes_(from_.inner * element_bytes(node)),
-        tasks_(copy_tasks(target, node, from_.outer * count_)) {
-    phases = {{"gather"}};
-  }
-
-  void run(const KernelCall& call) const override {
-    const Index* indices = call.inputs[1].as<Index>();
-    for (int64_t i = 0; i < count_; ++i) checked_index(indices[i], from_.length);
-    call.in_parallel(tasks_, [&](int task) {
-      const Range share = share_of(from_.outer * count_, task, tasks_);
-      int64_t row = share.begin / count_;
-      int64_t i = share.begin % count_;
-      for (int64_t position = share.begin; position < share.end; ++position) {
-        const int64_t index = indices[i] < 0 ? indices[i] + from_.length : indices[i];
-        const std::byte* in = call.inputs[0].data + (row * from_.length + index) * bytes_;
-        std::byte* out = call.outputs[0].data + position * bytes_;
-        bytes_ == 4 ? std::memcpy(out, in, 4) : std::memcpy(out, in, bytes_);
-        if (++i < count_) continue;
-        i = 0;
-        ++row;
-      }
-    });
-  }
-
- private:
-  AroundAxis from_;
-  int64_t count_;
-  int64_t bytes_;
-  int tasks_;
-};
-
 }  // namespace
 
 KernelPtr movement_kernel(const Target& target, const Node& node) {
   if (const auto* op = node.as<Concat>()) return std::make_shared<ConcatKernel>(target, node, op->axis);
-  if (const auto* op = node.as<Pad>()) return std::make_shared<PadKernel>(target, node, *op);
-  const auto* op = node.as<Gather>();
-  if (op == nullptr) return nullptr;
-  if (node.input(1).dtype() == DType::i32) return std::make_shared<GatherKernel<int32_t>>(target, node, op->axis);
-  return std::make_shared<GatherKernel<int64_t>>(target, node, op->axis);
+  const auto* op = node.as<Pad>();
+  return op != nullptr ? std::make_shared<PadKernel>(target, node, *op) : nullptr;
 }
 
 }  // namespace dunnock::cpu

@@ -25,12 +25,25 @@ PaddedBand::PaddedBand(const ConvGeometry& g, bool planar, int64_t wanted_rows) 
   }
 }
 
+// A sequence is copied in one piece, since its rows are short.
+LeftMatrix PaddedBand::load_column(const Simd& simd, const Image& in, Range reach, float* scratch) const {
+  const int64_t channels = g_.in.channels;
+  std::fill_n(scratch, reach.size() * channels, 0.0f);
+  const int64_t end = std::min(reach.end, g_.in.height);
+  for (int64_t y = std::max<int64_t>(reach.begin, 0); y < end; y = in.run_end(y)) {
+    simd.copy({in.row(y), in.pitch, scratch + (y - reach.begin) * channels, channels, std::min(in.run_end(y), end) - y,
+               channels});
+  }
+  return {scratch, 0, pixels_.data(), taps_.data()};
+}
+
 LeftMatrix PaddedBand::load(const Simd& simd, const Image& in, Range band, float* scratch) const {
   const Range reach = g_.y.reach(band);
   const bool is_in_place = !planar_ && width_ == g_.in.width && in.pitch == g_.in.channels && reach.begin >= 0 &&
                            reach.end <= std::min(g_.in.height, in.run_end(reach.begin));
   if (is_in_place) return {in.row(reach.begin), 0, pixels_.data(), taps_.data()};
   const int64_t pixel = planar_ ? 1 : g_.in.channels;
+  if (!planar_ && width_ == 1) return load_column(simd, in, reach, scratch);
   const int64_t left = g_.x.pad_before * pixel;
   const int64_t right = left + g_.in.width * pixel;
   for (int64_t plane = 0; plane < (planar_ ? g_.in.channels : 1); ++plane) {

@@ -20,6 +20,8 @@ class PaddedBand {
   LeftMatrix load(const Simd& simd, const Image& in, Range band, float* scratch) const;
 
  private:
+  LeftMatrix load_column(const Simd& simd, const Image& in, Range reach, float* scratch) const;
+
   ConvGeometry g_;
   bool planar_;
   int64_t rows_;

@@ -105,6 +105,10 @@ class StridedCopy final : public Kernel {
 
 }  // namespace
 
+KernelPtr bytes_kernel(const Target& target, const Node& node) {
+  return std::make_shared<StridedCopy>(target, StridedView::whole(node.output().elements()), node.output().dtype());
+}
+
 KernelPtr view_kernel(const Target& target, const Nodes& views) {
   const Value source = views[0]->input(0);
   std::optional<StridedView> view = StridedView::whole(source.elements());

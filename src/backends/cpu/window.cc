@@ -188,6 +188,8 @@ bool can_slide(const Node& node) {
   if (node.output().rank() > 4) return false;
   const auto* op = node.as<Conv>();
   const int64_t channels = node.output().rank() > 0 ? node.output().dim(-1) : 0;
+  // A strided filter over one channel cannot fill a vector with pixels, and does better as dot products.
+  if (op != nullptr && channels == 1 && op->window.stride.back() > 1) return false;
   return node.as<Pool>() ||
          (op != nullptr && op->groups == channels && node.input(0).dim(-1) == channels && has_constant_weights(node));
 }

@@ -44,7 +44,8 @@ double winograd_cycles(const Target& target, const ConvGeometry& g, int tile) {
       static_cast<double>(int64_t{tile + 2} * (tile + 2) * g.in.channels * target.padded(g.out.channels));
   const auto vectors =
       static_cast<double>(target.padded(g.in.channels) + target.padded(g.out.channels)) / target.simd().lanes;
-  return std::max(target.arithmetic_cycles(2 * tiles * weights), weights / kWeightFloatsPerCycle) +
+  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * tiles * weights),
+                  weights / kWeightFloatsPerCycle) +
          tiles * vectors * transform_cycles(tile);
 }
 

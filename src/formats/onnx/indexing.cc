@@ -20,7 +20,8 @@ Value scatter_with_reduction(const Call& n, Scatter scatter) {
   if (reduction < std::ssize(kCombines)) return scatter(x, updates, kCombines[reduction]);
   const auto ones = [&](Value like) { return full(n.graph(), like.dtype(), like.shape(), 1); };
   const Value counts = scatter(ones(x), ones(updates), BinaryKind::add);
-  return binary(is_float(x.dtype()) ? BinaryKind::div : BinaryKind::floor_div, scatter(x, updates, BinaryKind::add), counts);
+  return binary(is_float(x.dtype()) ? BinaryKind::div : BinaryKind::floor_div, scatter(x, updates, BinaryKind::add),
+                counts);
 }
 
 Value scatter_along_axis(const Call& n) {

@@ -17,7 +17,7 @@ Value scaled(Value x, float factor) {
 Value gemm(const Call& n) {
   require(n.input(1).rank() == 2, "B must be a matrix, not {}", n.input(1).shape());
   const Value a = n.flag("transA") && n.input(0).rank() > 1 ? move_axis(n.input(0), -1, -2) : n.input(0);
-const Value product = scaled(n.flag("transB") ? dense(a, n.input(1)) : matmul(a, n.input(1)), n.real("alpha", 1));
+  const Value product = scaled(n.flag("transB") ? dense(a, n.input(1)) : matmul(a, n.input(1)), n.real("alpha", 1));
   const float beta = n.real("beta", 1);
   return n.optional(2) && beta != 0 ? product + scaled(n.input(2), beta) : product;
 }

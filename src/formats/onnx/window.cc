@@ -73,8 +73,15 @@ Value pooled(const Call& n, PoolKind kind, Value channels_first) {
   return to_channels_first(pool(kind, x, window_for(n, x, n.dims("kernel_shape")), n.flag("ceil_mode")));
 }
 
+// With ceil_mode and count_include_pad, PyTorch and ONNX Runtime leave out the taps past the padding, and ONNX's
+// reference counts them. Exported models mean the former. No exporter dilates an average, so there we follow ONNX.
 Value average_pooling(const Call& n) {
-  return pooled(n, n.flag("count_include_pad") ? PoolKind::padded_average : PoolKind::average, n.input(0));
+  const PoolKind kind = n.flag("count_include_pad") ? PoolKind::padded_average : PoolKind::average;
+  if (kind == PoolKind::average || !n.flag("ceil_mode") || n.dims("dilations").product() == 1)
+    return pooled(n, kind, n.input(0));
+  const Value x = to_channels_last(n.input(0));
+  const Window window = window_for(n, x, n.dims("kernel_shape"));
+  return to_channels_first(pool(PoolKind::sum, x, window, true) / static_cast<double>(window.size.product()));
 }
 
 Dims image_axes(Value x) {

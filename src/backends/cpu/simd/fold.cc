@@ -93,8 +93,8 @@ void softmax_rows(const Rows& m, const SoftmaxOptions& options, int64_t first, i
           const Vec shifted = access.load(out + column) - top;
           const Vec power = exp_of(shifted);
           access.store(logarithmic ? shifted : power, out + column);
-      return logarithmic ? hn::IfThenZeroElse(shifted == splat(0), power) : power;
-    });
+          return logarithmic ? hn::IfThenZeroElse(shifted == splat(0), power) : power;
+        });
     if (!logarithmic) continue;
     // The sum less the 1 of the largest entry, which keeps the precision of a log-probability near 0.
     const Vec largest_entries = fold_row<FoldOp::sum>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {

@@ -22,7 +22,7 @@ HWY_INLINE Vec compute(Vec x, float a, float b) {
   if constexpr (kOp == exp) return exp_of(x);
   if constexpr (kOp == log) return log_of(x);
   if constexpr (kOp == log1p) return log1p_of(x);
- if constexpr (kOp == erf) return erf_of(x);
+  if constexpr (kOp == erf) return erf_of(x);
   if constexpr (kOp == sigmoid) return one / (one + exp_of(hn::Neg(x)));
   if constexpr (kOp == tanh) return tanh_of(x);
   if constexpr (kOp == clamp) return clamped(x, a, b);

@@ -9,6 +9,20 @@ HWY_INLINE void copy_row(const float* in, float* out, int64_t columns) {
                                DUNNOCK_INLINE_LAMBDA { access.store(access.load(in + column), out + column); });
 }
 
+// Rows of a few elements, such as RGB pixels, would make overlapping masked stores.
+template <int kColumns>
+void copy_narrow(const Rows& m) {
+  if constexpr (kColumns > 1) {
+    if (m.columns < kColumns) return copy_narrow<kColumns - 1>(m);
+  }
+  const float* in = m.in;
+  float* out = m.out;
+  for (int64_t rows = m.rows, in_pitch = m.in_pitch, out_pitch = m.out_pitch; rows > 0;
+       --rows, in += in_pitch, out += out_pitch) {
+    __builtin_memcpy(out, in, kColumns * sizeof(float));
+  }
+}
+
 HWY_INLINE void transpose_4x4(const float* in, int64_t in_pitch, float* out, int64_t out_pitch) {
   const hn::FixedTag<float, 4> d;
   const auto row = [&](int i) DUNNOCK_INLINE_LAMBDA { return hn::LoadU(d, in + i * in_pitch); };
@@ -54,6 +68,7 @@ HWY_INLINE void blend_with(const BlendArgs& args) {
 void copy(const Rows& matrix) {
   const Rows m = matrix;
   if (m.in_pitch == m.columns && m.out_pitch == m.columns) return copy_row(m.in, m.out, m.rows * m.columns);
+  if (m.columns <= 8) return copy_narrow<8>(m);
   for (int64_t row = 0; row < m.rows; ++row) copy_row(m.in + row * m.in_pitch, m.out + row * m.out_pitch, m.columns);
 }
 
