@@ -6,10 +6,10 @@ PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
 JOBS := $(shell nproc)
-SOURCES = $(shell find include src cli python tests examples -name '*.cc' -o -name '*.h' -o -name '*.hpp')
+SOURCES = $(shell find include src cli python tests examples fuzz -name '*.cc' -o -name '*.h' -o -name '*.hpp')
 export PYTHONPATH := $(CURDIR)/build/python
 
-.PHONY: all deps python demo test sanitize arm lint format bench clean
+.PHONY: all deps python demo test sanitize arm fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: deps
@@ -56,6 +56,15 @@ arm: deps
 	for cpu in cortex-a53 max; do \
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu $$cpu build/arm/tests/dunnock_tests --gtest_brief=1 || exit; \
 	done
+
+# The tests leave their small models and input files as seeds.
+SECONDS ?= 600
+fuzz: python $(VENVS)/test/ready
+	@cmake/install_packages.sh clang libclang-rt-dev
+	$(CMAKE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DDUNNOCK_SANITIZE=ON -DDUNNOCK_FUZZ=ON
+	ninja -C build/fuzz -j $(JOBS) dunnock_fuzz
+	DUNNOCK_SEEDS_FOLDER=$(CURDIR)/build/fuzz/seeds $(VENVS)/test/bin/pytest -k "not real_models"
+	fuzz/run.sh build/fuzz $(SECONDS) onnx tflite input
 
 lint: python $(VENVS)/test/ready
 	@cmake/install_packages.sh libgtest-dev clang-format clang-tidy

@@ -100,18 +100,30 @@ CASES = {
     "edgenext_xxs": from_timm("edgenext_xx_small"),
     "mixer_s32": from_timm("mixer_s32_224", dynamo=False),
     "squeezenet": Case(from_torchvision("squeezenet1_1", lambda m, x: m(x)), image(), dynamo=False),
-    "lraspp": Case(lambda: seeded(from_torchvision("lraspp_mobilenet_v3_large", lambda m, x: m(x)["out"], weights_backbone=None)), image(320)),
+    "lraspp": Case(
+        lambda: seeded(from_torchvision("lraspp_mobilenet_v3_large", lambda m, x: m(x)["out"], weights_backbone=None)),
+        image(320),
+    ),
     "r3d_18": Case(from_torchvision("r3d_18", lambda m, x: m(x)), noise((1, 3, 8, 64, 64))),
-    "raft_small": Case(from_torchvision("raft_small", lambda m, a, b: m(a, b, 3)[-1]), noise(*[(1, 3, 128, 160)] * 2), dynamo=False),
+    "raft_small": Case(
+        from_torchvision("raft_small", lambda m, a, b: m(a, b, 3)[-1]), noise(*[(1, 3, 128, 160)] * 2), dynamo=False
+    ),
     "whisper_encoder": Case(from_hub(*WHISPER, lambda m, x: hidden(m.model.encoder, x)), noise((1, 80, 3000))),
     "whisper_decoder": Case(
-        from_hub(*WHISPER, lambda m, ids, audio: m(decoder_input_ids=ids, encoder_outputs=(audio,), use_cache=False).logits),
+        from_hub(
+            *WHISPER, lambda m, ids, audio: m(decoder_input_ids=ids, encoder_outputs=(audio,), use_cache=False).logits
+        ),
         lambda: [*words(), *noise((1, 1500, 384))()],
     ),
     "detr": Case(from_hub("DetrForObjectDetection", "facebook/detr-resnet-50", detections), image(384)),
-    "distilgpt2": Case(from_hub("GPT2LMHeadModel", "distilbert/distilgpt2", lambda m, ids: m(ids, use_cache=False).logits), words),
+    "distilgpt2": Case(
+        from_hub("GPT2LMHeadModel", "distilbert/distilgpt2", lambda m, ids: m(ids, use_cache=False).logits), words
+    ),
     "t5_encoder": Case(from_hub("T5EncoderModel", "google-t5/t5-small", hidden), words),
-    "wav2vec2": Case(from_hub("Wav2Vec2ForCTC", "facebook/wav2vec2-base-960h", lambda m, x: m(x).logits), lambda: [torch.from_numpy(speech(16000)[None])]),
+    "wav2vec2": Case(
+        from_hub("Wav2Vec2ForCTC", "facebook/wav2vec2-base-960h", lambda m, x: m(x).logits),
+        lambda: [torch.from_numpy(speech(16000)[None])],
+    ),
     "dinov2_small": Case(from_hub("Dinov2Model", "facebook/dinov2-small", hidden), image(), dynamo=False),
     "llama": Case(small_llama, words),
 }

@@ -108,7 +108,7 @@ def open_ncnn(path: Path, fixed: Arrays | None, threads: int) -> Run:
     if net.load_param(str(folder / "model.ncnn.param")) != 0 or net.load_model(str(folder / "model.ncnn.bin")) != 0:
         raise RuntimeError("pnnx did not convert it")
     names = sorted(net.output_names(), key=lambda name: int(name.removeprefix("out")))
-    
+
     def run(inputs: Arrays) -> Arrays:
         with net.create_extractor() as extractor:
             for i, array in enumerate(inputs):

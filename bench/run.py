@@ -50,7 +50,9 @@ def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, 
     try:
         for engine in [*(peer for peer in PEERS[entry.path.suffix] if peer not in skipped), "dunnock"]:
             try:
-                workers[engine] = Worker(engine, entry.path if engine == "dunnock" else entry.path_for_peers(), feeds, threads)
+                workers[engine] = Worker(
+                    engine, entry.path if engine == "dunnock" else entry.path_for_peers(), feeds, threads
+                )
             except RuntimeError:
                 if engine == "dunnock":
                     raise
@@ -90,7 +92,9 @@ def chosen_models(names: list[str]) -> dict[str, Entry]:
         entry = MODELS.get(name) or Entry(Path(name), lambda name=name: inputs_for_file(Path(name)))  # type: ignore[misc]
         if entry.path.parent == EXPORTS and not entry.path.exists():
             subprocess.run(
-                [sys.executable, Path(__file__).with_name("export_models.py"), entry.path.stem], stdout=sys.stderr, check=True
+                [sys.executable, Path(__file__).with_name("export_models.py"), entry.path.stem],
+                stdout=sys.stderr,
+                check=True,
             )
         if entry.path.exists():
             models[name if name in MODELS else entry.path.stem] = entry

@@ -30,7 +30,7 @@ def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], thread
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
         return
-    
+
     def run() -> None:
         for inputs in feeds:
             call(inputs)

@@ -7,6 +7,10 @@ function(add_instruction_set name)
   target_link_libraries(dunnock_${name} PRIVATE dunnock_internal)
   target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_ISA=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
   target_compile_options(dunnock_${name} PRIVATE ${ARGN})
+  if(DUNNOCK_FUZZ)
+    # Tracing the comparisons of inner loops slows the fuzzer, and tells it nothing.
+    target_compile_options(dunnock_${name} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endif()
   target_sources(dunnock PRIVATE $<TARGET_OBJECTS:dunnock_${name}>)
 endfunction()
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dunnock/dims.h"
+#include "dunnock/limits.h"
 
 namespace dunnock {
 
@@ -48,9 +49,6 @@ struct Quantization {
 };
 
 struct TensorType {
-  // No tensor may be larger, so sizes and offsets never overflow.
-  static constexpr int64_t kMaxBytes = int64_t{1} << 36;
-
   DType dtype = DType::f32;
   Shape shape;
   std::shared_ptr<const Quantization> quantization = nullptr;
@@ -58,7 +56,7 @@ struct TensorType {
   int64_t elements() const { return shape.product(); }
   int64_t bytes() const { return elements() * static_cast<int64_t>(size_of(dtype)); }
   TensorType with_shape(const Shape& other) const { return {dtype, other, quantization}; }
-  // Throws unless every dimension is 0 or more and the size is within kMaxBytes.
+  // Throws unless every dimension is 0 or more and the size is within limits::kTensorBytes.
   void validate() const;
 
   bool operator==(const TensorType& other) const;

@@ -40,7 +40,10 @@ class Backend(base.Backend):
         cls, node: onnx.NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **options: Any
     ) -> tuple[Any, ...]:
         arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
-        declared = [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in arrays.items()]
+        declared = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in arrays.items()
+        ]
         results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = helper.make_opsetid(node.domain, options.pop("opset_version", onnx.defs.onnx_opset_version()))
         model = helper.make_model(helper.make_graph([node], "node", declared, results), opset_imports=[opset])

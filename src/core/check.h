@@ -32,6 +32,8 @@ auto with_context(Place place, Work work) {
     unsupported("{}: {}", place(), error.what());
   } catch (const Error& error) {
     fail("{}: {}", place(), error.what());
+  } catch (const std::bad_alloc&) {
+    fail("{}: out of memory", place());
   }
 }
 

@@ -17,7 +17,7 @@ constexpr int64_t kSmallBlock = 256 << 10;
 // Untouched pages of a slab cost only address space.
 constexpr int64_t kSlab = 32 << 20;
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef DUNNOCK_SANITIZE
 constexpr bool kSanitized = true;  // The sanitizer guards only blocks that come singly from malloc.
 #else
 constexpr bool kSanitized = false;

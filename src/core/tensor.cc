@@ -32,8 +32,8 @@ void TensorType::validate() const {
   auto size = static_cast<int64_t>(size_of(dtype));
   for (const int64_t dim : shape) {
     require(dim >= 0, "the shape {} has a negative dimension", shape);
-    if (__builtin_mul_overflow(size, std::max<int64_t>(dim, 1), &size) || size > kMaxBytes) {
-      unsupported("a tensor of type {} is past the limit of {} GiB", *this, kMaxBytes >> 30);
+    if (__builtin_mul_overflow(size, std::max<int64_t>(dim, 1), &size) || size > limits::kTensorBytes) {
+      unsupported("a tensor of type {} is past the limit of {} GiB", *this, limits::kTensorBytes >> 30);
     }
   }
 }

@@ -23,14 +23,14 @@ void Lowering::Watcher::on_added(Node& node) {
 }
 
 void Lowering::count_node() {
-  if (++root().nodes_ > kMaxNodes)
-    unsupported("with its loops and functions spelled out, the graph is past the limit of {} nodes", kMaxNodes);
+  if (++root().nodes_ > limits::kNodes)
+    unsupported("with its loops and functions spelled out, the graph is past the limit of {} nodes", limits::kNodes);
 }
 
 Lowering::Frame::Frame(Lowering& lowering, std::function<void(Values&)> list_live)
     : root_(lowering.root()), outer_origin_(root_.origin_) {
-  if (std::ssize(root_.frames_) == kMaxDepth)
-    unsupported("graphs and functions are nested deeper than the limit of {}", kMaxDepth);
+  if (std::ssize(root_.frames_) > limits::kNesting)
+    unsupported("graphs and functions are nested deeper than the limit of {}", limits::kNesting);
   root_.frames_.push_back(std::move(list_live));
 }
 

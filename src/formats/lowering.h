@@ -20,10 +20,6 @@ struct CannotNest {};
 
 class Lowering {
  public:
-  // Bounds the time that a model's loops and functions can take to spell out.
-  static constexpr int64_t kMaxNodes = 2'000'000;
-  static constexpr int kMaxDepth = 64;
-
   // `answers` are the contents of the values that earlier stages were asked for, in order.
   explicit Lowering(Graph& graph, std::span<const Tensor> answers = {})
       : graph_(graph), answers_(answers), watcher_(graph, *this) {}
@@ -62,7 +58,7 @@ class Lowering {
     std::string_view outer_origin_;
   };
 
-  // Counts work towards kMaxNodes.
+  // Counts work towards limits::kNodes.
   void count_node();
 
  private:

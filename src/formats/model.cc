@@ -45,7 +45,8 @@ Model Model::load(const std::filesystem::path& path) {
 }
 
 Model Model::from_bytes(std::span<const std::byte> bytes) {
-  return Model(parse(FileBytes::copy_of(bytes), std::nullopt));
+  return Model(
+      with_context([] { return "the model"; }, [&] { return parse(FileBytes::copy_of(bytes), std::nullopt); }));
 }
 
 const std::vector<TensorInfo>& Model::inputs() const {

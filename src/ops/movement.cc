@@ -216,9 +216,7 @@ Value pad(Value x, const Dims& before, const Dims& after, PadMode mode, Value fi
   for (int axis = 0; axis < x.rank(); ++axis) {
     // Negative padding cuts, even into the padding on the other side.
     const int64_t length = x.dim(axis);
-    const auto is_sane = [](int64_t amount) {
-      return amount > -TensorType::kMaxBytes && amount < TensorType::kMaxBytes;
-    };
+    const auto is_sane = [](int64_t amount) { return amount > -limits::kTensorBytes && amount < limits::kTensorBytes; };
     require(is_sane(before[axis]) && is_sane(after[axis]) && length + before[axis] + after[axis] >= 0,
             "the padding {} and {} does not fit {}", before, after, x.shape());
     const int64_t total = length + before[axis] + after[axis];

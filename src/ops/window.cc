@@ -60,6 +60,8 @@ Window completed(Window window, const Shape& image) {
             "the window's {} {} is not valid for {} spatial axes", name, list, spatial);
   };
   complete(window.size, "size", 0, 1);
+  if (window.size.product() > limits::kWindowTaps)
+    unsupported("a window of size {} is past the limit of {} taps", window.size, limits::kWindowTaps);
   complete(window.stride, "stride", 1, 1);
   complete(window.dilation, "dilation", 1, 1);
   complete(window.pad_before, "padding", 0, -kMaxWindowEntry);

@@ -9,9 +9,6 @@
 namespace dunnock {
 namespace {
 
-// Each stage lowers the model again, so their number is bounded.
-constexpr size_t kMaxStages = 1024;
-
 // True if `value` follows from the stage's inputs by a few small operations. Its stage then computes nothing else,
 // which leaves the rest of the model in one piece.
 bool is_cheap(Value value, const std::unordered_set<Value, ValueHash>& available) {
@@ -83,8 +80,8 @@ Values Compiler::add_arguments(Graph& graph, std::span<const Tensor> arguments) 
 
 std::shared_ptr<const Stage> Compiler::compile(Graph& graph, std::span<const Tensor> arguments,
                                                const Progress& progress) {
-  if (progress.answers.size() >= kMaxStages)
-    unsupported("a run may have up to {} shapes or branches that depend on data", kMaxStages);
+  if (progress.answers.size() >= limits::kStages)
+    unsupported("a run may have up to {} shapes or branches that depend on data", limits::kStages);
   const std::lock_guard lock(mutex_);
   std::vector<Stage::Place> kept = progress.previous != nullptr ? progress.previous->kept : std::vector<Stage::Place>();
   const Values inputs = add_arguments(graph, arguments.first(arguments.size() - kept.size()));

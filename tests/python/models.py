@@ -1,5 +1,9 @@
 """Small ONNX and TFLite models for tests, and their comparison with ONNX Runtime and LiteRT."""
 
+import hashlib
+import os
+from pathlib import Path
+
 import dunnock
 import flatbuffers
 import numpy as np
@@ -26,7 +30,17 @@ def assert_same(actual, expected):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=2e-5)
 
 
+def keep_as_seed(content, kind=None):
+    """`make fuzz` starts from the small files that the tests make."""
+    if "DUNNOCK_SEEDS_FOLDER" in os.environ and isinstance(content, bytes) and len(content) <= 8192:
+        folder = Path(os.environ["DUNNOCK_SEEDS_FOLDER"], kind or ("tflite" if content[4:8] == b"TFL3" else "onnx"))
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
+    return content
+
+
 def check_against(model, inputs, expected):
+    keep_as_seed(model)
     for settings in SETTINGS:
         assert_same(list(dunnock.Session(model, **settings).run(inputs).values()), expected)
 
@@ -119,7 +133,7 @@ class TfliteBuilder:
     def content(self):
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return keep_as_seed(bytes(builder.Output()))
 
 
 def litert_runner(content):

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 from PIL import Image, ImageOps
 
 from catalog import CORPUS, MODELS
-from models import onnx_model, rand, single_node, value_info
+from models import keep_as_seed, onnx_model, rand, single_node, value_info
 
 PROGRAM = os.environ.get("DUNNOCK_PROGRAM", Path(__file__).resolve().parents[2] / "build/dunnock")
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
@@ -42,6 +42,7 @@ def save_identity(shape, dtype=np.float32, output="y"):
 def as_input(path, shape, dtype=np.float32, *options):
     """The tensor that the model is given for this file."""
     save_identity(shape, dtype)
+    keep_as_seed(Path(path.removeprefix("x=")).read_bytes(), "input")
     dunnock("run", "m.onnx", "-i", path, "-o", "out", *options)
     return np.load("out/y.npy")
 

@@ -9,6 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
+from models import keep_as_seed
+
 TYPES = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 FLOAT DOUBLE"
 IN_SCOPE = {getattr(TensorProto, name) for name in TYPES.split()}
 
@@ -16,7 +18,11 @@ IN_SCOPE = {getattr(TensorProto, name) for name in TYPES.split()}
 def is_in_scope(case):
     ends = [*case.model.graph.input, *case.model.graph.output]
     is_random = "bernoulli" in case.name or ("training_dropout" in case.name and "zero_ratio" not in case.name)
-    return all(end.type.tensor_type.elem_type in IN_SCOPE for end in ends) and not is_random and "image_decoder" not in case.name
+    return (
+        all(end.type.tensor_type.elem_type in IN_SCOPE for end in ends)
+        and not is_random
+        and "image_decoder" not in case.name
+    )
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +42,7 @@ INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 
 
 def outcome(case, **options):
+    keep_as_seed(case.model.SerializeToString())
     try:
         prepared = dunnock.onnx_backend.prepare(case.model, **options)
         for inputs, expected in case.data_sets:

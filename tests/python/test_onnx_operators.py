@@ -4,7 +4,7 @@ import dunnock
 import numpy as np
 import pytest
 
-from models import check_node, ints, rand, single_node
+from models import check_against, check_node, ints, rand, single_node
 
 IMAGE = rand(2, 6, 9, 11)
 
@@ -105,3 +105,140 @@ def test_products_of_any_rank():
     check_node("MatMul", rand(2, 1, 2, 1, 2, 3, 5), rand(5, 4))
     check_node("MatMul", rand(5), rand(3, 5, 4))
     check_node("Gemm", rand(5, 3), rand(4, 5), rand(3, 1), transA=1, transB=1, alpha=0.5, beta=2.0)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize("steps", [1, 6, 200])
+@pytest.mark.parametrize("direction", ["reverse", "bidirectional"])
+def test_recurrent_layers_short_and_long(op, gates, steps, direction):
+    count = 2 if direction == "bidirectional" else 1
+    weights = [rand(count, gates * 5, 4), rand(count, gates * 5, 5) / 2, rand(count, gates * 10)]
+    options = {"hidden_size": 5, "direction": direction, "outputs": 3 if op == "LSTM" else 2}
+    check_node(
+        op, rand(steps, 3, 4), *weights, ints(steps, 1, (steps + 1) // 2, dtype=np.int32), rand(count, 3, 5), **options
+    )
+    extra = {"RNN": {"activations": ["Relu"] * count}, "GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": 1}}
+    check_node(op, rand(steps, 3, 4), *weights, clip=0.9, **options, **extra[op])
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 64, 67, 400, 512, 1009, 2 * 131, 5000])
+def test_fourier_transforms_of_any_length(length):
+    x = rand(3, length, 2)
+    for inverse, exact in [(0, np.fft.fft), (1, np.fft.ifft)]:
+        model = single_node("DFT", x, inverse=inverse).SerializeToString()
+        expected = exact(x.astype(np.float64) @ [1, 1j])
+        assert np.linalg.norm(dunnock.Session(model).run([x])["y0"] @ [1, 1j] - expected) <= 2e-6 * np.linalg.norm(
+            expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+        ("...ij,...jk", [(2, 1, 3, 4), (5, 4, 2)]),
+        ("ii,i,jk->kj", [(3, 3), (3,), (2, 4)]),
+        ("ij,jk,kl->li", [(2, 3), (3, 4), (4, 5)]),
+        ("bA,bA->b", [(2, 1), (1, 4)]),
+    ],
+)
+def test_einsum(equation, shapes):
+    x, *rest = (rand(*shape) for shape in shapes)
+    check_against(
+        single_node("Einsum", x, *rest, equation=equation).SerializeToString(), [x], [np.einsum(equation, x, *rest)]
+    )
+
+
+def test_a_frame_with_no_detections():
+    boxes = np.abs(rand(1, 30, 4))
+    for threshold in (0.0, 2.0):
+        check_node("NonMaxSuppression", boxes, rand(1, 3, 30), ints(2**62), np.float32([0.3]), np.float32([threshold]))
+
+
+def test_half_floats_are_summed_in_fp32():
+    x = np.full((2, 4096), 300, np.float16)
+    x[:, ::2] = -300
+    check_against(
+        single_node("LayerNormalization", x, np.ones(4096, np.float16)).SerializeToString(), [x], [x / np.float16(300)]
+    )
+
+
+def test_integer_products_do_not_saturate():
+    x = np.full((1, 2), 255, np.uint8)
+    model = single_node("MatMulInteger", x, np.full((2, 1), 127, np.int8)).SerializeToString()
+    check_against(model, [x], [np.int32([[64770]])])
+
+
+TOKENS = rand(2, 5, 32)
+MASK = np.int32([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes"),
+    [
+        ("Gelu", [], {}),
+        ("FastGelu", [rand(32)], {}),
+        ("BiasGelu", [rand(32)], {}),
+        ("QuickGelu", [], {"alpha": 1.5}),
+        ("FusedMatMul", [rand(2, 7, 32)], {"alpha": 0.5, "transB": 1}),
+        ("SkipLayerNormalization", [TOKENS[::-1], rand(32), rand(32) / 2, rand(32) / 3], {"epsilon": 0.01}),
+        ("SkipSimplifiedLayerNormalization", [TOKENS[::-1], rand(32)], {"epsilon": 0.01}),
+        ("Attention", [rand(32, 96) / 4, rand(96), MASK], {"num_heads": 2}),
+        ("Attention", [rand(32, 96) / 4, rand(96), MASK.sum(1, dtype=np.int32)], {"num_heads": 2, "unidirectional": 1}),
+        ("MultiHeadAttention", [TOKENS[::-1], TOKENS / 2, rand(96), MASK, rand(1, 2, 5, 5)], {"num_heads": 2}),
+        ("RotaryEmbedding", [ints(3), rand(9, 8), rand(9, 8)[::-1]], {"interleaved": 1}),
+        (
+            "RotaryEmbedding",
+            [MASK.astype(np.int64), rand(9, 4), rand(9, 4)[::-1]],
+            {"num_heads": 2, "rotary_embedding_dim": 8},
+        ),
+    ],
+)
+def test_microsoft_fusions(op, operands, attributes):
+    check_node(op, TOKENS, *operands, domain="com.microsoft", **attributes)
+
+
+def test_microsoft_fusions_of_other_inputs():
+    options = {"domain": "com.microsoft"}
+    check_node(
+        "FusedConv", IMAGE, rand(4, 6, 3, 3), rand(4), activation="Clip", activation_params=[0.0, 1.0], **options
+    )
+    check_node("FusedGemm", rand(3, 5), rand(5, 4), rand(4), activation="LeakyRelu", activation_alpha=0.2, **options)
+    check_node(
+        "EmbedLayerNormalization",
+        MASK * 3,
+        MASK,
+        rand(9, 8),
+        rand(6, 8),
+        rand(2, 8),
+        rand(8),
+        rand(8),
+        MASK,
+        outputs=2,
+        **options,
+    )
+
+
+@pytest.mark.parametrize("attributes", [{}, {"do_rotary": 1}, {"local_window_size": 3}])
+def test_grouped_query_attention_with_a_past(attributes):
+    past = rand(1, 1, 4, 16)
+    operands = [
+        rand(1, 2, 16),
+        rand(1, 2, 16) / 2,
+        past,
+        -past,
+        np.int32([5]),
+        np.int32(6),
+        rand(9, 8),
+        rand(9, 8)[::-1],
+    ]
+    check_node(
+        "GroupQueryAttention",
+        rand(1, 2, 32),
+        *operands,
+        domain="com.microsoft",
+        outputs=3,
+        num_heads=2,
+        kv_num_heads=1,
+        **attributes,
+    )

@@ -4,17 +4,24 @@ import dunnock
 import numpy as np
 import pytest
 
-from catalog import CORPUS, MODELS
+from catalog import CORPUS, MODELS, STREAMING
 from engines import ENGINES, PEERS, relative_error
+
+pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus; set DUNNOCK_CORPUS")
+
+
+def peer_for(entry):
+    if not entry.path.exists():
+        pytest.skip("needs bench/export_models.py")
+    return ENGINES[PEERS[entry.path.suffix][0]](entry.path_for_peers(), None, 1)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_agrees_with_its_peer(name, monkeypatch):
     entry = MODELS[name]
-    if not (entry.path.exists() and CORPUS.exists()):
-        pytest.skip("needs the corpus (DUNNOCK_CORPUS), and bench/export_models.py for the exported models")
+    peer = peer_for(entry)
     inputs = entry.make_inputs()
-    expected = ENGINES[PEERS[entry.path.suffix][0]](entry.path, inputs, 1)()
+    expected = peer(inputs)
 
     def run(**settings):
         return list(dunnock.Session(entry.path, **settings).run(inputs).values())
@@ -22,10 +29,34 @@ def test_agrees_with_its_peer(name, monkeypatch):
     errors = {"ref": relative_error(run(backends=["ref"]), expected)}
     for instruction_set in dunnock.devices()[0].instruction_sets:
         monkeypatch.setenv("DUNNOCK_ISA", instruction_set)
-        outputs = run(threads=1, strict=True)
+        outputs = run(threads=1)
         errors[instruction_set] = relative_error(outputs, expected)
         for threads in (2, 3):
             for alone, shared in zip(outputs, run(threads=threads), strict=True):
                 np.testing.assert_array_equal(alone, shared)
     print(name, {key: f"{error:.1e}" for key, error in errors.items()})
     assert max(errors.values()) <= 1e-4
+
+
+@pytest.mark.parametrize("entry", STREAMING, ids=lambda entry: entry.path.name)
+def test_streams_200_frames_of_speech(entry):
+    """Each engine carries its own state: the peer through its caller, and ours inside the session."""
+    peer = peer_for(entry)
+    plain = dunnock.Session(entry.path)
+    links = {plain.inputs[i].name: output.name for i, output in zip(entry.state_inputs, plain.outputs[1:], strict=True)}
+    session = dunnock.Session(entry.path, state=links)
+    inputs = entry.make_inputs()
+    for i in entry.state_inputs:
+        session.set_state(plain.inputs[i].name, inputs[i])
+    ours, theirs = [], []
+    for frame in range(200):
+        inputs[0] = entry.frame(frame)
+        ours += session.run([array for i, array in enumerate(inputs) if i not in entry.state_inputs]).values()
+        result, *state = peer(inputs)
+        theirs.append(result)
+        for i, array in zip(entry.state_inputs, state, strict=True):
+            inputs[i] = array
+    last_state = [session.state(name) for name in links]
+    error = relative_error([np.stack(ours), *last_state], [np.stack(theirs), *state])
+    print(entry.path.name, f"{error:.1e} over 200 frames")
+    assert error <= 1e-4

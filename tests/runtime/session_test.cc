@@ -7,7 +7,7 @@
 #include "support/sample.h"
 
 // Counts allocations. The sanitizer has allocation functions of its own.
-#ifndef __SANITIZE_ADDRESS__
+#ifndef DUNNOCK_SANITIZE
 namespace {
 std::atomic<int64_t> allocations;
 }
@@ -54,7 +54,7 @@ TEST_F(SessionTest, BackendsAgree) {
   expect_close(Session(model, {.strict = true}).run(inputs)[0], reference.run(inputs)[0]);
 }
 
-#ifndef __SANITIZE_ADDRESS__
+#ifndef DUNNOCK_SANITIZE
 TEST_F(SessionTest, ASteadyRunWithBoundBuffersAllocatesNothing) {
   for (const char* backend : {"cpu", "ref"}) {
     const Session session(model, {.threads = 2, .backends = {backend}});

@@ -8,9 +8,6 @@
 namespace dunnock::onnx {
 namespace {
 
-// Real models nest graphs two or three deep.
-constexpr int kMaxNesting = 32;
-
 std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
@@ -104,7 +101,7 @@ class Parser {
 
  private:
   GraphProto graph(std::string_view bytes, int depth) {
-    if (depth > kMaxNesting) unsupported("graphs are nested deeper than the limit of {}", kMaxNesting);
+    if (depth > limits::kNesting) unsupported("graphs are nested deeper than the limit of {}", limits::kNesting);
     GraphProto result;
     for (Message message(bytes); const uint32_t field = message.next();) {
       switch (field) {

@@ -73,7 +73,7 @@ Value strided_slice(const Call& n) {
     } else if (is_set(options.shrink_axis_mask())) {
       x = take(x, axis, is_set(options.begin_mask()) ? 0 : starts[i]);
     } else {
-      const int64_t far = steps[i] > 0 ? TensorType::kMaxBytes : -TensorType::kMaxBytes;
+      const int64_t far = steps[i] > 0 ? limits::kTensorBytes : -limits::kTensorBytes;
       const int64_t start = is_set(options.begin_mask()) ? -far : starts[i];
       const int64_t end = is_set(options.end_mask()) ? far : ends[i] + (options.offset() ? starts[i] : 0);
       x = slice_range(x, axis++, start, end, steps[i]);
