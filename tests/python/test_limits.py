@@ -49,7 +49,7 @@ def doubling_functions(depth):
     [
         (single_node("Reshape", X, ints(6, *[1] * 12)), "13 axes are more than the limit of 12"),
         (single_node("Expand", X, ints(2**40, 2, 3)), "past the limit of 64 GiB"),
-        (single_node("Expand", X, ints(2**62, 2**62, 2, 3)), "too large"),
+        (single_node("Expand", X, ints(2**62, 2**62, 2, 3)), "past the limit"),
         (single_node("Tile", X, ints(2**15, 2**15)), "out of memory"),
         (single_node("Resize", X, None, None, ints(2, 2**33)), "past the limit"),
         (doubling_functions(30), "past the limit of 2000000 nodes"),

@@ -184,7 +184,7 @@ def test_indexing():
     check_builtin("BUCKETIZE", IMAGE, results=[np.int32], options="Bucketize", boundaries=[-0.5, 0.0, 0.7])
     check_builtin("BITCAST", IMAGE, results=[np.int32])
     check_builtin("FAKE_QUANT", IMAGE, options="FakeQuant", min=-0.31, max=0.8, numBits=4)
-    check_builtin("SEGMENT_SUM", rand(4, 2), i32(0, 0, 2, 3))
+    check_builtin("SEGMENT_SUM", rand(4, 2), i32(0, 0, 1, 2))
     for kind in ("SUM", "PROD", "MAX", "MIN"):
         check_builtin(f"UNSORTED_SEGMENT_{kind}", rand(4, 2), i32(2, -1, 2, 0), np.array(4, np.int32))
 
