@@ -1,5 +1,6 @@
 """The benchmarked models, and the real photos and text that they are fed."""
 
+import functools
 import os
 import wave
 from collections.abc import Callable
@@ -65,6 +66,20 @@ def sentences() -> list[Arrays]:
 
 def noise(*shape: int) -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def whisper_step(past: int) -> Arrays:
+    """A token, and for each of four layers the keys and values of the past and of the audio."""
+    keys = noise(1, 6, past, 64)
+    layers = [
+        [keys * scale, -keys * scale, *audio] for scale, audio in zip((1, 0.9, 0.8, 0.7), whisper_audio(), strict=True)
+    ]
+    return [np.array([[1000 + past]]), *(array for layer in layers for array in layer)]
+
+
+@functools.cache
+def whisper_audio() -> list[Arrays]:
+    return [[noise(1, 6, 1500, 64) * scale for scale in (0.5 + layer / 8, -1)] for layer in range(4)]
 
 
 def speech(samples: int, start: int = 0) -> NDArray[np.float32]:
@@ -153,6 +168,11 @@ MODELS: dict[str, Entry] = {
     "minilm": Entry(EXPORTS / "minilm.onnx", lambda: tokens(128)),
     **{entry.path.name: entry for entry in STREAMING},
     "minilm_5_to_256": Entry(EXPORTS / "minilm.onnx", lambda: tokens(5), make_stream=sentences),
+    "whisper_200_tokens": Entry(
+        EXPORTS / "whisper_step.onnx",
+        lambda: whisper_step(40),
+        make_stream=lambda: [whisper_step(past) for past in range(1, 201)],
+    ),
 }
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 import timm
 import torch
 import torchvision
+import transformers
 from huggingface_hub import hf_hub_download
 
-from catalog import EXPORTS
+from catalog import EXPORTS, whisper_step
 
 IMAGE_SHAPE = (1, 3, 224, 224)
 
@@ -44,6 +45,31 @@ ARCHITECTURES: dict[str, Callable[[], torch.nn.Module]] = {
 }
 
 
+class WhisperStep(torch.nn.Module):
+    """One token of Whisper's decoder. Each layer takes its past keys and values, and then those of the audio."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.whisper = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+
+    def forward(self, token: torch.Tensor, caches: list[torch.Tensor]) -> list[torch.Tensor]:
+        own, audio = transformers.DynamicCache(), transformers.DynamicCache()
+        for layer in range(len(caches) // 4):
+            own.update(*caches[4 * layer : 4 * layer + 2], layer)
+            audio.update(*caches[4 * layer + 2 : 4 * layer + 4], layer)
+        past = transformers.EncoderDecoderCache(own, audio)
+        unused = (torch.zeros(1, 1500, 384),)
+        logits = self.whisper(decoder_input_ids=token, encoder_outputs=unused, past_key_values=past).logits
+        return [logits, *(tensor for layer in own.layers for tensor in (layer.keys, layer.values))]
+
+
+def export_whisper_step(path: Path) -> None:
+    token, *caches = map(torch.from_numpy, whisper_step(7))
+    length = torch.export.Dim("past", max=447)
+    shapes = ({}, [{2: length} if i % 4 < 2 else {} for i in range(len(caches))])
+    torch.onnx.export(WhisperStep().eval(), (token, caches), path, dynamic_shapes=shapes, verbose=False)
+
+
 def export(name: str) -> Path:
     path = EXPORTS / f"{name}.onnx"
     if path.exists():
@@ -51,6 +77,8 @@ def export(name: str) -> Path:
     EXPORTS.mkdir(parents=True, exist_ok=True)
     if name == "minilm":
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    elif name == "whisper_step":
+        export_whisper_step(path)
     else:
         model = ARCHITECTURES[name]().eval()
         torch.onnx.export(
@@ -60,5 +88,5 @@ def export(name: str) -> Path:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or [*ARCHITECTURES, "minilm"]:
+    for wanted in sys.argv[1:] or [*ARCHITECTURES, "minilm", "whisper_step"]:
         print(export(wanted))

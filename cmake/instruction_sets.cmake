@@ -5,7 +5,8 @@ file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/
 function(add_instruction_set name)
   add_library(dunnock_${name} OBJECT ${simd_sources})
   target_link_libraries(dunnock_${name} PRIVATE dunnock_internal)
-  target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_ISA=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_ISA=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
+                             HWY_IS_DEBUG_BUILD=0)
   target_compile_options(dunnock_${name} PRIVATE ${ARGN})
   if(DUNNOCK_FUZZ)
     # Tracing the comparisons of inner loops slows the fuzzer, and tells it nothing.

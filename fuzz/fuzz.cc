@@ -1,10 +1,10 @@
 // libFuzzer targets for the parsers that we wrote. DUNNOCK_FUZZ_TARGET chooses "model" or "input".
 // Any outcome is fine except a crash, a sanitizer's report, a hang, or an exception that is not a dunnock::Error.
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <unistd.h>
 
-#include <condition_variable>
-#include <thread>
+#include <csignal>
 
 #include "core/check.h"
 #include "dunnock/dunnock.hpp"
@@ -14,20 +14,25 @@
 namespace dunnock {
 namespace {
 
-// Cancels a run that goes on for too long, since a model may loop for ever.
+// Cancels a run that goes on for too long, since a model may loop for ever. libFuzzer uses the real-time timer.
 class Watchdog {
  public:
-  explicit Watchdog(const Session& session)
-      : thread_([&session](const std::stop_token& stop) {
-          std::mutex mutex;
-          std::unique_lock lock(mutex);
-          std::condition_variable_any never;
-          while (!never.wait_for(lock, stop, std::chrono::milliseconds(50), [&] { return stop.stop_requested(); }))
-            session.cancel();
-        }) {}
+  explicit Watchdog(const Session& session) {
+    watched = &session;
+    std::signal(SIGVTALRM, [](int) { watched->cancel(); });
+    set_timer(20'000);
+  }
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() { set_timer(0); }
 
  private:
-  std::jthread thread_;
+  static void set_timer(int microseconds) {
+    const itimerval timer = {{0, microseconds}, {0, microseconds}};
+    setitimer(ITIMER_VIRTUAL, &timer, nullptr);
+  }
+
+  static inline const Session* watched = nullptr;
 };
 
 // Opens, plans and runs a model. Its inputs take their bytes from the end of the file.

@@ -69,7 +69,7 @@ std::string to_string(const TensorType& type);
 class Tensor {
  public:
   Tensor() = default;
-  // Allocates elements, aligned to a cache line and not initialised.
+  // Allocates elements, which are not initialised.
   explicit Tensor(TensorType type);
   // Uses the caller's memory, which must outlive the tensor unless `owner` keeps it alive.
   Tensor(TensorType type, const void* data, std::shared_ptr<const void> owner = nullptr);

@@ -50,6 +50,13 @@ std::string to_string(const TensorType& type) {
 
 Tensor::Tensor(TensorType type) : type_(std::move(type)) {
   type_.validate();
+  // Shapes and scalars are many, and one allocation with no special alignment is several times faster.
+  if (type_.bytes() <= kCacheLine) {
+    const auto small = std::make_shared<std::array<int64_t, kCacheLine / sizeof(int64_t)>>();
+    data_ = reinterpret_cast<std::byte*>(small->data());
+    owner_ = small;
+    return;
+  }
   const std::shared_ptr<std::byte> memory = allocate(type_.bytes());
   data_ = memory.get();
   owner_ = memory;

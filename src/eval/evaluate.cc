@@ -11,18 +11,7 @@ namespace {
 std::vector<Tensor> evaluate_node(const Node& node, std::span<const Tensor> inputs) {
   if (const auto* stored = node.as<ConstantOp>()) return {stored->constant->get()};
   if (node.op().is_composite()) return evaluate(node.shared_op(), inputs);
-  const Evaluator compute = find_evaluator(node.op());
-  if (compute == nullptr) unsupported("{} has no reference form", node.op().name());
-  std::vector<Tensor> results;
-  for (const Value result : node.outputs()) results.emplace_back(result.type());
-  std::vector<Array> in;
-  std::vector<Array> out;
-  for (const Tensor& tensor : inputs) in.push_back({&tensor.type(), tensor.data()});
-  for (const Tensor& tensor : results) out.push_back({&tensor.type(), tensor.data()});
-  if (std::any_of(out.begin(), out.end(), [](const Array& array) { return array.elements() > 0; })) {
-    compute(node.op(), in, out);
-  }
-  return results;
+  return evaluate_primitive(node.op(), inputs, node.output_types());
 }
 
 }  // namespace
@@ -43,6 +32,20 @@ Evaluator find_evaluator(const Op& op) {
   }();
   const auto found = table.find(typeid(op));
   return found != table.end() ? found->second : nullptr;
+}
+
+std::vector<Tensor> evaluate_primitive(const Op& op, std::span<const Tensor> inputs, const Types& types) {
+  const Evaluator compute = find_evaluator(op);
+  if (compute == nullptr) unsupported("{} has no reference form", op.name());
+  std::vector<Tensor> results(types.begin(), types.end());
+  std::vector<Array> in;
+  std::vector<Array> out;
+  for (const Tensor& tensor : inputs) in.push_back({&tensor.type(), tensor.data()});
+  for (const Tensor& tensor : results) out.push_back({&tensor.type(), tensor.data()});
+  if (std::any_of(out.begin(), out.end(), [](const Array& array) { return array.elements() > 0; })) {
+    compute(op, in, out);
+  }
+  return results;
 }
 
 std::vector<Tensor> evaluate(const OpPtr& op, std::span<const Tensor> inputs) {

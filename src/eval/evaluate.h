@@ -39,6 +39,8 @@ using Evaluator = void (*)(const Op& op, Arrays inputs, Arrays outputs);
 // Null for a composite, and for an op that belongs to a backend.
 Evaluator find_evaluator(const Op& op);
 
+// `types` are those of the results.
+std::vector<Tensor> evaluate_primitive(const Op& op, std::span<const Tensor> inputs, const Types& types);
 // Computes any pure op, a composite through its decomposition.
 std::vector<Tensor> evaluate(const OpPtr& op, std::span<const Tensor> inputs);
 // Computes a whole graph, a node at a time.

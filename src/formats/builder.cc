@@ -1,5 +1,7 @@
 #include "dunnock/builder.h"
 
+#include <mutex>
+
 #include "core/check.h"
 #include "formats/model_source.h"
 
@@ -21,6 +23,7 @@ class BuiltModel final : public ModelSource {
   TensorInfo describe(const std::string& name) const override { return outputs[position_of(name)]; }
 
   Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const override {
+    const std::lock_guard lock(reading_);
     const Values all = lowering.graph().inline_graph(*graph_, arguments);
     Values results;
     for (const std::string& name : wanted) results.push_back(all[position_of(name)]);
@@ -35,6 +38,7 @@ class BuiltModel final : public ModelSource {
   }
 
   std::unique_ptr<Graph> graph_;
+  mutable std::mutex reading_;
 };
 
 }  // namespace

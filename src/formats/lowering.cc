@@ -49,7 +49,7 @@ Value Lowering::local(Value value) {
 }
 
 Tensor Lowering::known(Value value) {
-  if (is_constant(value)) return constant_of(value)->get();
+  if (is_constant(value)) return constant_of(consulted_.emplace_back(value))->get();
   if (is_nested()) throw CannotNest();
   if (const auto found = answered_.find(value); found != answered_.end()) return found->second;
   if (answered_.size() < answers_.size()) return answered_.emplace(value, answers_[answered_.size()]).first->second;

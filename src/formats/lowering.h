@@ -45,6 +45,9 @@ class Lowering {
   int64_t known_integer(Value value);
   double known_number(Value value);
 
+  // The constants whose content known() has given. They are all that a lowering reads of a graph besides its types.
+  const Values& consulted() const { return consulted_; }
+
   // One graph, function or loop of the model that is being lowered. It can list the values that it will still read.
   class Frame {
    public:
@@ -74,6 +77,7 @@ class Lowering {
   Lowering* parent_ = nullptr;
   std::unordered_map<Value, Value, ValueHash> imported_;
   Values captures_;
+  Values consulted_;
   // The rest is used in the root alone.
   std::span<const Tensor> answers_;
   std::unordered_map<Value, Tensor, ValueHash> answered_;

@@ -30,8 +30,14 @@ Values Node::outputs() const {
   return values;
 }
 
+Types Node::output_types() const {
+  Types types;
+  for (const Result& result : results_) types.push_back(result.type);
+  return types;
+}
+
 Node* sole_reader(Value value) {
-  const std::vector<Use>& uses = uses_of(value);
+  const Uses& uses = uses_of(value);
   for (const Use& use : uses) {
     if (use.node != uses[0].node) return nullptr;
   }
@@ -60,13 +66,15 @@ Node& Graph::add(OpPtr op, Values inputs) {
   Types types = op->infer(inputs);
   for (const TensorType& type : types) type.validate();
 
-  Node& node = nodes_.emplace_back();
+  Node& node = nodes_.emplace_back(&arena_);
+  order_.push_back(&node);
+  is_ordered_ = false;
   node.graph_ = this;
   node.id_ = id_limit() - 1;
   node.constant_ = op->is_pure() && std::all_of(inputs.begin(), inputs.end(), is_constant);
   node.op_ = std::move(op);
   node.results_.reserve(types.size());
-  for (TensorType& type : types) node.results_.push_back({std::move(type), {}});
+  for (TensorType& type : types) node.results_.push_back({std::move(type), Uses(&arena_)});
   node.inputs_ = std::move(inputs);
   node.use_slots_.resize(node.inputs_.size());
   for (int i = 0; i < std::ssize(node.inputs_); ++i) connect({&node, i}, node.inputs_[i]);
@@ -92,7 +100,8 @@ Value Graph::add_constant(ConstantPtr constant) {
 }
 
 void Graph::connect(Use use, Value value) {
-  std::vector<Use>& uses = value.producer().results_[value.index()].uses;
+  Uses& uses = value.producer().results_[value.index()].uses;
+  is_ordered_ = false;
   use.node->inputs_[use.index] = value;
   use.node->use_slots_[use.index] = static_cast<int>(uses.size());
   uses.push_back(use);
@@ -100,7 +109,7 @@ void Graph::connect(Use use, Value value) {
 
 void Graph::disconnect(Use use) {
   const Value value = use.node->inputs_[use.index];
-  std::vector<Use>& uses = value.producer().results_[value.index()].uses;
+  Uses& uses = value.producer().results_[value.index()].uses;
   const int slot = use.node->use_slots_[use.index];
   uses[slot] = uses.back();
   uses[slot].node->use_slots_[uses[slot].index] = slot;
@@ -128,7 +137,9 @@ Node& Graph::insert_after(Value value, OpPtr op) {
 void Graph::replace(Value from, Value to) {
   require(from.type() == to.type(), "a value of type {} cannot stand in for {}", to.type(), from.type());
   if (from == to) return;
-  for (const Use& use : std::exchange(from.producer().results_[from.index()].uses, {})) connect(use, to);
+  Uses& uses = from.producer().results_[from.index()].uses;
+  for (const Use& use : uses) connect(use, to);
+  uses.clear();
 }
 
 void Graph::erase(Node& node) {
@@ -146,6 +157,7 @@ void Graph::erase(Node& node) {
     std::erase(outputs_, &node);
   }
   node.erased_ = true;
+  is_ordered_ = false;
   node.folded.clear();
 }
 
@@ -163,7 +175,9 @@ void Graph::erase_if_unused(Node& node) {
 }
 
 Nodes Graph::topological_order() const {
+  if (is_ordered_) return order_;
   Nodes order;
+  order.reserve(order_.size());
   std::vector<uint8_t> seen(nodes_.size());
   std::vector<Use> stack;
   const auto visit = [&](Node* root) {
@@ -182,7 +196,9 @@ Nodes Graph::topological_order() const {
   };
   for (Node* input : inputs_) visit(input);
   for (Node* output : outputs_) visit(output);
-  for (const Node& node : nodes_) visit(const_cast<Node*>(&node));
+  for (Node* node : order_) visit(node);
+  order_ = order;
+  is_ordered_ = true;
   return order;
 }
 

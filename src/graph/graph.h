@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory_resource>
 #include <string_view>
 #include <unordered_set>
 
@@ -15,8 +16,16 @@ struct Use {
   int index;
 };
 
+// The lists inside nodes come from one arena for each graph, since a new input shape has to be planned in microseconds
+// a node.
+using Uses = std::pmr::vector<Use>;
+// The names, in the model's file, of the nodes whose work one node does. The model owns the characters.
+using Origins = std::pmr::vector<std::string_view>;
+
 class Node {
  public:
+  explicit Node(std::pmr::memory_resource* arena) : origins(arena), folded(arena), use_slots_(arena), results_(arena) {}
+
   const Op& op() const { return *op_; }
   const OpPtr& shared_op() const { return op_; }
   template <class T>
@@ -30,7 +39,8 @@ class Node {
   int output_count() const { return static_cast<int>(results_.size()); }
   Value output(int index = 0) const { return {const_cast<Node*>(this), index}; }
   Values outputs() const;
-  const std::vector<Use>& uses(int output = 0) const { return results_[output].uses; }
+  Types output_types() const;
+  const Uses& uses(int output = 0) const { return results_[output].uses; }
 
   Graph& graph() const { return *graph_; }
   // Counts up from 0 in the order of creation, and is never reused.
@@ -41,10 +51,9 @@ class Node {
   // False for inputs, outputs and stored constants.
   bool is_operation() const { return !as<InputOp>() && !as<OutputOp>() && !as<ConstantOp>(); }
 
-  // The names, in the model's file, of the nodes whose work this one does. The model owns the characters.
-  std::vector<std::string_view> origins;
+  Origins origins;
   // The results of a constant node, once src/eval/ has been asked for them.
-  std::vector<ConstantPtr> folded;
+  std::pmr::vector<ConstantPtr> folded;
 
  private:
   friend class Graph;
@@ -52,14 +61,14 @@ class Node {
 
   struct Result {
     TensorType type;
-    std::vector<Use> uses;
+    Uses uses;
   };
 
   Graph* graph_ = nullptr;
   OpPtr op_;
   Values inputs_;
-  std::vector<int> use_slots_;  // Where each input's Use stands in its value's list, for removal in constant time.
-  std::vector<Result> results_;
+  std::pmr::vector<int> use_slots_;  // Where each input's Use stands in its value's list, for removal in constant time.
+  std::pmr::vector<Result> results_;
   int id_ = 0;
   bool erased_ = false;
   bool constant_ = false;
@@ -67,7 +76,7 @@ class Node {
 
 using Nodes = std::vector<Node*>;
 
-inline const std::vector<Use>& uses_of(Value value) {
+inline const Uses& uses_of(Value value) {
   return value.producer().uses(value.index());
 }
 
@@ -104,7 +113,7 @@ class GraphObserver {
   Graph& graph_;
 };
 
-// Nodes point back at their graph, so it neither moves nor copies; see clone().
+// Nodes point back at their graph, so it neither moves nor copies; see clone(). One thread may use it at a time.
 class Graph {
  public:
   Graph() = default;
@@ -147,7 +156,11 @@ class Graph {
   void connect(Use use, Value value);
   void disconnect(Use use);
 
-  std::deque<Node> nodes_;
+  std::pmr::monotonic_buffer_resource arena_{4096};
+  std::pmr::deque<Node> nodes_{&arena_};
+  // Every live node, and perhaps erased ones. Passes ask for the order far more often than they change it.
+  mutable Nodes order_;
+  mutable bool is_ordered_ = true;
   Nodes inputs_;
   Nodes outputs_;
   std::unordered_set<std::string> input_names_;

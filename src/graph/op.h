@@ -35,6 +35,7 @@ class Op {
   // True if the results follow from the inputs alone, so that the node may be folded or merged.
   virtual bool is_pure() const { return true; }
 
+  virtual bool is_elementwise() const { return false; }
   virtual bool is_composite() const { return false; }
   // Builds a composite's results from simpler ops. This is its definition.
   virtual Values decompose(Inputs /*inputs*/) const { return {}; }
@@ -46,7 +47,8 @@ class Op {
   template <class T>
   const T* as() const {
     static_assert(std::is_final_v<T>);
-    return typeid(*this) == typeid(T) ? static_cast<const T*>(this) : nullptr;
+    // Comparing addresses avoids a string comparison on each miss. All ops live in one library.
+    return &typeid(*this) == &typeid(T) ? static_cast<const T*>(this) : nullptr;
   }
 };
 

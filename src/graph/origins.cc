@@ -8,7 +8,7 @@ constexpr size_t kMaxOrigins = 64;
 
 }  // namespace
 
-void merge_origins(std::vector<std::string_view>& names, const std::vector<std::string_view>& more) {
+void merge_origins(Origins& names, const Origins& more) {
   for (const std::string_view name : more) {
     if (names.size() < kMaxOrigins && std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
   }
@@ -25,7 +25,7 @@ void OriginTracker::on_added(Node& node) {
 void OriginTracker::on_erased(Node& node) {
   // Readers are erased before their producers, so prepending keeps the order of the file.
   if (node.is_constant() || node.origins.empty()) return;
-  std::vector<std::string_view> names = node.origins;
+  Origins names = node.origins;
   merge_origins(names, erased_);
   erased_ = std::move(names);
 }

@@ -6,7 +6,7 @@
 namespace dunnock {
 
 // Appends the names that `names` lacks.
-void merge_origins(std::vector<std::string_view>& names, const std::vector<std::string_view>& more);
+void merge_origins(Origins& names, const Origins& more);
 // "node 'conv1'", for messages.
 std::string describe_origin(const Node& node);
 
@@ -22,7 +22,7 @@ class OriginTracker final : public GraphObserver {
 
  private:
   Nodes added_;
-  std::vector<std::string_view> erased_;
+  Origins erased_;
 };
 
 }  // namespace dunnock

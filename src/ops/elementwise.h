@@ -8,6 +8,7 @@ namespace dunnock {
 
 // Base of the ops that give each element of the result from the same element of each operand.
 struct Elementwise : Op {
+  bool is_elementwise() const override { return true; }
   Types infer(Inputs inputs) const override;
 };
 
@@ -67,7 +68,7 @@ struct Cast final : OpWith<CastAttributes, Elementwise> {
 };
 
 inline bool is_elementwise(const Node& node) {
-  return dynamic_cast<const Elementwise*>(&node.op()) != nullptr;
+  return node.op().is_elementwise();
 }
 
 Value unary(UnaryKind kind, Value x);

@@ -13,9 +13,7 @@ Substitution Substitution::compiled(Nodes nodes, const Values& operands, KernelP
   for (const Value operand : operands) {
     mapped.push_back(graph->inputs().at(std::ranges::find(boundary, operand) - boundary.begin())->output());
   }
-  Types types;
-  for (const Value result : nodes.back()->outputs()) types.push_back(result.type());
-  const Node& node = graph->add(std::make_shared<CompiledOp>(std::move(kernel), std::move(types)), mapped);
+  const Node& node = graph->add(std::make_shared<CompiledOp>(std::move(kernel), nodes.back()->output_types()), mapped);
   for (const Value result : part.outputs())
     graph->add_output(std::to_string(result.index()), node.output(result.index()));
   return {std::move(nodes), std::move(graph)};

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/team.h"
-#include "graph/op.h"
+#include "graph/graph.h"
 
 namespace dunnock {
 
@@ -75,7 +75,7 @@ struct Phase {
   std::string name;
   double flops = 0;
   // These two default to those of the kernel's node.
-  std::vector<std::string_view> origins = {};
+  Origins origins = {};
   std::string result = {};
 };
 

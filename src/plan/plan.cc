@@ -18,7 +18,7 @@ std::vector<KernelRecord> Plan::records() const {
   for (int i = 0; i < std::ssize(steps_); ++i) {
     const StepNotes& notes = notes_[i];
     for (const Phase& phase : steps_[i].kernel->phases) {
-      const std::vector<std::string_view>& origins = phase.origins.empty() ? notes.origins : phase.origins;
+      const Origins& origins = phase.origins.empty() ? notes.origins : phase.origins;
       result.push_back({phase.name,
                         std::string(notes.backend),
                         {origins.begin(), origins.end()},

@@ -59,7 +59,7 @@ class Plan {
 
   struct StepNotes {
     std::string_view backend;
-    std::vector<std::string_view> origins;
+    Origins origins;
     TensorType result;
     std::string fallback_reason;
   };

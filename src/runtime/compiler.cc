@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "formats/model_source.h"
 #include "passes/passes.h"
+#include "passes/run_time_length.h"
 #include "runtime/signature.h"
 
 namespace dunnock {
@@ -59,6 +60,7 @@ Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std
   for (const std::string& name : names) owned_backends_.push_back(make_backend(name, threads));
   for (const auto& backend : owned_backends_) backends_.push_back(backend.get());
   if (options.strict) backends_.resize(1);
+  for (const size_t input : input_order_) declared_.push_back(model_.inputs()[input]);
   const std::vector<std::string> blockers = model_.source().blockers(wanted_);
   if (!blockers.empty()) unsupported("{}{}", blockers.size() > 1 ? "\n  " : "", join(blockers, "\n  "));
 }
@@ -97,19 +99,67 @@ std::shared_ptr<const Stage> Compiler::compile(Graph& graph, std::span<const Ten
   Values earlier;
   for (const Stage::Place& place : kept) earlier.push_back(graph.node(place.node).output(place.output));
   if (need) results = values_to_keep(*need, {earlier.begin(), earlier.end()});
+  add_outputs(graph, results, !need);
+  for (size_t i = 0; need && i < results.size(); ++i) kept.push_back({results[i].producer().id(), results[i].index()});
+  for (const Value value : earlier)
+    graph.replace(value, graph.add_input(text("(kept {})", graph.inputs().size()), value.type()));
+  optimize(graph, optimize_);
+  return std::make_shared<Stage>(Stage{Plan(graph, backends_, optimize_), !need, {}, std::move(kept)});
+}
+
+void Compiler::add_outputs(Graph& graph, const Values& results, bool is_last) const {
   std::unordered_set<std::string> names;
   for (size_t i = 0; i < results.size(); ++i) {
-    graph.add_output(distinct_name(need                 ? "(kept)"
+    graph.add_output(distinct_name(!is_last             ? "(kept)"
                                    : i < wanted_.size() ? wanted_[i]
                                                         : "(variable)",
                                    names),
                      results[i]);
-    if (need) kept.push_back({results[i].producer().id(), results[i].index()});
   }
-  for (const Value value : earlier)
-    graph.replace(value, graph.add_input(text("(kept {})", graph.inputs().size()), value.type()));
-  optimize(graph, optimize_);
-  return std::make_shared<Stage>(Stage{Plan(graph, backends_, optimize_), !need, std::move(kept)});
+}
+
+Values Compiler::lower_whole(Graph& graph, std::span<const Tensor> arguments) const {
+  const Values inputs = add_arguments(graph, arguments);
+  Lowering lowering(graph);
+  add_outputs(graph, model_.source().lower(lowering, inputs, wanted_), true);
+  return lowering.consulted();
+}
+
+std::optional<Growth> Compiler::growth_of(std::span<const Tensor> arguments) {
+  std::call_once(finding_pasts_, [&] {
+    if (!optimize_ || std::ranges::all_of(declared_, &TensorInfo::is_concrete)) return;
+    Graph graph;
+    try {
+      lower_whole(graph, arguments);
+    } catch (const NeedsValue&) {
+      return;
+    }
+    pasts_ = find_pasts(graph);
+  });
+  return Growth::of(pasts_, declared_, arguments);
+}
+
+std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tensor> arguments, const Growth& growth) {
+  const std::lock_guard lock(mutex_);
+  LengthSamples samples = {{{growth.shortest()}, {growth.shortest() + 1}, {growth.capacity()}}};
+  // The other lengths may be ones that the model refuses. Whatever the cause, an exact plan gives the answer or the
+  // error.
+  try {
+    for (LengthSample& sample : samples) {
+      std::vector<Tensor> resized;
+      for (size_t i = 0; i < arguments.size(); ++i)
+        resized.emplace_back(growth.type_at(sample.length, arguments[i], i), nullptr);
+      sample.consulted = lower_whole(*sample.graph, resized);
+    }
+    Graph graph;
+    std::vector<int> growing_outputs = with_run_time_length(samples, graph);
+    optimize(graph);
+    return std::make_shared<Stage>(Stage{Plan(graph, backends_), true, std::move(growing_outputs)});
+  } catch (const NeedsValue&) {
+    return nullptr;
+  } catch (const Error&) {
+    return nullptr;
+  }
 }
 
 }  // namespace dunnock

@@ -6,6 +6,7 @@
 
 #include "dunnock/session.h"
 #include "plan/plan.h"
+#include "runtime/growing_past.h"
 
 namespace dunnock {
 
@@ -20,7 +21,8 @@ struct Stage {
 
   Plan plan;
   bool is_last;
-  std::vector<Place> kept;  // What the outputs of this stage and of those before it stand for.
+  std::vector<int> growing_outputs = {};  // In a plan for a range of lengths: the axis of each that grows, or -1.
+  std::vector<Place> kept = {};           // What the outputs of this stage and of those before it stand for.
 };
 
 // The stages of a run so far.
@@ -40,7 +42,16 @@ class Compiler {
   // planned.
   std::shared_ptr<const Stage> compile(Graph& graph, std::span<const Tensor> arguments, const Progress& progress);
 
+  // Nothing unless the arguments hold a growing past.
+  std::optional<Growth> growth_of(std::span<const Tensor> arguments);
+  // One plan for all lengths up to the capacity, which takes the length as a last input. Null if the model cannot have
+  // one.
+  std::shared_ptr<const Stage> compile_for_capacity(std::span<const Tensor> arguments, const Growth& growth);
+
  private:
+  void add_outputs(Graph& graph, const Values& results, bool is_last) const;
+  // Throws NeedsValue if there would be more than one stage. Returns what the lowering consulted.
+  Values lower_whole(Graph& graph, std::span<const Tensor> arguments) const;
   Values add_arguments(Graph& graph, std::span<const Tensor> arguments) const;
 
   Model model_;
@@ -50,6 +61,9 @@ class Compiler {
   std::vector<std::unique_ptr<Backend>> owned_backends_;
   std::vector<Backend*> backends_;
   std::mutex mutex_;
+  std::vector<TensorInfo> declared_;  // In the order of the arguments.
+  std::once_flag finding_pasts_;
+  std::vector<int> pasts_;
 };
 
 }  // namespace dunnock

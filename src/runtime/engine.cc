@@ -15,9 +15,13 @@ int thread_count(int requested) {
   return requested > 0 ? requested : std::min(available_cores(), Team::kMaxThreads);
 }
 
+Digest with_type(Digest key, const TensorType& type) {
+  return key.then(type.shape + Dims{static_cast<int64_t>(type.dtype)});
+}
+
 Digest identity_of_types(std::span<const Tensor> tensors) {
   Digest key;
-  for (const Tensor& tensor : tensors) key = key.then(tensor.shape() + Dims{static_cast<int64_t>(tensor.dtype())});
+  for (const Tensor& tensor : tensors) key = with_type(key, tensor.type());
   return key;
 }
 
@@ -76,7 +80,7 @@ std::shared_ptr<const Stage> Session::Engine::first_stage(std::span<const Tensor
 
 std::shared_ptr<const Stage> Session::Engine::stage_for(Digest key, std::span<const Tensor> arguments,
                                                         const Progress& progress) {
-  if (auto stage = plans.find(key)) return stage;
+  if (const auto found = plans.find(key)) return *found;
   Graph graph;
   std::shared_ptr<const Stage> stage = compiler_->compile(graph, arguments, progress);
   plans.insert(key, stage);
@@ -106,15 +110,9 @@ void Session::Engine::execute(const Plan& plan, Lane& lane, RunContext& context,
   }
 }
 
-std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
-                                         std::vector<KernelRecord>* records) {
-  const uint64_t cancellations_at_start = cancellations.load();
-  Lane lane = take_lane();  // A run that fails drops it.
-  const std::unique_lock turn = list_arguments(given, lane.arguments);
-  RunContext context(threads);
-  context.cancellations = &cancellations;
-  context.cancellations_at_start = cancellations_at_start;
-
+// Returns the last stage, whose arguments are then in the lane.
+std::shared_ptr<const Stage> Session::Engine::run_early_stages(Lane& lane, RunContext& context,
+                                                               std::vector<KernelRecord>* records) {
   Digest key = identity_of_types(lane.arguments);
   std::shared_ptr<const Stage> stage = stage_for(key, lane.arguments, {});
   for (std::vector<Tensor> answers; !stage->is_last;) {
@@ -126,7 +124,65 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
     stage = stage_for(key, lane.arguments, {stage.get(), answers});
   }
 
-  const std::span<const TensorType> types = stage->plan.output_types();
+  return stage;
+}
+
+std::shared_ptr<const Stage> Session::Engine::stage_for_capacity(const Growth& growth,
+                                                                 std::span<const Tensor> arguments) {
+  Digest key = Digest{}.then("capacity", growth.axes);
+  for (size_t i = 0; i < arguments.size(); ++i)
+    key = with_type(key, growth.type_at(growth.capacity(), arguments[i], i));
+  if (const auto found = plans.find(key)) return *found;
+  std::shared_ptr<const Stage> stage = compiler_->compile_for_capacity(arguments, growth);
+  plans.insert(key, stage);
+  return stage;
+}
+
+void Session::Engine::execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
+                                     std::vector<KernelRecord>* records) {
+  const std::vector<Tensor> wanted = lane.results;
+  lane.padded.resize(lane.arguments.size() + 1 + wanted.size());
+  auto next = lane.padded.begin();
+  const auto buffer = [&](const TensorType& type) -> const Tensor& {
+    if (next->data() == nullptr || next->type() != type) *next = Tensor(type);
+    return *next++;
+  };
+  for (size_t i = 0; i < lane.arguments.size(); ++i) {
+    if (growth.axes[i] < 0) continue;
+    const Tensor& padded = buffer(growth.type_at(growth.capacity(), lane.arguments[i], i));
+    copy_start(lane.arguments[i], padded, growth.axes[i]);
+    lane.arguments[i] = padded;
+  }
+  lane.arguments.emplace_back(buffer({DType::i64, {}})).values<int64_t>()[0] = growth.length;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (stage.growing_outputs[i] >= 0) lane.results[i] = buffer(stage.plan.output_types()[i]);
+  }
+  execute(stage.plan, lane, context, records);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (stage.growing_outputs[i] >= 0) copy_start(lane.results[i], wanted[i], stage.growing_outputs[i]);
+  }
+}
+
+std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
+                                         std::vector<KernelRecord>* records) {
+  const uint64_t cancellations_at_start = cancellations.load();
+  Lane lane = take_lane();  // A run that fails drops it.
+  const std::unique_lock turn = list_arguments(given, lane.arguments);
+  RunContext context(threads);
+  context.cancellations = &cancellations;
+  context.cancellations_at_start = cancellations_at_start;
+
+  const std::optional<Growth> growth = compiler_->growth_of(lane.arguments);
+  std::shared_ptr<const Stage> stage = growth ? stage_for_capacity(*growth, lane.arguments) : nullptr;
+  const bool is_padded = stage != nullptr;
+  if (!is_padded) stage = run_early_stages(lane, context, records);
+  Types cut_types;
+  for (size_t i = 0; growth && is_padded && i < stage->growing_outputs.size(); ++i) {
+    TensorType& type = cut_types.emplace_back(stage->plan.output_types()[i]);
+    if (stage->growing_outputs[i] >= 0) type.shape[stage->growing_outputs[i]] -= growth->capacity() - growth->length;
+  }
+
+  const std::span<const TensorType> types = is_padded ? cut_types : stage->plan.output_types();
   std::vector<Tensor> fresh;
   if (bound) {
     check_bound_outputs(outputs, types.first(outputs.size()), given, *bound);
@@ -136,7 +192,8 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   const std::span<const Tensor> results = bound.value_or(fresh);
   lane.results.assign(results.begin(), results.end());
   for (size_t i = 0; i < state->size(); ++i) lane.results.push_back(state->next(i, types[outputs.size() + i]));
-  execute(stage->plan, lane, context, records);
+  growth&& is_padded ? execute_padded(*stage, *growth, lane, context, records)
+                     : execute(stage->plan, lane, context, records);
   if (state->size() > 0 && records == nullptr) state->commit();
 
   lane.arguments.clear();

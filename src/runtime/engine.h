@@ -31,11 +31,16 @@ class Session::Engine {
     Workspace workspace;
     std::vector<Tensor> arguments;
     std::vector<Tensor> results;
+    std::vector<Tensor> padded;  // For a growing past: buffers for the arguments, the length and the results.
   };
 
   std::shared_ptr<const Stage> stage_for(Digest key, std::span<const Tensor> arguments, const Progress& progress);
   std::unique_lock<std::mutex> list_arguments(std::span<const Tensor> given, std::vector<Tensor>& arguments);
   static void execute(const Plan& plan, Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
+  std::shared_ptr<const Stage> run_early_stages(Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
+  std::shared_ptr<const Stage> stage_for_capacity(const Growth& growth, std::span<const Tensor> arguments);
+  static void execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
+                             std::vector<KernelRecord>* records);
   Lane take_lane();
 
   std::unique_ptr<Compiler> compiler_;

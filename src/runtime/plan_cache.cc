@@ -2,11 +2,11 @@
 
 namespace dunnock {
 
-std::shared_ptr<const Stage> PlanCache::find(Digest key) {
+std::optional<std::shared_ptr<const Stage>> PlanCache::find(Digest key) {
   const std::lock_guard lock(mutex_);
   const auto found =
       std::find_if(entries_.rbegin(), entries_.rend(), [&](const auto& entry) { return entry.first == key; });
-  if (found == entries_.rend()) return nullptr;
+  if (found == entries_.rend()) return std::nullopt;
   std::rotate(found.base() - 1, found.base(), entries_.end());
   return entries_.back().second;
 }
@@ -14,8 +14,8 @@ std::shared_ptr<const Stage> PlanCache::find(Digest key) {
 void PlanCache::insert(Digest key, std::shared_ptr<const Stage> stage) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() == kCapacity) entries_.erase(entries_.begin());
+  if (stage) ++insertions_;
   entries_.emplace_back(key, std::move(stage));
-  ++insertions_;
 }
 
 int64_t PlanCache::insertions() const {

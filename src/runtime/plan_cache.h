@@ -12,8 +12,8 @@ class PlanCache {
   // A plan holds no arena and shares its weights, so it is small. This covers every length of a text encoder.
   static constexpr size_t kCapacity = 256;
 
-  // Null if there is none. Allocates nothing.
-  std::shared_ptr<const Stage> find(Digest key);
+  // Allocates nothing. A null stage records that none can be made.
+  std::optional<std::shared_ptr<const Stage>> find(Digest key);
   // Drops the plan that has gone unused for longest if the cache is full.
   void insert(Digest key, std::shared_ptr<const Stage> stage);
   int64_t insertions() const;

@@ -92,7 +92,7 @@ TEST_F(GraphTest, SubstitutionKeepsTheBoundaryAndTheNames) {
   replacement->add_output("b", -in);
   const Nodes added = substitute(part, *replacement);
   EXPECT_EQ(results(), (std::vector<double>{3, -3}));
-  EXPECT_EQ(added.at(0)->origins, (std::vector<std::string_view>{"square", "add"}));
+  EXPECT_EQ(added.at(0)->origins, (Origins{"square", "add"}));
 }
 
 TEST_F(GraphTest, ObserversSeeAdditionsAndErasuresWhileTheyLive) {
@@ -125,7 +125,7 @@ TEST(Origins, SurviveFusion) {
   s.output(y * s.constant({3}) + s.constant({3}));
   lowering.set_origin({});
   optimize(s.graph);
-  EXPECT_EQ(s.graph.outputs()[0]->input(0).producer().origins, (std::vector<std::string_view>{"conv", "norm"}));
+  EXPECT_EQ(s.graph.outputs()[0]->input(0).producer().origins, (Origins{"conv", "norm"}));
 }
 
 }  // namespace

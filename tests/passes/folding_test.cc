@@ -36,6 +36,12 @@ TEST_F(Folding, NodesThatDifferInAnAttributeOrAConstantStay) {
             (Names{"add", "add", "add", "mul", "mul", "softmax", "softmax"}));
 }
 
+TEST_F(Folding, ALookupInALargeTableIsLeftToTheRunUnlessItGivesWeights) {
+  const auto rows = [&] { return gather(s.constant({5000, 4}), iota(s.graph, 36) * 3, 0); };
+  s.output(dense(x, rows()));
+  EXPECT_EQ(ops_of(x + reshape(rows(), x.shape())), (Names{"add", "gather", "matmul", "reshape"}));
+}
+
 TEST_F(Folding, NeutralNumbersGoButNotOnTheWrongSide) {
   EXPECT_EQ(ops_of(1 / (0 - ((x * 1 + 0) / 1 - 0))), (Names{"div", "sub"}));
 }

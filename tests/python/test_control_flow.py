@@ -163,6 +163,51 @@ def test_outputs_feed_inputs_as_state():
     assert session.state("seen").tolist() == [5]
 
 
+DECODER = """g (float[1,1,4] x, int64[1,T] mask, float[1,P,4] past) => (float[] y, float[1,T,4] present) {{
+    present = Concat<axis=1>(past, x)
+    length = Shape<start=1, end=2>(past)
+    position = Cast<to=1>(length)
+    keys = Transpose<perm=[0,2,1]>(present)
+    scores = MatMul(x, keys)
+    allowed = Cast<to=1>(mask)
+    penalty = Log(allowed)
+    biased = Add(scores, penalty)
+    weights = Softmax(biased)
+    read = MatMul(weights, present)
+    placed = Add(read, position)
+    one = Constant<value_ints=[1]>()
+    {extra}
+    y = Add(placed, extra) }}"""
+
+
+@pytest.mark.parametrize(
+    ("extra", "plans"),
+    [
+        ("extra = ReduceSum(present, one)", 4),
+        ("before = Sub(length, one)  extra = Slice(present, before, length, one)", 4),
+        ("last = Constant<value_ints=[-2]>()  extra = Gather<axis=1>(present, last)", 4),
+        # These cannot share a plan: the padding would count, move, or change a shape at one length alone.
+        ("extra = ReduceMean(present, one)", 69),
+        ("flat = Flatten<axis=0>(keys)  extra = ReduceMax(flat)", 69),
+        (
+            "n = Constant<value_ints=[9]>()  is = Equal(length, n)  k = Cast<to=7>(is)  end = Add(k, one)  "
+            "part = Slice(x, k, end, one)  extra = ReduceSum(part)",
+            34,
+        ),
+    ],
+)
+def test_a_growing_past_needs_a_plan_for_each_doubling(extra, plans):
+    text = DECODER.format(extra=extra)
+    session, exact = session_of(text), session_of(text, backends=["ref"], optimize=False)
+    past = rand(1, 1, 4)
+    for length in range(1, 70):
+        inputs = [rand(length, 1, 4)[:1], np.int64([np.arange(length + 1) % 3 != 1]), past]
+        expected = list(exact.run(inputs).values())
+        assert_same(session.run(inputs).values(), expected)
+        past = expected[1]
+    assert session.plans_made == plans
+
+
 def test_tflite_while_around_if():
     b = TfliteBuilder()
     count, one = np.int32([0]), np.int32([1])

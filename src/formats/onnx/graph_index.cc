@@ -1,34 +1,35 @@
 #include "formats/onnx/graph_index.h"
 
-#include <unordered_set>
-
 #include "formats/onnx/operator.h"
 
 namespace dunnock::onnx {
 
-std::vector<const NodeProto*> GraphIndex::needed_nodes(const Names& wanted) const {
+int GraphIndex::find(std::string_view name) const {
+  const auto found = numbers.find(name);
+  return found != numbers.end() ? found->second : -1;
+}
+
+std::vector<const GraphIndex::NodeEntry*> GraphIndex::needed_nodes(const std::vector<int>& wanted) const {
   enum State : uint8_t { unseen, open, done };
-  std::vector<State> states(graph->nodes.size(), unseen);
-  std::vector<std::pair<const NodeProto*, size_t>> stack;
-  std::vector<const NodeProto*> order;
-  const auto visit = [&](std::string_view name) {
-    const auto found = producers.find(name);
-    if (found == producers.end()) return;
-    State& state = states[found->second - graph->nodes.data()];
-    require(state != open, "the graph has a cycle through the tensor '{}'", name);
-    if (state == done) return;
-    state = open;
-    stack.emplace_back(found->second, 0);
+  std::vector<State> states(nodes.size(), unseen);
+  std::vector<std::pair<int, size_t>> stack;
+  std::vector<const NodeEntry*> order;
+  const auto visit = [&](int tensor) {
+    const int producer = tensor >= 0 ? tensors[tensor].producer : -1;
+    if (producer < 0 || states[producer] == done) return;
+    require(states[producer] != open, "the graph has a cycle through the tensor '{}'", tensors[tensor].name);
+    states[producer] = open;
+    stack.emplace_back(producer, 0);
   };
-  for (const std::string_view name : wanted) {
-    for (visit(name); !stack.empty();) {
+  for (const int tensor : wanted) {
+    for (visit(tensor); !stack.empty();) {
       auto& [node, next] = stack.back();
-      if (next < reads(*node).size()) {
-        visit(reads(*node)[next++]);
+      if (next < nodes[node].reads.size()) {
+        visit(nodes[node].reads[next++]);
         continue;
       }
-      states[node - graph->nodes.data()] = done;
-      order.push_back(node);
+      states[node] = done;
+      order.push_back(&nodes[node]);
       stack.pop_back();
     }
   }
@@ -36,50 +37,55 @@ std::vector<const NodeProto*> GraphIndex::needed_nodes(const Names& wanted) cons
 }
 
 ModelIndex::ModelIndex(const ModelProto& model) {
+  for (const FunctionProto& function : model.functions) {
+    functions_[{function.signature.domain, function.signature.op_type, function.signature.overload}] = &function;
+  }
   add(model.graph);
   for (const FunctionProto& function : model.functions) {
-    const NodeProto& key = function.signature;
-    functions_[{key.domain, key.op_type, key.overload}] = &function;
     add(function.body);
-    for (const AttributeProto& fallback : key.attributes) {
+    for (const AttributeProto& fallback : function.signature.attributes) {
       if (fallback.graph) add(*fallback.graph);
     }
   }
 }
 
-const FunctionProto* ModelIndex::function_for(const NodeProto& node) const {
-  const auto found = functions_.find({node.domain, node.op_type, node.overload});
-  return found != functions_.end() ? found->second : nullptr;
-}
-
-GraphIndex::Names ModelIndex::add(const GraphProto& graph) {
+std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
   static const Operators random = random_operators();
-  GraphIndex index = {&graph};
-  for (const TensorProto& tensor : graph.initializers) index.initializers[tensor.name] = &tensor;
-  for (const ValueInfoProto& output : graph.outputs) index.outputs.push_back(output.info.name);
+  GraphIndex& index = graphs_[&graph];
+  const auto number = [&](std::string_view name) {
+    if (name.empty()) return -1;
+    const auto [entry, is_new] = index.numbers.emplace(name, index.tensors.size());
+    if (is_new) index.tensors.push_back({name});
+    return entry->second;
+  };
+  for (const ValueInfoProto& input : graph.inputs) index.inputs.push_back(number(input.info.name));
+  const size_t given = index.tensors.size();
+  for (const ValueInfoProto& output : graph.outputs) index.outputs.push_back(number(output.info.name));
+  for (const TensorProto& tensor : graph.initializers) {
+    if (const int own = number(tensor.name); own >= 0) index.tensors[own].initializer = &tensor;
+  }
   for (const NodeProto& node : graph.nodes) {
-    for (const std::string_view name : node.outputs) {
-      require(name.empty() || index.producers.emplace(name, &node).second, "two nodes write the tensor '{}'", name);
+    const auto function = functions_.find({node.domain, node.op_type, node.overload});
+    GraphIndex::NodeEntry entry = {
+        &node, {}, {}, find_operator(node), function != functions_.end() ? function->second : nullptr};
+    std::ranges::transform(node.inputs, std::back_inserter(entry.reads), number);
+    std::ranges::transform(node.outputs, std::back_inserter(entry.outputs), number);
+    for (const int output : entry.outputs) {
+      if (output < 0) continue;
+      require(index.tensors[output].producer < 0, "two nodes write the tensor '{}'", index.tensors[output].name);
+      index.tensors[output].producer = static_cast<int>(index.nodes.size());
     }
-    GraphIndex::Names& reads = index.node_reads.emplace_back(node.inputs);
     for (const AttributeProto& attribute : node.attributes) {
-      if (attribute.graph) std::ranges::copy(add(*attribute.graph), std::back_inserter(reads));
+      if (attribute.graph) std::ranges::transform(add(*attribute.graph), std::back_inserter(entry.reads), number);
     }
+    index.nodes.push_back(std::move(entry));
     draws_random_numbers_ |= std::ranges::count(random, node.op_type, &Operator::name) > 0;
   }
 
-  std::unordered_set<std::string_view> seen;
-  for (const ValueInfoProto& input : graph.inputs) seen.insert(input.info.name);
-  GraphIndex::Names outer;
-  const auto collect = [&](const GraphIndex::Names& names) {
-    for (const std::string_view name : names) {
-      if (!index.producers.contains(name) && !index.initializers.contains(name) && seen.insert(name).second)
-        outer.push_back(name);
-    }
-  };
-  std::ranges::for_each(index.node_reads, collect);
-  collect(index.outputs);
-  graphs_[&graph] = std::move(index);
+  std::vector<std::string_view> outer;
+  for (const GraphIndex::TensorEntry& tensor : std::span(index.tensors).subspan(given)) {
+    if (tensor.producer < 0 && tensor.initializer == nullptr) outer.push_back(tensor.name);
+  }
   return outer;
 }
 

@@ -7,19 +7,34 @@
 
 namespace dunnock::onnx {
 
+struct Operator;
+
+// Tensors are numbered, so that lowering for a new shape looks up no name. -1 marks one that is left out.
 struct GraphIndex {
-  using Names = std::vector<std::string_view>;
+  struct TensorEntry {
+    std::string_view name;
+    int producer = -1;
+    const TensorProto* initializer = nullptr;
+  };
 
+  struct NodeEntry {
+    const NodeProto* proto;
+    std::vector<int> reads;  // Its inputs, and then what its graphs take from around them.
+    std::vector<int> outputs;
+    const Operator* known = nullptr;
+    const FunctionProto* function = nullptr;  // The model's own function that it calls.
+  };
+
+  // -1 if the graph does not mention the name.
+  int find(std::string_view name) const;
   // The nodes that `wanted` depends on, each after those that it reads, whatever their order in the file.
-  std::vector<const NodeProto*> needed_nodes(const Names& wanted) const;
-  // A node's inputs, and the names that its graphs take from around them.
-  const Names& reads(const NodeProto& node) const { return node_reads[&node - graph->nodes.data()]; }
+  std::vector<const NodeEntry*> needed_nodes(const std::vector<int>& wanted) const;
 
-  const GraphProto* graph;
-  std::unordered_map<std::string_view, const TensorProto*> initializers;
-  std::unordered_map<std::string_view, const NodeProto*> producers;
-  std::vector<Names> node_reads;
-  Names outputs;
+  std::unordered_map<std::string_view, int> numbers;
+  std::vector<TensorEntry> tensors;
+  std::vector<NodeEntry> nodes;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
 };
 
 class ModelIndex {
@@ -27,13 +42,11 @@ class ModelIndex {
   explicit ModelIndex(const ModelProto& model);
 
   const GraphIndex& of(const GraphProto& graph) const { return graphs_.at(&graph); }
-  // The model's own function that a node calls, or null.
-  const FunctionProto* function_for(const NodeProto& node) const;
   bool draws_random_numbers() const { return draws_random_numbers_; }
 
  private:
   // Returns the names that the graph takes from around it.
-  GraphIndex::Names add(const GraphProto& graph);
+  std::vector<std::string_view> add(const GraphProto& graph);
 
   std::unordered_map<const GraphProto*, GraphIndex> graphs_;
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;

@@ -18,7 +18,7 @@ class BlockerSearch {
  public:
   explicit BlockerSearch(const ModelIndex& model) : model_(model) {}
 
-  void search(const GraphProto& graph, const GraphIndex::Names& wanted) {
+  void search(const GraphProto& graph, const std::vector<int>& wanted) {
     search_one(graph, wanted);
     while (!pending_.empty()) {
       const GraphProto& next = *pending_.back();
@@ -30,19 +30,20 @@ class BlockerSearch {
   BlockerList found;
 
  private:
-  void search_one(const GraphProto& graph, const GraphIndex::Names& wanted) {
+  void search_one(const GraphProto& graph, const std::vector<int>& wanted) {
     const GraphIndex& index = model_.of(graph);
     for (const ValueInfoProto& input : graph.inputs) {
       if (!input.problem.empty()) found.add(input.problem, text("input '{}'", input.info.name));
     }
-    for (const NodeProto* node : index.needed_nodes(wanted)) {
-      const FunctionProto* function = model_.function_for(*node);
+    for (const GraphIndex::NodeEntry* entry : index.needed_nodes(wanted)) {
+      const NodeProto* node = entry->proto;
+      const FunctionProto* function = entry->function;
       const std::string problem = function != nullptr ? "" : node_problem(*node);
       if (!problem.empty()) found.add(problem, text("node '{}'", node->name));
-      for (const std::string_view name : node->inputs) {
-        const auto stored = index.initializers.find(name);
-        if (stored == index.initializers.end() || stored->second->constant) continue;
-        found.add(unsupported_type(stored->second->element_type), text("tensor '{}'", name));
+      for (const int tensor : entry->reads) {
+        const TensorProto* stored = tensor >= 0 ? index.tensors[tensor].initializer : nullptr;
+        if (stored != nullptr && !stored->constant)
+          found.add(unsupported_type(stored->element_type), text("tensor '{}'", stored->name));
       }
       if (function != nullptr && seen_.insert(function).second) pending_.push_back(&function->body);
       for (const AttributeProto& attribute : node->attributes) {
@@ -61,7 +62,7 @@ class OnnxModel final : public ModelSource {
   OnnxModel(const FileBytes& file, const std::optional<std::filesystem::path>& path)
       : file_(file), proto_(parse_model(file, path)), index_(proto_) {
     for (const ValueInfoProto& input : proto_.graph.inputs) {
-      if (!main().initializers.contains(input.info.name)) inputs.push_back(input.info);
+      if (main().tensors[number_of(input.info.name)].initializer == nullptr) inputs.push_back(input.info);
     }
     for (const ValueInfoProto& output : proto_.graph.outputs) outputs.push_back(output.info);
     require(!outputs.empty(), "the model has no outputs");
@@ -76,7 +77,7 @@ class OnnxModel final : public ModelSource {
                          text("the file has opset {}", version->second));
       }
     }
-    search.search(proto_.graph, {wanted.begin(), wanted.end()});
+    search.search(proto_.graph, numbers_of(wanted));
     return search.found.lines();
   }
 
@@ -86,8 +87,7 @@ class OnnxModel final : public ModelSource {
         if (value.info.name == name) return value.info;
       }
     }
-    require(main().producers.contains(name) || main().initializers.contains(name), "there is no tensor named '{}'",
-            name);
+    number_of(name);
     return {name, DType::f32, {}, false};
   }
 
@@ -99,14 +99,26 @@ class OnnxModel final : public ModelSource {
   Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const override {
     const Value run_number = index_.draws_random_numbers() ? arguments.back() : Value();
     Scope scope({index_, proto_.opsets, run_number}, proto_.graph, lowering);
-    for (size_t i = 0; i < inputs.size(); ++i) scope.bind(inputs[i].name, arguments[i]);
-    Values results = scope.lower({wanted.begin(), wanted.end()});
+    for (size_t i = 0; i < inputs.size(); ++i) scope.bind(number_of(inputs[i].name), arguments[i]);
+    Values results = scope.lower(numbers_of(wanted));
     if (run_number) results.push_back(run_number + 1);
     return results;
   }
 
  private:
   const GraphIndex& main() const { return index_.of(proto_.graph); }
+
+  int number_of(std::string_view name) const {
+    const int number = main().find(name);
+    require(number >= 0, "there is no tensor named '{}'", name);
+    return number;
+  }
+
+  std::vector<int> numbers_of(std::span<const std::string> names) const {
+    std::vector<int> numbers;
+    for (const std::string& name : names) numbers.push_back(number_of(name));
+    return numbers;
+  }
 
   FileBytes file_;
   ModelProto proto_;

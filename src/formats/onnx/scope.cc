@@ -9,58 +9,60 @@ int64_t Scope::opset(std::string_view domain) const {
   return found != setting_.opsets.end() ? found->second : 0;
 }
 
-Value Scope::value_of(std::string_view name) {
-  if (name.empty()) return {};
-  if (const auto bound = values_.find(name); bound != values_.end()) return bound->second;
-  const auto stored = index_.initializers.find(name);
-  if (stored == index_.initializers.end()) {
-    require(outer_, "nothing gives the tensor '{}'", name);
-    return lowering_.local(outer_->value_of(name));
-  }
-  if (!stored->second->constant) unsupported("tensor '{}': {}", name, unsupported_type(stored->second->element_type));
-  return values_[name] = lowering_.graph().add_constant(stored->second->constant);
+void Scope::bind(int tensor, Value value) {
+  if (tensor >= 0) values_[tensor] = value;
 }
 
-Values Scope::lower(const GraphIndex::Names& wanted) {
-  const std::vector<const NodeProto*> order = index_.needed_nodes(wanted);
-  std::span<const NodeProto* const> rest = order;
+Value Scope::value_of(int tensor) {
+  if (tensor < 0) return {};
+  std::optional<Value>& value = values_[tensor];
+  if (value) return *value;
+  const GraphIndex::TensorEntry& entry = index_.tensors[tensor];
+  if (entry.initializer == nullptr) {
+    const int outside = outer_ != nullptr ? outer_->index_.find(entry.name) : -1;
+    require(outside >= 0, "nothing gives the tensor '{}'", entry.name);
+    return lowering_.local(outer_->value_of(outside));
+  }
+  if (!entry.initializer->constant)
+    unsupported("tensor '{}': {}", entry.name, unsupported_type(entry.initializer->element_type));
+  return value.emplace(lowering_.graph().add_constant(entry.initializer->constant));
+}
+
+Values Scope::lower(const std::vector<int>& wanted) {
+  const std::vector<const GraphIndex::NodeEntry*> order = index_.needed_nodes(wanted);
+  std::span<const GraphIndex::NodeEntry* const> rest = order;
   const Lowering::Frame frame(lowering_, [&](Values& live) {
-    const auto list = [&](const GraphIndex::Names& names) {
-      for (const std::string_view name : names) {
-        if (const auto bound = values_.find(name); bound != values_.end()) live.push_back(bound->second);
-      }
+    const auto list = [&](const std::vector<int>& tensors) {
+      for (const int tensor : tensors) live.push_back(tensor >= 0 ? values_[tensor].value_or(Value()) : Value());
     };
-    for (const NodeProto* node : rest) list(index_.reads(*node));
+    for (const GraphIndex::NodeEntry* entry : rest) list(entry->reads);
     list(wanted);
   });
-  values_.reserve(order.size() + index_.initializers.size());
   for (; !rest.empty(); rest = rest.subspan(1)) {
-    const NodeProto& node = *rest[0];
+    const NodeProto& node = *rest[0]->proto;
     const auto place = [&] { return text("node '{}' ({})", node.name, node.op_type); };
     const bool has_references =
         std::ranges::any_of(node.attributes, [](const AttributeProto& a) { return !a.refers_to.empty(); });
-    with_context(place, [&] { has_references ? lower_node(with_arguments(node)) : lower_node(node); });
+    with_context(place,
+                 [&] { has_references ? lower_node(*rest[0], with_arguments(node)) : lower_node(*rest[0], node); });
   }
   Values results;
-  for (const std::string_view name : wanted) results.push_back(value_of(name));
+  for (const int tensor : wanted) results.push_back(value_of(tensor));
   return results;
 }
 
-void Scope::lower_node(const NodeProto& node) {
+void Scope::lower_node(const GraphIndex::NodeEntry& entry, const NodeProto& node) {
+  if (entry.function == nullptr && entry.known == nullptr) unsupported("{}", node_problem(node));
   lowering_.set_origin(node.name);
   lowering_.count_node();
-  Values operands;
-  operands.reserve(node.inputs.size());
-  for (const std::string_view name : node.inputs) operands.push_back(value_of(name));
-  const FunctionProto* function = setting_.model.function_for(node);
-  const Operator* known = find_operator(node);
-  if (function == nullptr && known == nullptr) unsupported("{}", node_problem(node));
-  const Values results =
-      function != nullptr ? call(*function, node, operands) : known->lower(Call(*this, node, std::move(operands)));
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (node.outputs[i].empty()) continue;
+  Values operands(node.inputs.size());
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = value_of(entry.reads[i]);
+  const Values results = entry.function != nullptr ? call(*entry.function, node, operands)
+                                                   : entry.known->lower(Call(*this, node, std::move(operands)));
+  for (size_t i = 0; i < entry.outputs.size(); ++i) {
+    if (entry.outputs[i] < 0) continue;
     if (i >= results.size() || !results[i]) unsupported("output {} is not supported", i);
-    values_[node.outputs[i]] = results[i];
+    bind(entry.outputs[i], results[i]);
   }
 }
 
@@ -82,7 +84,7 @@ Values Scope::call(const FunctionProto& function, const NodeProto& node, const V
   std::ranges::copy(function.signature.attributes, std::back_inserter(arguments));
   Scope inner({setting_.model, function.opsets, setting_.run_number, arguments}, function.body, lowering_);
   for (size_t i = 0; i < function.body.inputs.size(); ++i) {
-    inner.bind(function.body.inputs[i].info.name, i < operands.size() ? operands[i] : Value());
+    inner.bind(inner.index_.inputs[i], i < operands.size() ? operands[i] : Value());
   }
   return inner.lower(inner.index_.outputs);
 }
@@ -91,7 +93,7 @@ Values Scope::lower_nested(const GraphProto& graph, Lowering& lowering, const Va
   Scope inner(setting_, graph, lowering, this);
   require(arguments.size() <= graph.inputs.size(), "its graph takes {} input(s), but is given {}", graph.inputs.size(),
           arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) inner.bind(graph.inputs[i].info.name, arguments[i]);
+  for (size_t i = 0; i < arguments.size(); ++i) inner.bind(inner.index_.inputs[i], arguments[i]);
   return inner.lower(inner.index_.outputs);
 }
 

@@ -18,10 +18,15 @@ class Scope {
 
   // `outer` is the scope whose names this one can see, or null.
   Scope(const Setting& setting, const GraphProto& graph, Lowering& lowering, Scope* outer = nullptr)
-      : setting_(setting), index_(setting.model.of(graph)), lowering_(lowering), outer_(outer) {}
+      : setting_(setting),
+        index_(setting.model.of(graph)),
+        lowering_(lowering),
+        outer_(outer),
+        values_(index_.tensors.size()) {}
 
-  void bind(std::string_view name, Value value) { values_[name] = value; }
-  Values lower(const GraphIndex::Names& wanted);
+  // `tensor` is a number of the graph's index.
+  void bind(int tensor, Value value);
+  Values lower(const std::vector<int>& wanted);
   Values lower_nested(const GraphProto& graph, Lowering& lowering, const Values& arguments);
 
   Lowering& lowering() const { return lowering_; }
@@ -29,8 +34,8 @@ class Scope {
   int64_t opset(std::string_view domain) const;
 
  private:
-  Value value_of(std::string_view name);
-  void lower_node(const NodeProto& node);
+  Value value_of(int tensor);
+  void lower_node(const GraphIndex::NodeEntry& entry, const NodeProto& node);
   NodeProto with_arguments(NodeProto node) const;
   Values call(const FunctionProto& function, const NodeProto& node, const Values& operands) const;
 
@@ -38,7 +43,7 @@ class Scope {
   const GraphIndex& index_;
   Lowering& lowering_;
   Scope* outer_;
-  std::unordered_map<std::string_view, Value> values_;
+  std::vector<std::optional<Value>> values_;  // An input that a caller leaves out is bound, but absent.
 };
 
 }  // namespace dunnock::onnx
