@@ -83,13 +83,21 @@ Value recognize(Node& node) {
   const Product k = as_scaled(operand(scores->product, 1));
   const auto scale = static_cast<float>(scores->scale * q.scale * k.scale);
   if (!std::isnormal(scale)) return {};
-  const Shape shape = as_heads(logits.shape());
+  Shape shape = as_heads(logits.shape());
   Value mask = scores->mask;
   if (mask) {
     // Axes that are merged into the batch must all broadcast, or none.
     const int64_t batches = as_heads(mask.shape())[0];
     if (batches != 1 && batches != shape[0]) return {};
     mask = reshape(mask, as_heads(mask.shape()));
+  }
+  // A cache of keys and values that lies head by head is read in place, each head as a sample of its own.
+  if (shape[2] < shape[3] && !produced_by<Transpose>(before_regrouping(node.input(1)))) {
+    if (mask && mask.dim(0) * mask.dim(1) > 1) {
+      const Dims rows = mask.shape().range(2, 4);
+      mask = reshape(broadcast(mask, shape.range(0, 2) + rows), Dims{shape[0] * shape[1], 1} + rows);
+    }
+    shape = shape.with(0, shape[0] * shape[1]).with(1, 1);
   }
   const auto per_head = [&](Value x) { return reshape(x, {shape[0], shape[1], x.dim(-2), x.dim(-1)}); };
   const Value keys = transpose(per_head(k.factors[0]), {0, 1, 3, 2});

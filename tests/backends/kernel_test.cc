@@ -144,8 +144,9 @@ TEST(Kernels, ProductsOfComputedMatrices) {
 }
 
 TEST(Kernels, Attention) {
-  for_seeds(30, [](Sample& s) {
-    const auto [batch, heads, queries, keys] = std::array{s.pick(1, 2), s.pick(1, 3), s.pick(1, 30), s.pick(1, 70)};
+  for_seeds(40, [](Sample& s) {
+    const auto [batch, heads, queries, keys] =
+        std::array{s.pick(1, 2), s.pick(1, 3), s.pick(1, s.chance(35) ? 1 : 30), s.pick(1, 70)};
     const Value kv = s.input({batch, keys, heads * 26});
     const Shape mask = {s.one_of({int64_t{1}, batch}), s.one_of({int64_t{1}, heads}), s.one_of({int64_t{1}, queries}),
                         s.one_of({int64_t{1}, keys})};

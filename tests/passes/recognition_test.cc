@@ -148,6 +148,18 @@ TEST(Attention, NearMissesStay) {
   EXPECT_FALSE(becomes("attention", {3, 5, 8}, spelled_attention({2, 1, 1, 1, 5}, -1)));
 }
 
+TEST(Attention, ReadsACacheInPlace) {
+  for (const Shape& mask : {Shape{7}, Shape{2, 1, 1, 7}, Shape{3, 1, 7}}) {
+    Sample s;
+    const Value keys = transpose(s.input({2, 3, 7, 4}), {0, 1, 3, 2});
+    const Value weights = softmax(matmul(s.input({2, 3, 1, 4}), keys) + s.input(mask));
+    s.output(matmul(weights, s.input({2, 3, 7, 4})));
+    const Names ops = s.optimized_ops();
+    EXPECT_EQ(std::ranges::count(ops, "attention"), 1) << to_string(mask);
+    EXPECT_EQ(std::ranges::count(ops, "transpose"), 0) << to_string(mask);
+  }
+}
+
 TEST(Attention, LeavesNoTransposeAroundAFusedProjection) {
   Sample s;
   const Value qkv = transpose(reshape(s.input({1, 5, 24}), {1, 5, 3, 2, 4}), {2, 0, 3, 1, 4});

@@ -1,4 +1,6 @@
 // Products whose right-hand side is computed, and so is packed during the run: batched matmul and attention.
+#include <numeric>
+
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/panels.h"
 #include "core/axes.h"
@@ -98,10 +100,17 @@ class AttentionKernel final : public Kernel {
         value_panels_(simd_, keys_, value_size_),
         score_pitch_(round_up(keys_, kLineFloats)) {
     if (node.input(3)) mask_strides_ = broadcast_strides(node.input(3).shape());
+    if (queries_ == 1 && keys_ > 1) {
+      each_key_.resize(keys_);
+      std::iota(each_key_.begin(), each_key_.end(), 0);
+    }
     const double flops = 2.0 * static_cast<double>(batch_ * op.heads * queries_) *
                          static_cast<double>(keys_ * (key_panels_.depth() + value_size_));
-    tasks_ = target.tasks_for(2 * target.arithmetic_cycles(flops), batch_ * op.heads * queries_);
-    task_floats_ = round_up(key_panels_.floats() + value_panels_.floats(), kLineFloats) + kRowsPerBlock * score_pitch_;
+    // With one query, the time goes into reading keys and values.
+    tasks_ = target.tasks_for((packs() ? 2 : 8) * target.arithmetic_cycles(flops), batch_ * op.heads * queries_);
+    task_floats_ =
+        packs() ? round_up(key_panels_.floats() + value_panels_.floats(), kLineFloats) + kRowsPerBlock * score_pitch_
+                : score_pitch_;
     scratch_bytes = tasks_ * task_floats_ * static_cast<int64_t>(sizeof(float));
     inputs.assign(3, {true, false});
     output_any_pitch = true;
@@ -118,29 +127,46 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
-  void run_head(const KernelCall& call, int64_t sample, int64_t head, Range rows, float* scratch) const {
+  // One query uses each key once, which does not pay for packing.
+  bool packs() const { return each_key_.empty(); }
+
+  void run_head(const KernelCall& call, int64_t sample, int64_t head, Range rows, float* scores) const {
     const auto start_of = [&](const Operand& x, int64_t length, int64_t size) {
       return x.as<float>() + sample * length * x.pitch + head * size;
     };
-    const Operand& q = call.inputs[0];
-    const Operand& out = call.outputs[0];
-    float* scores = scratch;
-    float* keys = scores + kRowsPerBlock * score_pitch_;
-    float* values = keys + key_panels_.floats();
-    key_panels_.pack(simd_, start_of(call.inputs[1], keys_, key_panels_.depth()), call.inputs[1].pitch, true, keys);
-    value_panels_.pack(simd_, start_of(call.inputs[2], keys_, value_size_), call.inputs[2].pitch, false, values);
-    for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
-      const int64_t count = std::min(kRowsPerBlock, rows.end - row);
-      multiply(simd_, {start_of(q, queries_, key_panels_.depth()) + row * q.pitch, q.pitch}, key_panels_, keys, count,
-               scores, score_pitch_);
+    const auto normalize = [&](int64_t row, int64_t count) {
       SoftmaxOptions options = {.scale = op_.scale, .zero_nan = op_.zero_nan};
       if (!mask_strides_.empty()) {
         options.mask = {call.inputs[3].as<float>() + offset_of({sample, head, row}, mask_strides_), mask_strides_[2],
                         mask_strides_[3] == 0};
       }
       simd_.softmax({scores, score_pitch_, scores, score_pitch_, count, keys_}, options);
-      multiply(simd_, {scores, score_pitch_}, value_panels_, values, count,
-               start_of(out, queries_, value_size_) + row * out.pitch, out.pitch);
+    };
+    const int64_t size = key_panels_.depth();
+    const int64_t q_pitch = call.inputs[0].pitch;
+    const int64_t k_pitch = call.inputs[1].pitch;
+    const int64_t v_pitch = call.inputs[2].pitch;
+    const int64_t out_pitch = call.outputs[0].pitch;
+    const float* q = start_of(call.inputs[0], queries_, size);
+    const float* k = start_of(call.inputs[1], keys_, size);
+    const float* v = start_of(call.inputs[2], keys_, value_size_);
+    float* out = start_of(call.outputs[0], queries_, value_size_);
+    if (!packs()) {
+      const float no_bias = 0;
+      simd_.dots({k, k_pitch, nullptr, nullptr, q, scores, 1, keys_, size, 1, {&no_bias}, nullptr, 0}, size);
+      normalize(0, 1);
+      simd_.blend({{v, v_pitch, out, out_pitch, 1, value_size_}, each_key_.data(), scores, keys_});
+      return;
+    }
+    float* keys = scores + kRowsPerBlock * score_pitch_;
+    float* values = keys + key_panels_.floats();
+    key_panels_.pack(simd_, k, k_pitch, true, keys);
+    value_panels_.pack(simd_, v, v_pitch, false, values);
+    for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
+      const int64_t count = std::min(kRowsPerBlock, rows.end - row);
+      multiply(simd_, {q + row * q_pitch, q_pitch}, key_panels_, keys, count, scores, score_pitch_);
+      normalize(row, count);
+      multiply(simd_, {scores, score_pitch_}, value_panels_, values, count, out + row * out_pitch, out_pitch);
     }
   }
 
@@ -154,6 +180,7 @@ class AttentionKernel final : public Kernel {
   Panels value_panels_;
   int64_t score_pitch_;
   Dims mask_strides_;
+  std::vector<int32_t> each_key_;
   int64_t task_floats_;
   int tasks_;
 };
