@@ -49,17 +49,23 @@ HWY_INLINE void blend_with(const BlendArgs& args) {
       copy_row(first, out, m.columns);
       continue;
     }
-    const float* second = m.in + indices[1] * m.in_pitch;
-    const Vec first_weight = splat(weights[0]);
-    const Vec second_weight = splat(weights[1]);
-    for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-      Vec sum = hn::MulAdd(access.load(second + column), second_weight, access.load(first + column) * first_weight);
-      for (int64_t tap = 2; tap < taps; ++tap) {
-        sum = hn::MulAdd(access.load(m.in + indices[tap] * m.in_pitch + column), splat(weights[tap]), sum);
-      }
-      access.store(sum, out + column);
-    });
-    weights += taps;
+        // A few taps at a time, so that memory is read in order however many there are.
+    constexpr int64_t kGroup = 8;
+    for (int64_t begin = 1; begin < taps; begin += kGroup) {
+      const int64_t end = smaller(begin + kGroup, taps);
+      const float* second = m.in + indices[begin] * m.in_pitch;
+      const Vec first_weight = splat(begin == 1 ? weights[0] : 1);
+      const Vec second_weight = splat(weights[begin]);
+      for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+        Vec sum = hn::MulAdd(access.load(second + column), second_weight, access.load(first + column) * first_weight);
+        for (int64_t tap = begin + 1; tap < end; ++tap) {
+          sum = hn::MulAdd(access.load(m.in + indices[tap] * m.in_pitch + column), splat(weights[tap]), sum);
+        }
+        access.store(sum, out + column);
+      });
+      first = out;
+    }
+weights += taps;
   }
 }
 
