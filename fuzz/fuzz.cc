@@ -1,4 +1,4 @@
-// libFuzzer targets for the parsers that we wrote. DUNNOCK_FUZZ_TARGET chooses "model" or "input".
+// libFuzzer targets for the parsers that we wrote. DUNNOCK_FUZZ_TARGET chooses "onnx", "tflite" or "input".
 // Any outcome is fine except a crash, a sanitizer's report, a hang, or an exception that is not a dunnock::Error.
 #include <sys/mman.h>
 #include <sys/time.h>

@@ -8,5 +8,5 @@ shift 2
 for kind in "$@"; do
   mkdir -p "$folder/corpus/$kind"
   DUNNOCK_FUZZ_TARGET=$kind "$folder/fuzz/dunnock_fuzz" -max_total_time="$seconds" -max_len=8192 -timeout=20 \
-    -print_final_stats=1 -artifact_prefix="$folder/$kind-" "$folder/corpus/$kind" "$folder/seeds/$kind"
+    -print_funcs=0 -print_final_stats=1 -artifact_prefix="$folder/$kind-" "$folder/corpus/$kind" "$folder/seeds/$kind"
 done

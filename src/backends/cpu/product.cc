@@ -25,7 +25,8 @@ void for_each_matrix(int64_t matrices, int64_t height, int task, int tasks, Visi
 
 void prefetch_rows(const float* data, int64_t pitch, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; column += kLineFloats) __builtin_prefetch(data + row * pitch + column, 0, 2);
+    for (int64_t column = 0; column < columns; column += kLineFloats)
+      __builtin_prefetch(data + row * pitch + column, 0, 2);
   }
 }
 
@@ -158,16 +159,18 @@ class AttentionKernel final : public Kernel {
     const float* v = start_of(call.inputs[2], keys_, value_size_);
     float* out = start_of(call.outputs[0], queries_, value_size_);
     if (!packs()) {
-            constexpr int64_t kKeys = 16;
+      constexpr int64_t kKeys = 16;
       const float no_bias = 0;
       for (int64_t key = 0; key < keys_; key += kKeys) {
         const int64_t count = std::min(kKeys, keys_ - key);
         // Fetching the values beside the next keys keeps two streams from memory going.
         prefetch_rows(v + key * v_pitch, v_pitch, count, value_size_);
         prefetch_rows(k + (key + count) * k_pitch, k_pitch, std::min(kKeys, keys_ - key - count), size);
-        simd_.dots({k + key * k_pitch, k_pitch, nullptr, nullptr, q, scores + key, 1, count, size, 1, {&no_bias}, nullptr, 0}, size);
+        simd_.dots(
+            {k + key * k_pitch, k_pitch, nullptr, nullptr, q, scores + key, 1, count, size, 1, {&no_bias}, nullptr, 0},
+            size);
       }
-normalize(0, 1);
+      normalize(0, 1);
       simd_.blend({{v, v_pitch, out, out_pitch, 1, value_size_}, each_key_.data(), scores, keys_});
       return;
     }

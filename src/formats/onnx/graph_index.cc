@@ -3,6 +3,26 @@
 #include "formats/onnx/operator.h"
 
 namespace dunnock::onnx {
+namespace {
+
+// Exporters repeat the same shape arithmetic in every layer. Nodes of those kinds get a key that says what they give.
+std::optional<Digest> repeat_key(const GraphIndex::NodeEntry& entry) {
+  constexpr std::array<std::string_view, 4> kKinds = {"Constant", "Shape", "Gather", "Unsqueeze"};
+  const NodeProto& node = *entry.proto;
+  if (!node.domain.empty() || entry.function != nullptr || entry.outputs.size() != 1 || entry.outputs[0] < 0 ||
+      std::ranges::count(kKinds, node.op_type) == 0) {
+    return std::nullopt;
+  }
+  Digest key = Digest{}.then(node.op_type, entry.reads);
+  for (const AttributeProto& attribute : node.attributes) {
+    const bool is_tensor = attribute.tensor && attribute.tensor->constant;
+    if (!attribute.refers_to.empty() || (!is_tensor && attribute.ints.empty())) return std::nullopt;
+    key = key.then(attribute.name, attribute.ints, is_tensor ? attribute.tensor->constant->identity() : Digest{});
+  }
+  return key;
+}
+
+}  // namespace
 
 int GraphIndex::find(std::string_view name) const {
   const auto found = numbers.find(name);
@@ -64,12 +84,21 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
   for (const TensorProto& tensor : graph.initializers) {
     if (const int own = number(tensor.name); own >= 0) index.tensors[own].initializer = &tensor;
   }
+  // Readers of a repeated node read the first of its kind, so that it is lowered only once for each new shape.
+  std::unordered_map<Digest, int, Digest::Hash> first_with_key;
+  std::unordered_map<int, int> first_of;
   for (const NodeProto& node : graph.nodes) {
     const auto function = functions_.find({node.domain, node.op_type, node.overload});
     GraphIndex::NodeEntry entry = {
         &node, {}, {}, find_operator(node), function != functions_.end() ? function->second : nullptr};
     std::ranges::transform(node.inputs, std::back_inserter(entry.reads), number);
     std::ranges::transform(node.outputs, std::back_inserter(entry.outputs), number);
+    for (int& read : entry.reads) {
+      if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
+    }
+    if (const std::optional<Digest> key = repeat_key(entry)) {
+      first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
+    }
     for (const int output : entry.outputs) {
       if (output < 0) continue;
       require(index.tensors[output].producer < 0, "two nodes write the tensor '{}'", index.tensors[output].name);

@@ -49,7 +49,7 @@ HWY_INLINE void blend_with(const BlendArgs& args) {
       copy_row(first, out, m.columns);
       continue;
     }
-        // A few taps at a time, so that memory is read in order however many there are.
+    // A few taps at a time, so that memory is read in order however many there are.
     constexpr int64_t kGroup = 8;
     for (int64_t begin = 1; begin < taps; begin += kGroup) {
       const int64_t end = smaller(begin + kGroup, taps);
@@ -65,7 +65,7 @@ HWY_INLINE void blend_with(const BlendArgs& args) {
       });
       first = out;
     }
-weights += taps;
+    weights += taps;
   }
 }
 
