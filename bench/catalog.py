@@ -118,8 +118,8 @@ def text_line() -> Arrays:
     return [planar(photo(320, "text")[:, 100:132] * 2 - 1)]
 
 
-def file_bytes() -> Arrays:
-    return [np.frombuffer((CORPUS / "media/imagenet_labels.txt").read_bytes()[:2048], np.uint8).astype(np.int32)[None]]
+def file_bytes(name: str = "chelsea.png") -> Arrays:
+    return [np.frombuffer((CORPUS / "media" / name).read_bytes()[:2048], np.uint8).astype(np.int32)[None]]
 
 
 CORPUS_INPUTS: dict[str, Callable[[], Arrays]] = {

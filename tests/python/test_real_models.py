@@ -2,9 +2,11 @@
 
 import dunnock
 import numpy as np
+import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
-from catalog import CORPUS, MODELS, STREAMING
+from catalog import CORPUS, MODELS, STREAMING, file_bytes
 from engines import ENGINES, PEERS, relative_error
 
 pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus; set DUNNOCK_CORPUS")
@@ -36,6 +38,22 @@ def test_agrees_with_its_peer(name, monkeypatch):
                 np.testing.assert_array_equal(alone, shared)
     print(name, {key: f"{error:.1e}" for key, error in errors.items()})
     assert max(errors.values()) <= 1e-4
+
+
+def test_magika_agrees_with_float64_where_its_peers_do_not():
+    """On this file, ONNX Runtime and OpenVINO are both 1.1e-4 from the float64 result."""
+    path = MODELS["magika_v3_3_fp32"].path
+    inputs = file_bytes("imagenet_labels.txt")
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            wide = onnx.numpy_helper.to_array(tensor).astype(np.float64)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(wide, tensor.name))
+    for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
+        if attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT:
+            attribute.i = onnx.TensorProto.DOUBLE
+    exact = ReferenceEvaluator(model).run(None, {"bytes": inputs[0]})
+    assert relative_error(list(dunnock.Session(path).run(inputs).values()), exact) <= 2e-5
 
 
 @pytest.mark.parametrize("entry", STREAMING, ids=lambda entry: entry.path.name)
