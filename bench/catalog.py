@@ -177,7 +177,7 @@ MODELS: dict[str, Entry] = {
 
 
 def inputs_for_file(path: Path) -> Arrays:
-    """The first arrays of the .npz file beside a model, or seeded ones: open dimensions are 1, and integers all ones."""
+    """The first arrays of the .npz file beside a model, or seeded ones: open dimensions and integers are all 1."""
     import dunnock
 
     declared = [(info.dtype, [size or 1 for size in info.shape or ()]) for info in dunnock.Session(path).inputs]

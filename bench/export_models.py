@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -66,7 +67,7 @@ class WhisperStep(torch.nn.Module):
 def export_whisper_step(path: Path) -> None:
     token, *caches = map(torch.from_numpy, whisper_step(7))
     length = torch.export.Dim("past", max=447)
-    shapes = ({}, [{2: length} if i % 4 < 2 else {} for i in range(len(caches))])
+    shapes: tuple[Any, ...] = ({}, [{2: length} if i % 4 < 2 else {} for i in range(len(caches))])
     torch.onnx.export(WhisperStep().eval(), (token, caches), path, dynamic_shapes=shapes, verbose=False)
 
 

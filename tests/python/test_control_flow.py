@@ -135,7 +135,8 @@ def test_blockers_inside_branches_are_listed():
 
 def test_random_numbers_change_with_each_run_until_a_reset():
     session = session_of(
-        "g () => (float[] n, float[] u) { n = RandomNormal<shape=[9999], mean=2.0>()  u = RandomUniform<shape=[9999]>() }"
+        "g () => (float[] n, float[] u) { n = RandomNormal<shape=[9999], mean=2.0>() "
+        "u = RandomUniform<shape=[9999]>() }"
     )
     first, second = session.run([]), session.run([])
     session.reset()
@@ -268,3 +269,15 @@ def test_tflite_signatures():
     assert_same([dunnock.Session(b.content(), signature="ABS").run({"in": X})["out"]], [np.abs(X)])
     with pytest.raises(dunnock.Error, match="no signature 'SIN'; it has NEG, ABS"):
         dunnock.Session(b.content(), signature="SIN")
+
+
+def test_repeated_shape_arithmetic_keeps_each_name_and_each_difference():
+    text = """g (float[2, 3] x, bool flag) => (int64[] all) {
+        s1 = Shape(x)  s2 = Shape(x)  tail = Shape<start=1>(x)
+        i1 = Constant<value=int64[1] {0}>()  i2 = Constant<value=int64[1] {0}>()  last = Constant<value=int64[1] {1}>()
+        a = Gather(s1, i1)  b = Gather(s2, i2)  c = Gather(s2, last)  d = Gather(tail, i2)
+        e = If<then_branch = t () => (int64[] p) { p = Neg(b) }, else_branch = f () => (int64[] q) { q = Abs(b) }>(flag)
+        all = Concat<axis=0>(a, b, c, d, e) }"""
+    inputs = [np.zeros((2, 3), np.float32), np.array(True)]
+    assert session_of(text).run(inputs)["all"].tolist() == [2, 2, 3, 3, -2]
+    assert session_of(text, outputs=["b"]).run(inputs)["b"].tolist() == [2]

@@ -2,28 +2,11 @@
 #include <cmath>
 
 #include "formats/onnx/operator.h"
+#include "formats/plain_lowerings.h"
 #include "ops/activation.h"
 
 namespace dunnock::onnx {
 namespace {
-
-template <UnaryKind kKind>
-Value map(const Call& n) {
-  return unary(kKind, n.input(0));
-}
-
-template <Value (*kFunction)(Value)>
-Value call(const Call& n) {
-  return kFunction(n.input(0));
-}
-
-// Also for the operators that take any number of inputs.
-template <BinaryKind kKind>
-Value combine(const Call& n) {
-  Value result = n.input(0);
-  for (size_t i = 1; i < n.inputs().size(); ++i) result = binary(kKind, result, n.input(i));
-  return result;
-}
 
 Value zero_like(Value x) {
   return scalar_like(x, 0);

@@ -2,29 +2,13 @@
 #include <cmath>
 
 #include "core/axes.h"
+#include "formats/plain_lowerings.h"
 #include "formats/tflite/operator.h"
 #include "ops/activation.h"
 #include "ops/reduce.h"
 
 namespace dunnock::tflite {
 namespace {
-
-template <UnaryKind kKind>
-Value map(const Call& n) {
-  return unary(kKind, n.input(0));
-}
-
-template <Value (*kFunction)(Value)>
-Value call(const Call& n) {
-  return kFunction(n.input(0));
-}
-
-template <BinaryKind kKind>
-Value combine(const Call& n) {
-  Value result = n.input(0);
-  for (size_t i = 1; i < n.inputs().size(); ++i) result = binary(kKind, result, n.input(i));
-  return result;
-}
 
 template <BinaryKind kKind, class Options>
 Value combine_and_activate(const Call& n) {
