@@ -3,15 +3,16 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "dunnock/limits.h"
 
 namespace dunnock {
 namespace {
 
-constexpr int64_t kMaxTaps = 1 << 26;
+constexpr int64_t kMaxTaps = limits::kWindowTaps / 4;
 
 void check_lengths(int64_t inputs, int64_t outputs, double per_output) {
   require(outputs >= 0 && (inputs > 0 || outputs == 0), "cannot resize an axis from {} to {}", inputs, outputs);
-  if (inputs > kMaxTaps || !(per_output * static_cast<double>(outputs + 1) <= kMaxTaps)) {
+  if (inputs > kMaxTaps || !(per_output * (static_cast<double>(outputs) + 1) <= kMaxTaps)) {
     unsupported("resizing an axis from {} to {} is past the limit of {} taps", inputs, outputs, kMaxTaps);
   }
 }

@@ -52,10 +52,11 @@ def doubling_functions(depth):
         (single_node("Expand", X, ints(2**62, 2**62, 2, 3)), "past the limit"),
         (single_node("Tile", X, ints(2**15, 2**15)), "out of memory"),
         (single_node("Resize", X, None, None, ints(2, 2**33)), "past the limit"),
+        (single_node("Resize", X, None, np.float32([1, 1e30])), "past the limit"),
         (doubling_functions(30), "past the limit of 2000000 nodes"),
         (doubling_functions(40), "nested deeper than the limit of 32"),
     ],
-    ids=["rank", "size", "overflow", "memory", "taps", "nodes", "nesting"],
+    ids=["rank", "size", "overflow", "memory", "taps", "scale", "nodes", "nesting"],
 )
 def test_refused_under_a_memory_cap(model, words):
     result = subprocess.run(

@@ -54,7 +54,7 @@ struct Form {
                                                     : splat(kOp == WindowOp::max ? -kInfinity : 0);
     Vec sums[kWidth][1];
     for_each_sum(sums, [&](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = start; });
-    const float* weights = w.weights + channel / kLanes * w.weight_pitch;
+    const float* weights = kOp == WindowOp::weighted_sum ? w.weights + channel / kLanes * w.weight_pitch : nullptr;
     for (int64_t row = 0; row < w.row_count; ++row) {
       add_row<kWidth, kAtEdge>(sums, w, w.rows[row] + channel, weights, x * w.stride - w.pad, access);
       if constexpr (kOp == WindowOp::weighted_sum) weights += w.size * kLanes;
