@@ -5,6 +5,8 @@ import os
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -43,20 +45,27 @@ def count_flops(path: Path, feeds: list[Arrays]) -> float:
     return statistics.mean(sum(record.flops for record in session.profile(inputs, repeats=1)) for inputs in feeds)
 
 
+@contextmanager
+def noting_failure(row: Row, engine: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if engine == "dunnock":
+            raise
+        print(f"{row.name}: {engine} fails: {str(error)[:200]}", file=sys.stderr)
+        row.remarks[engine] = "fails"
+
+
 def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, skipped: list[str]) -> Row:
     feeds = entry.make_stream() if entry.make_stream else [entry.make_inputs()]
     row = Row(name, count_flops(entry.path, feeds))
     workers: dict[str, Worker] = {}
     try:
         for engine in [*(peer for peer in PEERS[entry.path.suffix] if peer not in skipped), "dunnock"]:
-            try:
+            with noting_failure(row, engine):
                 workers[engine] = Worker(
                     engine, entry.path if engine == "dunnock" else entry.path_for_peers(), feeds, threads
                 )
-            except RuntimeError:
-                if engine == "dunnock":
-                    raise
-                row.remarks[engine] = "fails"
         expected = next(iter(workers.values())).outputs
         row.error = relative_error(workers["dunnock"].outputs, expected)
         for engine in [engine for engine in workers if engine != "dunnock"]:
@@ -64,8 +73,11 @@ def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, 
                 workers.pop(engine).close()
                 row.remarks[engine] = "differs"
         for _ in range(rounds):
-            for worker in workers.values():
-                worker.take_turn(seconds)
+            for engine in list(workers):
+                with noting_failure(row, engine):
+                    worker = workers.pop(engine)
+                    worker.take_turn(seconds)
+                    workers[engine] = worker
     finally:
         for worker in workers.values():
             worker.close()

@@ -77,8 +77,12 @@ class Worker:
 
     def take_turn(self, seconds: float) -> None:
         self.send_signal(signal.SIGCONT)
-        self.pipe.send(seconds)
-        self.times += self.pipe.recv()
+        try:
+            self.pipe.send(seconds)
+            self.times += self.pipe.recv()
+        except (EOFError, BrokenPipeError) as error:
+            self.close()
+            raise RuntimeError(f"it ended with status {self.process.exitcode}") from error
         self.send_signal(signal.SIGSTOP)
 
     def close(self) -> None:

@@ -162,12 +162,16 @@ void Graph::erase(Node& node) {
 }
 
 void Graph::erase_if_unused(Node& node) {
+  const auto stays = [](const Node& candidate) {
+    return candidate.erased_ ||
+           std::ranges::any_of(candidate.results_, [](const Node::Result& result) { return !result.uses.empty(); });
+  };
+  if (stays(node)) return;
   Nodes pending = {&node};
   while (!pending.empty()) {
     Node& next = *pending.back();
     pending.pop_back();
-    const auto is_read = [](const Node::Result& result) { return !result.uses.empty(); };
-    if (next.erased_ || std::any_of(next.results_.begin(), next.results_.end(), is_read)) continue;
+    if (stays(next)) continue;
     if (next.as<InputOp>() || next.as<OutputOp>()) continue;
     erase(next);
     for (const Value input : next.inputs_) pending.push_back(&input.producer());

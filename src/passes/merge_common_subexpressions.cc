@@ -7,9 +7,11 @@ namespace dunnock {
 
 bool merge_common_subexpressions(Graph& graph) {
   bool changed = false;
-  std::unordered_map<Digest, Node*, Digest::Hash> seen;
+  const Nodes order = graph.topological_order();
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<Digest, Node*, Digest::Hash> seen(order.size(), &arena);
   std::vector<int> operands;
-  for (Node* node : graph.topological_order()) {
+  for (Node* node : order) {
     if (!node->op().is_pure()) continue;
     operands.clear();
     for (const Value input : node->inputs()) operands.insert(operands.end(), {input.producer().id(), input.index()});
