@@ -162,7 +162,7 @@ class Generalizer {
       in[0] = masked(in[0], x, op->axis, -INFINITY);
     } else if (const auto* op = node.as<Reduce>(); op != nullptr && op->kind == ReduceKind::sum) {
       for (const int64_t axis : op->axes) in[0] = masked(in[0], x, axis, 0);
-    } else if (const auto* op = node.as<Cumulative>(); op == nullptr) {
+    } else if (!node.as<Cumulative>()) {
       expect(node.as<Normalize>() && !grows(x, node.as<Normalize>()->axis), node.op().name());
     }
     return result_.add(node.shared_op(), in).outputs();

@@ -172,17 +172,19 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   context.cancellations = &cancellations;
   context.cancellations_at_start = cancellations_at_start;
 
-  const std::optional<Growth> growth = compiler_->growth_of(lane.arguments);
+  std::optional<Growth> growth = compiler_->growth_of(lane.arguments);
   std::shared_ptr<const Stage> stage = growth ? stage_for_capacity(*growth, lane.arguments) : nullptr;
-  const bool is_padded = stage != nullptr;
-  if (!is_padded) stage = run_early_stages(lane, context, records);
+  if (!stage) {
+    growth.reset();
+    stage = run_early_stages(lane, context, records);
+  }
   Types cut_types;
-  for (size_t i = 0; growth && is_padded && i < stage->growing_outputs.size(); ++i) {
+  for (size_t i = 0; growth && i < stage->growing_outputs.size(); ++i) {
     TensorType& type = cut_types.emplace_back(stage->plan.output_types()[i]);
     if (stage->growing_outputs[i] >= 0) type.shape[stage->growing_outputs[i]] -= growth->capacity() - growth->length;
   }
 
-  const std::span<const TensorType> types = is_padded ? cut_types : stage->plan.output_types();
+  const std::span<const TensorType> types = growth ? cut_types : stage->plan.output_types();
   std::vector<Tensor> fresh;
   if (bound) {
     check_bound_outputs(outputs, types.first(outputs.size()), given, *bound);
@@ -192,8 +194,7 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   const std::span<const Tensor> results = bound.value_or(fresh);
   lane.results.assign(results.begin(), results.end());
   for (size_t i = 0; i < state->size(); ++i) lane.results.push_back(state->next(i, types[outputs.size() + i]));
-  growth&& is_padded ? execute_padded(*stage, *growth, lane, context, records)
-                     : execute(stage->plan, lane, context, records);
+  growth ? execute_padded(*stage, *growth, lane, context, records) : execute(stage->plan, lane, context, records);
   if (state->size() > 0 && records == nullptr) state->commit();
 
   lane.arguments.clear();
