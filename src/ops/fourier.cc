@@ -38,11 +38,6 @@ Complex table(Value like, const Shape& shape, const char* name,
           tabulate(like.graph(), type, Digest{}.then(name, "imaginary"), [=](int64_t i) { return entry(i).imag(); })};
 }
 
-Value resized(Value x, int64_t length) {
-  const Dims none = Dims::filled(x.rank(), 0);
-  return pad(x, none, none.with(x.rank() - 1, length - x.dim(-1)));
-}
-
 // All of these transform the rows of a matrix.
 Complex transform(const Complex& x);
 
@@ -84,10 +79,10 @@ Complex by_chirp(const Complex& x) {
   const auto size = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * n - 1)));
   const Complex chirp = table(x.real, {1, n}, "chirp", [n](int64_t i) { return rotation(i * i, 2 * n); });
   const auto wrapped = [&](Value part) {
-    return concat({resized(part, size - n + 1), reverse(slice(part, 1, 1, n - 1), 1)}, 1);
+    return concat({with_length(part, -1, size - n + 1), reverse(slice(part, 1, 1, n - 1), 1)}, 1);
   };
   const Complex filter = transform(each({chirp.real, -chirp.imaginary}, wrapped));
-  const Complex product = transform(each(x * chirp, [&](Value part) { return resized(part, size); })) * filter;
+  const Complex product = transform(each(x * chirp, [&](Value part) { return with_length(part, -1, size); })) * filter;
   return each(inverse_transform(product), [&](Value part) { return slice(part, 1, 0, n); }) * chirp;
 }
 
@@ -105,7 +100,7 @@ Complex transform(const Complex& x) {
 Complex fourier(Complex x, int64_t axis, int64_t length, bool inverse) {
   require(length > 0 && length <= kMaxLength && is_float(x.real.dtype()), "cannot transform {} to a length of {}",
           x.real.type(), length);
-  x = each(x, [&](Value part) { return resized(move_axis(part, axis, -1), length); });
+  x = each(x, [&](Value part) { return with_length(move_axis(part, axis, -1), -1, length); });
   const Shape shape = x.real.shape();
   x = each(x, [&](Value part) { return reshape(part, {-1, length}); });
   return each(inverse ? inverse_transform(x) : transform(x),

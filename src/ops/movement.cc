@@ -47,6 +47,11 @@ Types Bitcast::infer(Inputs inputs) const {
   return {type};
 }
 
+Value with_length(Value x, int axis, int64_t length) {
+  const Dims none = Dims::filled(x.rank(), 0);
+  return pad(x, none, none.with(normalize_axis(axis, x.rank()), length - x.dim(axis)));
+}
+
 Value bitcast(Value x, DType to) {
   const auto parts = static_cast<int64_t>(size_of(x.dtype()) / size_of(to));
   const Shape shape = parts == 0 ? x.shape().range(0, x.rank() - 1) : parts == 1 ? x.shape() : x.shape() + Dims{parts};

@@ -37,6 +37,9 @@ struct Bitcast final : OpWith<BitcastAttributes> {
 // A narrower type adds a last axis for the parts of each element, and a wider one consumes it.
 Value bitcast(Value x, DType to);
 
+// Cuts the end of an axis, or fills it up with zeros.
+Value with_length(Value x, int axis, int64_t length);
+
 // Keeps the rank.
 struct Broadcast final : OpWith<ShapeAttribute> {
   using OpWith::OpWith;

@@ -111,11 +111,6 @@ struct Packing {
   int64_t width;
 };
 
-Value with_length(Value x, int64_t length) {
-  const Dims none = Dims::filled(x.rank(), 0);
-  return pad(x, none, none.with(x.rank() - 1, length - x.dim(-1)));
-}
-
 Value powers(Value like, int64_t base, int64_t count) {
   return pow(scalar_like(like, static_cast<double>(base)), iota(like.graph(), count));
 }
@@ -123,7 +118,7 @@ Value powers(Value like, int64_t base, int64_t count) {
 // These two turn runs of `count` digits along the last axis into numbers, and back. The lowest digit comes first.
 Value from_digits(Value x, int64_t base, int64_t count) {
   const int64_t numbers = ceil_div(x.dim(-1), count);
-  const Value runs = reshape(with_length(x, numbers * count), x.shape().with(x.rank() - 1, numbers) + Dims{count});
+  const Value runs = reshape(with_length(x, -1, numbers * count), x.shape().with(x.rank() - 1, numbers) + Dims{count});
   return squeeze(reduce_sum(runs * powers(x, base, count), {-1}), -1);
 }
 

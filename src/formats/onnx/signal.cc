@@ -14,8 +14,7 @@ namespace {
 // The whole spectrum of a real signal of this length, from its first half.
 Complex mirrored(const Complex& half, int axis, int64_t length) {
   const auto whole = [&](Value part, double sign) {
-    const Dims none = Dims::filled(part.rank(), 0);
-    const Value first = pad(part, none, none.with(axis, length / 2 + 1 - part.dim(axis)));
+    const Value first = with_length(part, axis, length / 2 + 1);
     return concat({first, reverse(slice(first, axis, 1, (length - 1) / 2), axis) * sign}, axis);
   };
   return {whole(half.real, 1), half.imaginary ? whole(half.imaginary, -1) : Value()};

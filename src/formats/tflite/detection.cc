@@ -8,6 +8,7 @@
 #include "formats/tflite/operator.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
+#include "ops/movement.h"
 #include "ops/reduce.h"
 
 namespace dunnock::tflite {
@@ -16,11 +17,6 @@ namespace {
 // The float just below x, which turns "above" into "at or above".
 Value just_below(Value x) {
   return x - abs(x) * 0x1.000002p-24 - FLT_MIN;
-}
-
-Value filled_up(Value x, int64_t length) {
-  const Dims none = Dims::filled(x.rank(), 0);
-  return pad(x, none, none.with(0, length - x.dim(0)));
 }
 
 Value is_kept(Value boxes) {
@@ -39,9 +35,10 @@ Values non_max_suppression(const Call& n) {
   const Values kept = suppress(unsqueeze(n.input(0), 0), reshape(n.input(1), {1, 1, -1}), limit, just_below(n.input(3)),
                                n.input(4), n.optional(5));
   const Value boxes = reshape(kept[0], {kept[0].elements()});
-  const Value indices = filled_up(cast(maximum(boxes, scalar_like(boxes, 0)), DType::i32), limit);
+  const Value indices = with_length(cast(maximum(boxes, scalar_like(boxes, 0)), DType::i32), 0, limit);
   const Value count = reshape(count_of(is_kept(boxes), DType::i32), {});
-  return kSoft ? Values{indices, filled_up(reshape(kept[1], boxes.shape()), limit), count} : Values{indices, count};
+  return kSoft ? Values{indices, with_length(reshape(kept[1], boxes.shape()), 0, limit), count}
+               : Values{indices, count};
 }
 
 // The options of a custom operator, as a FlexBuffers map.
@@ -114,7 +111,7 @@ Values detection_post_process(const Call& n) {
   const auto output = [&](Value x) {
     const Value shown = select(reshape(is_kept(kept), Shape::filled(x.rank(), 1).with(0, -1)), cast(x, DType::f32),
                                scalar_like(scores, 0));
-    return unsqueeze(filled_up(reshape(shown, Dims{-1} + x.shape().range(2, x.rank())), limit * per_box), 0);
+    return unsqueeze(with_length(reshape(shown, Dims{-1} + x.shape().range(2, x.rank())), 0, limit * per_box), 0);
   };
   const Value corners = broadcast(unsqueeze(gather(squeeze(boxes, 0), kept, 0), 1), best[0].shape() + Dims{4});
   return {output(corners), output(best[1]), output(best[0]), count_of(is_kept(kept), DType::f32)};

@@ -7,6 +7,7 @@
 #include "formats/tflite/operator.h"
 #include "formats/unique.h"
 #include "ops/constants.h"
+#include "ops/movement.h"
 #include "ops/reduce.h"
 
 namespace dunnock::tflite {
@@ -79,9 +80,7 @@ Value dynamic_update_slice(const Call& n) {
 
 Value with_diagonal(Value x, Value diagonal) {
   const Value is_diagonal = equal(iota(x.graph(), x.dim(-1), 1, 2), iota(x.graph(), x.dim(-2), 0, 2));
-  const Dims none = Dims::filled(diagonal.rank(), 0);
-  return select(is_diagonal,
-                unsqueeze(pad(diagonal, none, none.with(diagonal.rank() - 1, x.dim(-2) - diagonal.dim(-1))), -1), x);
+  return select(is_diagonal, unsqueeze(with_length(diagonal, -1, x.dim(-2)), -1), x);
 }
 
 Value matrix_diagonal(const Call& n) {
