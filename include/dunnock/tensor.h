@@ -38,28 +38,17 @@ constexpr DType dtype_of() {
   }
 }
 
-// real = scale * (stored - zero_point): per tensor, per index of `axis`, or per `block` indices of `axis`.
-struct Quantization {
-  std::vector<float> scales;
-  std::vector<int32_t> zero_points;
-  int axis = -1;
-  int64_t block = 0;
-
-  bool operator==(const Quantization&) const = default;
-};
-
 struct TensorType {
   DType dtype = DType::f32;
   Shape shape;
-  std::shared_ptr<const Quantization> quantization = nullptr;
 
   int64_t elements() const { return shape.product(); }
   int64_t bytes() const { return elements() * static_cast<int64_t>(size_of(dtype)); }
-  TensorType with_shape(const Shape& other) const { return {dtype, other, quantization}; }
+  TensorType with_shape(const Shape& other) const { return {dtype, other}; }
   // Throws unless every dimension is 0 or more and the size is within limits::kTensorBytes.
   void validate() const;
 
-  bool operator==(const TensorType& other) const;
+  bool operator==(const TensorType&) const = default;
 };
 
 // "float32[1,3,224,224]".

@@ -38,12 +38,6 @@ void TensorType::validate() const {
   }
 }
 
-bool TensorType::operator==(const TensorType& other) const {
-  const bool same_quantization = quantization == other.quantization ||
-                                 (quantization && other.quantization && *quantization == *other.quantization);
-  return dtype == other.dtype && shape == other.shape && same_quantization;
-}
-
 std::string to_string(const TensorType& type) {
   return to_string(type.dtype) + to_string(type.shape);
 }

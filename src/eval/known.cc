@@ -9,15 +9,24 @@ namespace {
 // A longer recipe is computed at once, which bounds the depth of recursion and the work that is repeated.
 constexpr int kMaxDeferredSteps = 48;
 
-std::vector<Tensor> compute(const OpPtr& op, const std::vector<ConstantPtr>& inputs, const Types& types) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(inputs.size());
-  for (const ConstantPtr& input : inputs) tensors.push_back(input->get());
-  if (const auto* reshaped = op->as<Reshape>()) {
-    return {Tensor(tensors[0].type().with_shape(reshaped->shape), tensors[0].data(), tensors[0].owner())};
-  }
-  return op->is_composite() ? evaluate(op, tensors) : evaluate_primitive(*op, tensors, types);
+Tensor reshaped(const Tensor& tensor, const Shape& shape) {
+  return {tensor.type().with_shape(shape), tensor.data(), tensor.owner()};
 }
+
+// One op on constants.
+struct Recipe {
+  std::vector<Tensor> compute() const {
+    std::vector<Tensor> tensors;
+    tensors.reserve(inputs.size());
+    for (const ConstantPtr& input : inputs) tensors.push_back(input->get());
+    if (op->as<Reshape>()) return {reshaped(tensors[0], types[0].shape)};
+    return op->is_composite() ? evaluate(op, tensors) : evaluate_primitive(*op, tensors, types);
+  }
+
+  OpPtr op;
+  std::vector<ConstantPtr> inputs;
+  Types types;
+};
 
 bool is_ready(Value value) {
   return value.shape().contains(0) || !value.producer().folded.empty();
@@ -30,32 +39,37 @@ ConstantPtr ready_constant(Value value) {
 // The node's inputs are ready.
 void fold(Node& node) {
   if (const auto* stored = node.as<ConstantOp>()) return node.folded.push_back(stored->constant);
-  std::vector<ConstantPtr> inputs;
+  const bool is_small = node.output_count() == 1 && node.output().elements() <= Constant::kSmallElements;
+  if (is_small && node.as<Reshape>()) {
+    return node.folded.push_back(Constant::of(reshaped(ready_constant(node.input(0))->get(), node.output().shape())));
+  }
+  Recipe recipe = {node.shared_op(), {}, node.output_types()};
+  recipe.inputs.reserve(node.inputs().size());
   int steps = 1;
-  for (const Value input : node.inputs()) {
-    inputs.push_back(ready_constant(input));
-    steps += inputs.back()->steps();
-  }
-  const Types types = node.output_types();
-  if (types.size() == 1 && types[0].elements() <= Constant::kSmallElements) {
-    return node.folded.push_back(Constant::of(compute(node.shared_op(), inputs, types)[0]));
-  }
-  Digest recipe = node.op().identity();
-  for (const ConstantPtr& input : inputs) recipe = recipe.then(input->identity());
-  const std::vector<Tensor> ready =
-      steps > kMaxDeferredSteps ? compute(node.shared_op(), inputs, types) : std::vector<Tensor>();
+  for (const Value input : node.inputs()) steps += recipe.inputs.emplace_back(ready_constant(input))->steps();
+  if (is_small) return node.folded.push_back(Constant::of(recipe.compute()[0]));
+
+  Digest identity = node.op().identity();
+  for (const ConstantPtr& input : recipe.inputs) identity = identity.then(input->identity());
+  const std::vector<Tensor> ready = steps > kMaxDeferredSteps ? recipe.compute() : std::vector<Tensor>();
   for (int i = 0; i < node.output_count(); ++i) {
-    std::function<Tensor()> get = [op = node.shared_op(), inputs, types, i] { return compute(op, inputs, types)[i]; };
-    if (!ready.empty()) get = [tensor = ready[i]] { return tensor; };
-    node.folded.push_back(std::make_shared<Constant>(types[i], recipe.then(i), get, ready.empty() ? steps : 0));
+    if (!ready.empty()) {
+      node.folded.push_back(std::make_shared<Constant>(ready[i], identity.then(i)));
+      continue;
+    }
+    auto get = [own = i + 1 < node.output_count() ? recipe : std::move(recipe), i] { return own.compute()[i]; };
+    node.folded.push_back(std::make_shared<Constant>(node.output(i).type(), identity.then(i), std::move(get), steps));
   }
 }
 
 }  // namespace
 
 ConstantPtr constant_of(Value value) {
+  if (is_ready(value)) return ready_constant(value);
+  if (const auto* stored = produced_by<ConstantOp>(value)) return stored->constant;
   Nodes pending;
-  if (!is_ready(value)) pending.push_back(&value.producer());
+  pending.reserve(16);
+  pending.push_back(&value.producer());
   while (!pending.empty()) {
     Node& node = *pending.back();
     const size_t waiting = pending.size();

@@ -5,10 +5,10 @@
 namespace dunnock {
 
 ConstantPtr Constant::of(Tensor tensor) {
-  const TensorType type = tensor.type();
-  const bool by_content = type.elements() <= kSmallElements && !type.quantization;
+  const TensorType& type = tensor.type();
+  const bool by_content = type.elements() <= kSmallElements;
   const Digest identity = by_content ? Digest{}.then(type.dtype, type.shape, tensor.bytes()) : Digest::unique();
-  return std::make_shared<Constant>(type, identity, [tensor = std::move(tensor)] { return tensor; });
+  return std::make_shared<Constant>(std::move(tensor), identity);
 }
 
 ConstantPtr Constant::in_file(const TensorType& type, const FileBytes& file, std::string_view bytes) {

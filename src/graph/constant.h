@@ -28,19 +28,20 @@ class Constant {
 
   // `steps` counts the operators that `compute` runs.
   Constant(TensorType type, Digest identity, std::function<Tensor()> compute, int steps = 0)
-      : type_(std::move(type)), identity_(identity), compute_(std::move(compute)), steps_(steps) {}
+      : tensor_(type, nullptr), identity_(identity), compute_(std::move(compute)), steps_(steps) {}
+  Constant(Tensor ready, Digest identity) : tensor_(std::move(ready)), identity_(identity) {}
 
-  const TensorType& type() const { return type_; }
+  const TensorType& type() const { return tensor_.type(); }
   Digest identity() const { return identity_; }
   int steps() const { return steps_; }
   // The elements, which must not be changed. They may be computed anew on each call.
-  Tensor get() const { return compute_(); }
+  Tensor get() const { return compute_ ? compute_() : tensor_; }
 
  private:
-  TensorType type_;
+  Tensor tensor_;  // Has no elements if there is a recipe.
   Digest identity_;
   std::function<Tensor()> compute_;
-  int steps_;
+  int steps_ = 0;
 };
 
 }  // namespace dunnock

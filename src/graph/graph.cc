@@ -75,7 +75,7 @@ Node& Graph::add(OpPtr op, Values inputs) {
   node.op_ = std::move(op);
   node.results_.reserve(types.size());
   for (TensorType& type : types) node.results_.push_back({std::move(type), Uses(&arena_)});
-  node.inputs_ = std::move(inputs);
+  node.inputs_.assign(inputs.begin(), inputs.end());
   node.use_slots_.resize(node.inputs_.size());
   for (int i = 0; i < std::ssize(node.inputs_); ++i) connect({&node, i}, node.inputs_[i]);
   for (GraphObserver* observer : observers_) observer->on_added(node);
@@ -84,15 +84,19 @@ Node& Graph::add(OpPtr op, Values inputs) {
 
 Value Graph::add_input(const std::string& name, const TensorType& type) {
   type.validate();
-  require(input_names_.insert(name).second, "two inputs are named '{}'", name);
-  inputs_.push_back(&add(std::make_shared<InputOp>(name, type), {}));
+  const auto op = std::make_shared<InputOp>(name, type);
+  require(!input_names_.contains(name), "two inputs are named '{}'", name);
+  inputs_.push_back(&add(op, {}));
+  input_names_.insert(op->label);
   return inputs_.back()->output();
 }
 
 void Graph::add_output(const std::string& name, Value value) {
   require(value && &value.graph() == this, "the output '{}' is not in this graph", name);
-  require(output_names_.insert(name).second, "two outputs are named '{}'", name);
-  outputs_.push_back(&add(std::make_shared<OutputOp>(name), {value}));
+  const auto op = std::make_shared<OutputOp>(name);
+  require(!output_names_.contains(name), "two outputs are named '{}'", name);
+  outputs_.push_back(&add(op, {value}));
+  output_names_.insert(op->label);
 }
 
 Value Graph::add_constant(ConstantPtr constant) {
@@ -166,15 +170,14 @@ void Graph::erase_if_unused(Node& node) {
     return candidate.erased_ ||
            std::ranges::any_of(candidate.results_, [](const Node::Result& result) { return !result.uses.empty(); });
   };
-  if (stays(node)) return;
-  Nodes pending = {&node};
-  while (!pending.empty()) {
-    Node& next = *pending.back();
-    pending.pop_back();
+  pending_ = {&node};
+  while (!pending_.empty()) {
+    Node& next = *pending_.back();
+    pending_.pop_back();
     if (stays(next)) continue;
     if (next.as<InputOp>() || next.as<OutputOp>()) continue;
     erase(next);
-    for (const Value input : next.inputs_) pending.push_back(&input.producer());
+    for (const Value input : next.inputs_) pending_.push_back(&input.producer());
   }
 }
 
@@ -221,7 +224,7 @@ Values Graph::inline_graph(const Graph& other, Inputs inputs) {
   };
   for (const Node* node : other.topological_order()) {
     if (node->as<InputOp>() || node->as<OutputOp>()) continue;
-    Values operands = node->inputs_;
+    Values operands = node->operands();
     for (Value& operand : operands) operand = mapped(operand);
     Node& copy = add(node->op_, std::move(operands));
     copy.origins.insert(copy.origins.end(), node->origins.begin(), node->origins.end());

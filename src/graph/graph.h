@@ -24,7 +24,8 @@ using Origins = std::pmr::vector<std::string_view>;
 
 class Node {
  public:
-  explicit Node(std::pmr::memory_resource* arena) : origins(arena), folded(arena), use_slots_(arena), results_(arena) {}
+  explicit Node(std::pmr::memory_resource* arena)
+      : origins(arena), folded(arena), inputs_(arena), use_slots_(arena), results_(arena) {}
 
   const Op& op() const { return *op_; }
   const OpPtr& shared_op() const { return op_; }
@@ -33,7 +34,9 @@ class Node {
     return op_->as<T>();
   }
 
-  const Values& inputs() const { return inputs_; }
+  Inputs inputs() const { return inputs_; }
+  // A copy of the inputs.
+  Values operands() const { return {inputs_.begin(), inputs_.end()}; }
   // An absent Value if there are fewer inputs.
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
   int output_count() const { return static_cast<int>(results_.size()); }
@@ -66,7 +69,7 @@ class Node {
 
   Graph* graph_ = nullptr;
   OpPtr op_;
-  Values inputs_;
+  std::pmr::vector<Value> inputs_;
   std::pmr::vector<int> use_slots_;  // Where each input's Use stands in its value's list, for removal in constant time.
   std::pmr::vector<Result> results_;
   int id_ = 0;
@@ -163,8 +166,10 @@ class Graph {
   mutable bool is_ordered_ = true;
   Nodes inputs_;
   Nodes outputs_;
-  std::unordered_set<std::string> input_names_;
-  std::unordered_set<std::string> output_names_;
+  // The ops own the characters.
+  std::pmr::unordered_set<std::string_view> input_names_{&arena_};
+  std::pmr::unordered_set<std::string_view> output_names_{&arena_};
+  Nodes pending_;  // For erase_if_unused.
   std::vector<GraphObserver*> observers_;
 };
 

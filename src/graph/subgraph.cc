@@ -13,15 +13,10 @@ struct AddedNodes final : GraphObserver {
   Nodes nodes;
 };
 
-Types types_of(const Values& values) {
-  Types types;
-  for (const Value value : values) types.push_back(value.type());
-  return types;
-}
-
 }  // namespace
 
 Subgraph::Subgraph(Nodes nodes) : nodes_(std::move(nodes)) {
+  sorted_ids_.reserve(nodes_.size());
   for (const Node* node : nodes_) sorted_ids_.push_back(node->id());
   std::sort(sorted_ids_.begin(), sorted_ids_.end());
 }
@@ -31,8 +26,11 @@ bool Subgraph::contains(const Node& node) const {
 }
 
 Values Subgraph::inputs() const {
+  std::array<std::byte, 1024> room;
+  std::pmr::monotonic_buffer_resource arena(room.data(), room.size());
+  std::pmr::unordered_set<Value, ValueHash> seen(&arena);
   Values values;
-  std::unordered_set<Value, ValueHash> seen;
+  values.reserve(8);
   for (const Node* node : nodes_) {
     for (const Value input : node->inputs()) {
       if (!contains(input.producer()) && seen.insert(input).second) values.push_back(input);
@@ -59,15 +57,21 @@ std::unique_ptr<Graph> Subgraph::start_replacement() const {
 }
 
 void Subgraph::check_replacement(const Graph& replacement) const {
-  Types taken;
-  Types given;
-  for (const Node* input : replacement.inputs()) taken.push_back(input->output().type());
-  for (const Node* output : replacement.outputs()) given.push_back(output->input(0).type());
-  const Types read = types_of(inputs());
-  const Types written = types_of(outputs());
-  if (taken == read && given == written) return;
-  fail("a replacement maps ({}) to ({}), but the nodes that it replaces map ({}) to ({})", join(taken), join(given),
-       join(read), join(written));
+  const Values read = inputs();
+  const Values written = outputs();
+  const auto type_of = [](Value value) -> const TensorType& { return value.type(); };
+  const auto taken = [](const Node* input) -> const TensorType& { return input->output().type(); };
+  const auto given = [](const Node* output) -> const TensorType& { return output->input(0).type(); };
+  if (std::ranges::equal(replacement.inputs(), read, {}, taken, type_of) &&
+      std::ranges::equal(replacement.outputs(), written, {}, given, type_of)) {
+    return;
+  }
+  const auto list = [](const auto& items, auto type) {
+    return join(items, ", ", [&](const auto& item) { return to_string(type(item)); });
+  };
+  fail("a replacement maps ({}) to ({}), but the nodes that it replaces map ({}) to ({})",
+       list(replacement.inputs(), taken), list(replacement.outputs(), given), list(read, type_of),
+       list(written, type_of));
 }
 
 Nodes substitute(const Subgraph& part, const Graph& replacement) {

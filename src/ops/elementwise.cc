@@ -73,7 +73,13 @@ Value unary(UnaryKind kind, Value x) {
 }
 
 Value binary(BinaryKind kind, Value a, Value b) {
-  return apply_elementwise(std::make_shared<Binary>(BinaryAttributes{kind}), {a, b});
+  static const auto ops = [] {
+    std::array<OpPtr, std::size(kBinaryNames)> all;
+    for (size_t i = 0; i < all.size(); ++i)
+      all[i] = std::make_shared<Binary>(BinaryAttributes{static_cast<BinaryKind>(i)});
+    return all;
+  }();
+  return apply_elementwise(ops[static_cast<size_t>(kind)], {a, b});
 }
 
 Value select(Value condition, Value if_true, Value if_false) {

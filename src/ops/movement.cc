@@ -18,7 +18,10 @@ Value reshape(Value x, Shape shape) {
     require(known > 0 && x.elements() % known == 0, "cannot reshape {} to {}", x.shape(), shape);
     *open = x.elements() / known;
   }
-  return shape == x.shape() ? x : apply<Reshape>({shape}, {x});
+  if (shape == x.shape()) return x;
+  // A bias is given a higher rank to be added, and its old one to be folded into a layer.
+  if (is_constant(x) && produced_by<Reshape>(x) && x.producer().input(0).shape() == shape) return x.producer().input(0);
+  return apply<Reshape>({shape}, {x});
 }
 
 Value unsqueeze(Value x, int64_t axis) {

@@ -92,7 +92,7 @@ class Region {
   void transpose_by(const Dims& order) const {
     std::unordered_map<Value, Value, ValueHash> moved;
     for (const Node* node : part_.nodes()) {
-      Values operands = node->inputs();
+      Values operands = node->operands();
       for (Value& input : operands) {
         if (!follows_layout(input, rank_)) continue;
         if (!moved.contains(input)) moved[input] = enter(input, order, *node);

@@ -38,7 +38,7 @@ Value hoist(Node& node) {
     const Nodes views = input.shape() == node.output().shape() && !is_constant(input) ? views_above(input) : Nodes();
     const auto can_follow = [&](Value other) { return other == input || shape_above(other, views); };
     if (views.empty() || !std::ranges::all_of(node.inputs(), can_follow)) continue;
-    Values operands = node.inputs();
+    Values operands = node.operands();
     for (Value& other : operands) {
       other = other == input ? views.back()->input(0) : reshape(other, shape_above(other, views).value_or(Shape()));
     }

@@ -150,12 +150,14 @@ Value merge(Node& node) {
     return transpose(operand(x), permute(inner->order, node.as<Transpose>()->order));
   }
   if (const Value fewer = node.as<Slice>() ? slice_of_gather(node, *node.as<Slice>()) : Value()) return fewer;
-  Nodes chain = {&node};
-  while (chain.size() < kMaxChain && is_view(chain.back()->input(0).producer())) {
-    chain.push_back(&chain.back()->input(0).producer());
+  std::array<Node*, kMaxChain> chain = {&node};
+  size_t length = 1;
+  for (; length < kMaxChain && is_view(chain[length - 1]->input(0).producer()); ++length) {
+    chain[length] = &chain[length - 1]->input(0).producer();
   }
-  for (; !chain.empty(); chain.pop_back()) {
-    if (const Value merged = merge_chain(chain)) return merged;
+  if (length == 1 && node.as<Reshape>()) return {};
+  for (; length > 0; --length) {
+    if (const Value merged = merge_chain(std::span(chain).first(length))) return merged;
   }
   return node.as<Slice>() ? slice_of_slice(node, *node.as<Slice>()) : Value();
 }

@@ -7,7 +7,6 @@ void optimize(Graph& graph, bool rewrite) {
   widen_half_floats(graph);
   if (!rewrite) return;
 
-  fold_constants(graph);
   simplify(graph);
   // Patterns compare values, so equal ones must be the same first.
   merge_common_subexpressions(graph);
@@ -15,16 +14,16 @@ void optimize(Graph& graph, bool rewrite) {
   recognize_norms(graph);
   merge_views(graph);
   if (recognize_attention(graph)) merge_views(graph);
-  choose_layouts(graph);
-  merge_views(graph);
-  hoist_elementwise(graph);
+  if (choose_layouts(graph)) merge_views(graph);
+  bool has_new_views = hoist_elementwise(graph);
   fold_affine(graph);
   fold_padding(graph);
   if (reduce_to_common_forms(graph)) {
     merge_views(graph);
     hoist_elementwise(graph);
+    has_new_views = true;
   }
-  merge_views(graph);
+  if (has_new_views) merge_views(graph);
   fold_constants(graph);
   merge_common_subexpressions(graph);
   remove_dead_code(graph);

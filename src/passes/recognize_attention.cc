@@ -36,7 +36,7 @@ Value before_zeroing_nan(Value value) {
   const Value x = operand(value, 2);
   const Value test = operand(value, 0);
   const bool tests_nan = is_unary(test, UnaryKind::bit_not) && is_binary(operand(test), BinaryKind::equal) &&
-                         operand(test).producer().inputs() == Values{x, x};
+                         operand(test).producer().operands() == Values{x, x};
   return tests_nan ? x : Value();
 }
 

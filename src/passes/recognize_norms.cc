@@ -33,7 +33,7 @@ Value norm_of(Value d, Value divisor) {
   }
   const int axis = reduced_axis(variance, ReduceKind::mean);
   if (axis < 0 || !is_binary(operand(variance), BinaryKind::mul) ||
-      operand(variance).producer().inputs() != Values{d, d}) {
+      operand(variance).producer().operands() != Values{d, d}) {
     return {};
   }
   const Value x = shifted_by(d, ReduceKind::mean, axis);
@@ -68,7 +68,7 @@ Value recognize_quotient(Value dividend, Value divisor) {
 Value absorb_vector(const WithConstant& with) {
   const auto* norm = produced_by<Normalize>(with.value);
   if (norm == nullptr || uses_of(with.value).size() > 1 || !varies_only_along(with.constant, norm->axis)) return {};
-  Values operands = with.value.producer().inputs();
+  Values operands = with.value.producer().operands();
   const bool fits =
       with.kind == BinaryKind::mul ? operands.size() == 1 : with.kind == BinaryKind::add && operands.size() == 2;
   if (!fits) return {};

@@ -45,11 +45,12 @@ Value simplify_with_number(const WithConstant& with, double number) {
 
 // Element-wise ops broadcast by themselves.
 Value without_broadcasts(const Node& node) {
-  Values operands = node.inputs();
+  const auto is_broadcast = [](Value input) { return produced_by<Broadcast>(input) && !is_constant(input); };
+  if (std::ranges::none_of(node.inputs(), is_broadcast)) return {};
+  Values operands = node.operands();
   for (Value& input : operands) {
-    if (produced_by<Broadcast>(input)) input = operand(input);
+    if (is_broadcast(input)) input = operand(input);
   }
-  if (operands == node.inputs()) return {};
   return broadcast(add_node(node.shared_op(), operands).output(), node.output().shape());
 }
 
@@ -69,9 +70,9 @@ Value gather_as_slice(const Node& node, int axis) {
 }
 
 Value without_empty_parts(const Node& node, int axis) {
-  Values parts = node.inputs();
+  Values parts = node.operands();
   std::erase_if(parts, [](Value part) { return part.elements() == 0; });
-  return parts.empty() || parts == node.inputs() ? Value() : concat(parts, axis);
+  return parts.empty() || parts == node.operands() ? Value() : concat(parts, axis);
 }
 
 Value simplify_node(Node& node) {

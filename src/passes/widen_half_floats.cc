@@ -30,7 +30,7 @@ bool widen_half_floats(Graph& graph) {
   OriginTracker origins(graph);
   for (Node* node : graph.topological_order()) {
     if (!should_widen(*node)) continue;
-    Values operands = node->inputs();
+    Values operands = node->operands();
     for (Value& operand : operands) {
       if (!is_half(operand)) continue;
       if (!wide.contains(operand)) wide[operand] = widened(operand);

@@ -59,9 +59,16 @@ struct RunContext {
 struct KernelCall {
   const Operand* inputs;
   const Operand* outputs;
-  std::byte* scratch;  // Aligned to a cache line.
+  std::byte* scratch;  // Aligned to a cache line, as is each task's own.
+  std::byte* task_scratch;
+  int64_t task_scratch_pitch;
   RunContext& context;
   PhaseClock* clock;  // Null unless profiling. For the calling thread alone.
+
+  template <class T = std::byte>
+  T* scratch_of(int task) const {
+    return reinterpret_cast<T*>(task_scratch + task * task_scratch_pitch);
+  }
 
   // See Team::run.
   template <class Work>
@@ -98,6 +105,9 @@ class Kernel {
   bool output_any_pitch = false;
   bool skips_parts_in_place = false;  // For a concatenation: its inputs may be given their places in its output.
   int64_t scratch_bytes = 0;
+  // A task's own scratch lies in one place for all steps, so it never moves between the caches of two cores.
+  int64_t task_scratch_bytes = 0;
+  int scratch_tasks = 0;
   int64_t weight_bytes = 0;  // Of the weights that it holds itself.
 };
 

@@ -66,8 +66,13 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
     for (; current < steps_.size(); ++current) {
       check_not_cancelled(context);
       const Step& step = steps_[current];
-      KernelCall call = {operands + step.first_input, operands + step.first_output, memory + step.scratch_offset,
-                         context, nullptr};
+      KernelCall call = {operands + step.first_input,
+                         operands + step.first_output,
+                         memory + step.scratch_offset,
+                         memory + task_scratch_offset_,
+                         task_scratch_pitch_,
+                         context,
+                         nullptr};
       if (seconds == nullptr) {
         step.kernel->run(call);
         continue;

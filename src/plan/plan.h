@@ -71,6 +71,8 @@ class Plan {
   std::vector<Operand> constant_operands_;
   Types output_types_;
   int64_t arena_bytes_ = 0;
+  int64_t task_scratch_offset_ = 0;
+  int64_t task_scratch_pitch_ = 0;
   int64_t weight_bytes_ = 0;
 };
 

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "core/memory.h"
 #include "eval/known.h"
 #include "passes/passes.h"
 #include "plan/aliases.h"
@@ -58,7 +59,8 @@ class Scheduler {
     if (!share_memory_) {
       for (ArenaBuffer& buffer : buffers_) buffer.steps = {0, std::ssize(order_)};
     }
-    plan_.arena_bytes_ = pack_offsets(buffers_);
+    plan_.task_scratch_offset_ = pack_offsets(buffers_);
+    plan_.arena_bytes_ = plan_.task_scratch_offset_ + scratch_tasks_ * plan_.task_scratch_pitch_;
     for (Slot& slot : plan_.slots_) {
       if (slot.base == Slot::Base::arena) slot.offset += buffers_[slot.index].offset;
     }
@@ -91,6 +93,9 @@ class Scheduler {
     }
     for (const Value result : node.outputs()) slots.push_back(slot_for(result));
     scratch_.push_back(new_buffer(placement.kernel->scratch_bytes, current_step()));
+    plan_.task_scratch_pitch_ =
+        std::max(plan_.task_scratch_pitch_, round_up(placement.kernel->task_scratch_bytes, kCacheLine));
+    scratch_tasks_ = std::max(scratch_tasks_, placement.kernel->scratch_tasks);
     plan_.weight_bytes_ += placement.kernel->weight_bytes;
     plan_.notes_.push_back({placement.backend, node.origins, (is_output ? node.input(0) : node.output()).type(),
                             placement.fallback_reason});
@@ -152,6 +157,7 @@ class Scheduler {
   std::unordered_map<Value, Slot, ValueHash> homes_;  // While planning, an arena slot's index is that of its buffer.
   std::vector<ArenaBuffer> buffers_;
   std::vector<int> scratch_;
+  int scratch_tasks_ = 0;
 };
 
 Plan::Plan(Graph& graph, std::span<Backend* const> backends, bool optimized) {

@@ -2,7 +2,7 @@
 
 namespace dunnock::cpu {
 
-BroadcastLoops::BroadcastLoops(const Shape& result, const Values& operands) {
+BroadcastLoops::BroadcastLoops(const Shape& result, Inputs operands) {
   std::vector<Shape> merged(operands.size());
   for (int axis = 0; axis < result.size(); ++axis) {
     if (result[axis] == 1) continue;

@@ -8,7 +8,7 @@ namespace dunnock::cpu {
 
 // Neighbouring axes along which the same operands repeat are joined. At least two axes are left.
 struct BroadcastLoops {
-  BroadcastLoops(const Shape& result, const Values& operands);
+  BroadcastLoops(const Shape& result, Inputs operands);
 
   int64_t rows() const { return shape.product(0, shape.size() - 1); }
 

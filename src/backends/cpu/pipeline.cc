@@ -24,13 +24,14 @@ class Pipeline final : public Kernel {
       task_floats_ += round_up(step.ring * step.out.width * step.ring_pitch, kLineFloats);
     }
     output_any_pitch = true;
-    scratch_bytes = std::ssize(tasks_) * task_floats_ * static_cast<int64_t>(sizeof(float));
+    scratch_tasks = static_cast<int>(tasks_.size());
+    task_scratch_bytes = task_floats_ * static_cast<int64_t>(sizeof(float));
   }
 
   void run(const KernelCall& call) const override {
     call.in_parallel(static_cast<int>(tasks_.size()), [&](int index) {
       const Task& task = tasks_[index];
-      float* scratch = reinterpret_cast<float*>(call.scratch) + index * task_floats_;
+      float* scratch = call.scratch_of<float>(index);
       for (int64_t image = task.images.begin; image < task.images.end; ++image) {
         for (const BandPlanner::Work& work : task.calls)
           run_work(call, task, image, work, scratch, index == 0 ? call.clock : nullptr);

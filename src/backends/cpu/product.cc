@@ -48,8 +48,9 @@ class BatchedProduct final : public Kernel {
     height_ = a.shape().product(leading, a.rank() - 1);
     const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(panels_.depth());
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_.product() * height_);
-    task_floats_ = round_up(panels_.floats(), kLineFloats);
-    scratch_bytes = tasks_ * task_floats_ * static_cast<int64_t>(sizeof(float));
+    const int64_t task_floats = round_up(panels_.floats(), kLineFloats);
+    scratch_tasks = tasks_;
+    task_scratch_bytes = task_floats * static_cast<int64_t>(sizeof(float));
     inputs = {{true, false}, {true, false}};
     output_any_pitch = true;
     phases = {{"matmul", flops}};
@@ -60,7 +61,7 @@ class BatchedProduct final : public Kernel {
     const Operand& b = call.inputs[1];
     const Operand& c = call.outputs[0];
     call.in_parallel(tasks_, [&](int task) {
-      float* packed = reinterpret_cast<float*>(call.scratch) + task * task_floats_;
+      float* packed = call.scratch_of<float>(task);
       for_each_matrix(batch_.product(), height_, task, tasks_, [&](int64_t matrix, Range rows) {
         const Dims index = index_at(matrix, batch_);
         const int64_t b_rows = transposed_ ? columns_ : panels_.depth();
@@ -89,7 +90,6 @@ class BatchedProduct final : public Kernel {
   Dims a_strides_;
   Dims b_strides_;
   int64_t height_;
-  int64_t task_floats_;
   int tasks_;
 };
 
@@ -115,10 +115,11 @@ class AttentionKernel final : public Kernel {
                          static_cast<double>(keys_ * (key_panels_.depth() + value_size_));
     // With one query, the time goes into reading keys and values.
     tasks_ = target.tasks_for((packs() ? 2 : 8) * target.arithmetic_cycles(flops), batch_ * op.heads * queries_);
-    task_floats_ =
+    const int64_t task_floats =
         packs() ? round_up(key_panels_.floats() + value_panels_.floats(), kLineFloats) + kRowsPerBlock * score_pitch_
                 : score_pitch_;
-    scratch_bytes = tasks_ * task_floats_ * static_cast<int64_t>(sizeof(float));
+    scratch_tasks = tasks_;
+    task_scratch_bytes = task_floats * static_cast<int64_t>(sizeof(float));
     inputs.assign(3, {true, false});
     output_any_pitch = true;
     phases = {{"attention", flops}};
@@ -126,7 +127,7 @@ class AttentionKernel final : public Kernel {
 
   void run(const KernelCall& call) const override {
     call.in_parallel(tasks_, [&](int task) {
-      float* scratch = reinterpret_cast<float*>(call.scratch) + task * task_floats_;
+      float* scratch = call.scratch_of<float>(task);
       for_each_matrix(batch_ * op_.heads, queries_, task, tasks_, [&](int64_t matrix, Range rows) {
         run_head(call, matrix / op_.heads, matrix % op_.heads, rows, scratch);
       });
@@ -197,7 +198,6 @@ class AttentionKernel final : public Kernel {
   int64_t score_pitch_;
   Dims mask_strides_;
   std::vector<int32_t> each_key_;
-  int64_t task_floats_;
   int tasks_;
 };
 

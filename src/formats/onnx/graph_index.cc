@@ -5,15 +5,13 @@
 namespace dunnock::onnx {
 namespace {
 
-// Exporters repeat the same shape arithmetic in every layer. Nodes of those kinds get a key that says what they give.
+// Exporters repeat the same shape arithmetic in every layer. Nodes with equal keys give the same.
 std::optional<Digest> repeat_key(const GraphIndex::NodeEntry& entry) {
-  constexpr std::array<std::string_view, 4> kKinds = {"Constant", "Shape", "Gather", "Unsqueeze"};
   const NodeProto& node = *entry.proto;
-  if (!node.domain.empty() || entry.function != nullptr || entry.outputs.size() != 1 || entry.outputs[0] < 0 ||
-      std::ranges::count(kKinds, node.op_type) == 0) {
+  if (entry.known == nullptr || entry.function != nullptr || entry.outputs.size() != 1 || entry.outputs[0] < 0) {
     return std::nullopt;
   }
-  Digest key = Digest{}.then(node.op_type, entry.reads);
+  Digest key = Digest{}.then(entry.known->name, entry.reads);
   for (const AttributeProto& attribute : node.attributes) {
     const bool is_tensor = attribute.tensor && attribute.tensor->constant;
     if (!attribute.refers_to.empty() || (!is_tensor && attribute.ints.empty())) return std::nullopt;
@@ -96,7 +94,8 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
     for (int& read : entry.reads) {
       if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
     }
-    if (const std::optional<Digest> key = repeat_key(entry)) {
+    const bool is_random = std::ranges::count(random, node.op_type, &Operator::name) > 0;
+    if (const std::optional<Digest> key = is_random ? std::nullopt : repeat_key(entry)) {
       first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
     }
     for (const int output : entry.outputs) {
@@ -108,7 +107,7 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
       if (attribute.graph) std::ranges::transform(add(*attribute.graph), std::back_inserter(entry.reads), number);
     }
     index.nodes.push_back(std::move(entry));
-    draws_random_numbers_ |= std::ranges::count(random, node.op_type, &Operator::name) > 0;
+    draws_random_numbers_ |= is_random;
   }
 
   std::vector<std::string_view> outer;
