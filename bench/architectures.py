@@ -17,7 +17,8 @@ import torch
 import torchvision
 import transformers
 
-from catalog import EXPORTS, imagenet_input, speech
+from catalog import EXPORTS
+from signals import imagenet_input, speech
 from engines import relative_error
 from export_models import seeded
 

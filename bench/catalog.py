@@ -1,21 +1,18 @@
-"""The benchmarked models, and the real photos and text that they are fed."""
+"""The benchmarked models, and their inputs."""
 
-import functools
 import os
-import wave
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-CORPUS = Path(os.environ.get("DUNNOCK_CORPUS", Path(__file__).resolve().parents[2] / "shared"))
+from signals import CORPUS, Arrays, band_levels, cepstrum, imagenet_input, int8, magnitudes, noise, photo, pixels, planar, sentences, spectrum, speech, tokens, waveform, whisper_step
+
 EXPORTS = Path(os.environ.get("DUNNOCK_EXPORTS", Path.home() / ".cache/dunnock/exports"))
 
-Arrays = list[NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -28,81 +25,22 @@ class Entry:
     # Inputs of changing shapes, which are timed in turn.
     make_stream: Callable[[], list[Arrays]] | None = None
 
+    # The relative L2 error against the first peer that is allowed. Integer peers differ widely among themselves.
+    tolerance: float = 1e-4
+    precision: str = "fp32"
+
     def path_for_peers(self) -> Path:
-        """The same file, unless it has a custom operator that the peers lack."""
-        if self.path.suffix != ".tflite" or b"Convolution2DTransposeBias" not in self.path.read_bytes():
+        """The same file, unless it has something that the peers refuse."""
+        if self.path.suffix != ".tflite":
             return self.path
-        from rewrite_tflite import with_builtin_transpose_conv
+        from rewrite_tflite import for_stock_readers
 
+        content = for_stock_readers(self.path.read_bytes())
+        if content is None:
+            return self.path
         EXPORTS.mkdir(parents=True, exist_ok=True)
-        (EXPORTS / self.path.name).write_bytes(with_builtin_transpose_conv(self.path.read_bytes()))
+        (EXPORTS / self.path.name).write_bytes(content)
         return EXPORTS / self.path.name
-
-
-def photo(size: int, name: str = "astronaut", mode: str = "RGB") -> NDArray[np.float32]:
-    """[1, size, size, channels], from 0 to 1."""
-    picture = Image.open(CORPUS / "media" / f"{name}.png").convert(mode).resize((size, size), Image.Resampling.BILINEAR)
-    return np.asarray(np.asarray(picture).reshape(1, size, size, -1) / 255, np.float32)
-
-
-def planar(image: NDArray[Any]) -> NDArray[np.float32]:
-    return np.ascontiguousarray(image.transpose(0, 3, 1, 2), np.float32)
-
-
-def imagenet_input() -> Arrays:
-    return [planar((photo(224, "chelsea") - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])]
-
-
-def tokens(length: int) -> Arrays:
-    """Seeded word ids between [CLS] and [SEP], with their mask and segment ids."""
-    ids = np.random.default_rng(length).integers(1996, 20000, (1, length))
-    ids[0, 0], ids[0, -1] = 101, 102
-    return [ids, np.ones_like(ids), np.zeros_like(ids)]
-
-
-def sentences() -> list[Arrays]:
-    return [tokens(length) for length in np.random.default_rng(0).permutation(np.arange(5, 257))]
-
-
-def noise(*shape: int) -> NDArray[np.float32]:
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
-
-
-def whisper_step(past: int) -> Arrays:
-    """A token, and for each of four layers the keys and values of the past and of the audio."""
-    keys = noise(1, 6, past, 64)
-    layers = [
-        [keys * scale, -keys * scale, *audio] for scale, audio in zip((1, 0.9, 0.8, 0.7), whisper_audio(), strict=True)
-    ]
-    return [np.array([[1000 + past]]), *(array for layer in layers for array in layer)]
-
-
-@functools.cache
-def whisper_audio() -> list[Arrays]:
-    return [[noise(1, 6, 1500, 64) * scale for scale in (0.5 + layer / 8, -1)] for layer in range(4)]
-
-
-def speech(samples: int, start: int = 0) -> NDArray[np.float32]:
-    """From the two clips, played in a loop at 16 kHz."""
-    clips = []
-    for word in ("yes", "no"):
-        with wave.open(str(CORPUS / "media" / f"{word}_1000ms.wav")) as file:
-            clips.append(np.frombuffer(file.readframes(file.getnframes()), np.int16))
-    return np.asarray(np.concatenate(clips).take(np.arange(start, start + samples), mode="wrap") / 32768, np.float32)
-
-
-def magnitudes(frame: int) -> NDArray[np.float32]:
-    return np.abs(np.fft.rfft(speech(512, frame * 128))).astype(np.float32).reshape(1, 1, 257)
-
-
-def spectrum(frame: int) -> NDArray[np.float32]:
-    bins = np.fft.rfft(speech(512, frame * 256) * np.hanning(512) ** 0.5)
-    return np.stack([bins.real, bins.imag], -1).astype(np.float32).reshape(1, 257, 1, 2)
-
-
-def waveform(frame: int) -> NDArray[np.float32]:
-    """512 new samples after 64 old ones."""
-    return speech(576, frame * 512)[None]
 
 
 def zeros(*shape: int) -> NDArray[np.float32]:
@@ -174,6 +112,47 @@ MODELS: dict[str, Entry] = {
         make_stream=lambda: [whisper_step(past) for past in range(1, 201)],
     ),
 }
+
+
+INTEGER_INPUTS: dict[str, Callable[[], Arrays]] = {
+    "arm_kws_ds_cnn_l_int8": lambda: [cepstrum("yes", 640).reshape(1, 490)],
+    "arm_kws_unrolled_lstm_s_int8": lambda: [cepstrum("yes", 640).reshape(1, 490)],
+    "deeplabv3_mnv2_dm05_uint8": lambda: [pixels(513)],
+    "magenta_style_transfer_int8": lambda: [photo(384), noise(1, 1, 1, 100) * 0.5],
+    "microwakeword_v2_okay_nabu_int8": lambda: [band_levels("yes")[None, 24:27]],
+    "mlperf_ad_dynrange": lambda: [noise(1, 640) * 10 - 20],
+    "mlperf_ad_int8": lambda: [int8(noise(1, 640) * 10 - 20, 0.391, 89)],
+    "mlperf_kws_dynrange": lambda: [cepstrum("yes", 480, True).reshape(1, 49, 10, 1)],
+    "mlperf_kws_int8": lambda: [int8(cepstrum("yes", 480, True), 0.5847, 83).reshape(1, 49, 10, 1)],
+    "mlperf_vww_int8": lambda: [int8(photo(96), 1 / 255, -128)],
+    "mobilenet_v2_224_int8": lambda: [pixels(224, "chelsea")],
+    "mobilenet_v2_224_uint8": lambda: [pixels(224, "chelsea")],
+    "movenet_lightning_int8": lambda: [pixels(192)],
+    "ssd_mobilenet_v1_coco_uint8": lambda: [pixels(300)],
+    "tflm_dtln_lstm_int8": lambda: [int8(magnitudes(60), 0.06858, -128)],
+    "tflm_micro_speech_int8": lambda: [band_levels("yes").reshape(1, 1960)],
+    "tflm_mnist_lstm_int8": lambda: [int8(1 - photo(28, "text", "L")[..., 0], 1 / 255, -128)],
+    "tflm_person_detect_int8": lambda: [int8(photo(96, mode="L"), 1 / 255, -128)],
+    "yamnet_mixed_int8": lambda: [speech(15600)],
+}
+INTEGER_TOLERANCE = 0.25
+
+INTEGER_MODELS: dict[str, Entry] = {
+    **{
+        name: Entry(CORPUS / "models" / f"{name}.tflite", inputs, tolerance=INTEGER_TOLERANCE)
+        for name, inputs in INTEGER_INPUTS.items()
+    },
+    **{
+        f"{name}_int8": Entry(EXPORTS / f"{name}_int8.onnx", MODELS[name].make_inputs, tolerance=INTEGER_TOLERANCE)
+        for name in ("mobilenet_v2", "resnet50", "minilm")
+    },
+}
+
+BF16_MODELS: dict[str, Entry] = {
+    f"{name}_bf16": replace(MODELS[name], tolerance=0.05, precision="bf16") for name in [*IMAGE_EXPORTS, "minilm"]
+}
+
+SUITES = {"float": MODELS, "integer": INTEGER_MODELS, "bf16": BF16_MODELS}
 
 
 def inputs_for_file(path: Path) -> Arrays:

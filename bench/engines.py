@@ -1,6 +1,7 @@
-"""Each engine at its best fp32 settings, behind one call: arrays in, arrays out.
+"""Each engine at its best settings, behind one call: arrays in, arrays out.
 
 `fixed` gives the inputs where their shapes never change, so that an engine may specialise on them.
+Only Dunnock and OpenVINO have a `precision` besides fp32.
 Engines are imported only when they are opened, because each gets a process of its own.
 """
 
@@ -12,19 +13,20 @@ from pathlib import Path
 
 import numpy as np
 
-from catalog import EXPORTS, Arrays
+from catalog import EXPORTS
+from signals import Arrays
 
 Run = Callable[[Arrays], Arrays]
 
 
-def open_dunnock(path: Path, fixed: Arrays | None, threads: int) -> Run:
+def open_dunnock(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
     import dunnock
 
-    session = dunnock.Session(path, threads=threads)
+    session = dunnock.Session(path, threads=threads, precision=precision)
     return lambda inputs: list(session.run(inputs).values())
 
 
-def open_onnxruntime(path: Path, fixed: Arrays | None, threads: int) -> Run:
+def open_onnxruntime(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -41,7 +43,7 @@ def open_onnxruntime(path: Path, fixed: Arrays | None, threads: int) -> Run:
     return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def open_openvino(path: Path, fixed: Arrays | None, threads: int) -> Run:
+def open_openvino(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
     # Without this, importing the package sends a usage report.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
@@ -50,12 +52,13 @@ def open_openvino(path: Path, fixed: Arrays | None, threads: int) -> Run:
     model = core.read_model(path)
     if fixed:
         model.reshape({i: list(array.shape) for i, array in enumerate(fixed)})
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    hint = "f32" if precision == "fp32" else precision
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": hint, "PERFORMANCE_HINT": "LATENCY"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda inputs: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
 
 
-def open_litert(path: Path, fixed: Arrays | None, threads: int) -> Run:
+def open_litert(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(path), num_threads=threads)
@@ -89,7 +92,7 @@ def convert_for_ncnn(path: Path, inputs: Arrays) -> Path:
     return folder
 
 
-def open_ncnn(path: Path, fixed: Arrays | None, threads: int) -> Run:
+def open_ncnn(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
     import ncnn
 
     if fixed is None:
@@ -120,7 +123,7 @@ def open_ncnn(path: Path, fixed: Arrays | None, threads: int) -> Run:
     return run
 
 
-ENGINES: dict[str, Callable[[Path, Arrays | None, int], Run]] = {
+ENGINES: dict[str, Callable[..., Run]] = {
     "dunnock": open_dunnock,
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,

@@ -1,4 +1,4 @@
-"""Exports the PyTorch benchmark models to ONNX and fetches MiniLM.
+"""Exports the PyTorch benchmark models to ONNX, fetches MiniLM, and quantises some with ONNX Runtime.
 
 Usage: python bench/export_models.py [NAME ...]
 Files go to DUNNOCK_EXPORTS (default ~/.cache/dunnock/exports). Existing ones are kept.
@@ -15,8 +15,11 @@ import torch
 import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
+from onnxruntime.quantization import quantize_dynamic
 
-from catalog import EXPORTS, whisper_step
+from catalog import EXPORTS
+from peer_quantizer import quantize_with_onnxruntime
+from signals import crops, for_imagenet, whisper_step
 
 IMAGE_SHAPE = (1, 3, 224, 224)
 
@@ -78,6 +81,11 @@ def export(name: str) -> Path:
     EXPORTS.mkdir(parents=True, exist_ok=True)
     if name == "minilm":
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    elif name == "minilm_int8":
+        quantize_dynamic(export("minilm"), path)
+    elif name.endswith("_int8"):
+        samples = [{"image": image[None]} for image in for_imagenet(crops(16, 224))]
+        quantize_with_onnxruntime(export(name.removesuffix("_int8")), path, samples)
     elif name == "whisper_step":
         export_whisper_step(path)
     else:
@@ -89,5 +97,5 @@ def export(name: str) -> Path:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or [*ARCHITECTURES, "minilm", "whisper_step"]:
+    for wanted in sys.argv[1:] or [*ARCHITECTURES, "minilm", "whisper_step", "mobilenet_v2_int8", "resnet50_int8", "minilm_int8"]:
         print(export(wanted))

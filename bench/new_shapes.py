@@ -5,7 +5,8 @@ import time
 import dunnock
 import numpy as np
 
-from catalog import EXPORTS, Arrays, tokens
+from catalog import EXPORTS
+from signals import Arrays, tokens
 
 LENGTHS = range(5, 256, 5)
 SESSIONS = 7

@@ -1,12 +1,33 @@
-"""Rewrites MediaPipe's custom transposed convolution as the built-in one, which stock LiteRT can run."""
+"""Rewrites what stock LiteRT refuses in published files as its plain equivalent."""
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 
-def with_builtin_transpose_conv(content: bytes) -> bytes:
+def packed(model: schema.ModelT) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def for_stock_readers(content: bytes) -> bytes | None:
+    """None if the file needs no change."""
     model = schema.ModelT.InitFromPackedBuf(content)
+    misplaced = [
+        tensor.quantization
+        for tensor in model.subgraphs[0].tensors
+        if tensor.quantization and tensor.quantization.quantizedDimension > 0 and len(tensor.shape) == 1
+    ]
+    for quantization in misplaced:
+        quantization.quantizedDimension = 0
+    if not misplaced and b"Convolution2DTransposeBias" not in content:
+        return None
+    use_builtin_transpose_conv(model)
+    return packed(model)
+
+
+def use_builtin_transpose_conv(model: schema.ModelT) -> None:
     graph = model.subgraphs[0]
     for op in graph.operators:
         code = model.operatorCodes[op.opcodeIndex]
@@ -22,6 +43,3 @@ def with_builtin_transpose_conv(content: bytes) -> bytes:
         graph.tensors.append(schema.TensorT([4], schema.TensorType.INT32, len(model.buffers) - 1, "output_shape"))
         image, weights, bias = op.inputs
         op.inputs = [len(graph.tensors) - 1, weights, image, bias]
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())

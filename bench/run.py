@@ -13,12 +13,12 @@ from pathlib import Path
 
 import dunnock
 
-from catalog import EXPORTS, MODELS, Arrays, Entry, inputs_for_file
+from catalog import EXPORTS, SUITES, Entry, inputs_for_file
+from signals import Arrays
 from engines import ENGINES, PEERS, relative_error
 from worker import Worker
 
-# Dunnock fails the benchmark past the first. A peer past the second is taken to be wrong, and does not count.
-TOLERANCE = 1e-4
+# A peer is taken to be wrong, and does not count, if its error is past both this and twice the model's tolerance.
 PEER_TOLERANCE = 1e-2
 
 
@@ -26,10 +26,13 @@ PEER_TOLERANCE = 1e-2
 class Row:
     name: str
     flops: float
+    tolerance: float
+
     seconds: dict[str, float] = field(default_factory=dict)
     memory: dict[str, tuple[int, int]] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
     error: float = float("inf")
+    peer_error: float | None = None
 
     @property
     def fastest_peer(self) -> str:
@@ -58,18 +61,21 @@ def noting_failure(row: Row, engine: str) -> Iterator[None]:
 
 def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, skipped: list[str]) -> Row:
     feeds = entry.make_stream() if entry.make_stream else [entry.make_inputs()]
-    row = Row(name, count_flops(entry.path, feeds))
+    row = Row(name, count_flops(entry.path, feeds), entry.tolerance)
     workers: dict[str, Worker] = {}
     try:
-        for engine in [*(peer for peer in PEERS[entry.path.suffix] if peer not in skipped), "dunnock"]:
+        peers = PEERS[entry.path.suffix] if entry.precision == "fp32" else ["openvino"]
+        for engine in [*(peer for peer in peers if peer not in skipped), "dunnock"]:
             with noting_failure(row, engine):
-                workers[engine] = Worker(
-                    engine, entry.path if engine == "dunnock" else entry.path_for_peers(), feeds, threads
-                )
+                path = entry.path if engine == "dunnock" else entry.path_for_peers()
+                workers[engine] = Worker(engine, path, feeds, threads, entry.precision)
         expected = next(iter(workers.values())).outputs
+        if entry.precision != "fp32":
+            expected = ENGINES["onnxruntime"](entry.path, None, 1)(feeds[0])
+            row.peer_error = relative_error(workers["openvino"].outputs, expected)
         row.error = relative_error(workers["dunnock"].outputs, expected)
         for engine in [engine for engine in workers if engine != "dunnock"]:
-            if relative_error(workers[engine].outputs, expected) > PEER_TOLERANCE:
+            if relative_error(workers[engine].outputs, expected) > max(PEER_TOLERANCE, 2 * entry.tolerance):
                 workers.pop(engine).close()
                 row.remarks[engine] = "differs"
         for _ in range(rounds):
@@ -93,15 +99,15 @@ def format_row(row: Row, peak_flops: float) -> str:
         "{:.0f} / {:.0f}".format(*(size / 2**20 for size in row.memory[e])) for e in ("dunnock", row.fastest_peer)
     ]
     share = row.flops / row.seconds["dunnock"] / peak_flops
-    return (
-        "| " + " | ".join([row.name, *times, f"{row.speedup:.2f}x", f"{share:.0%}", f"{row.error:.0e}", *memory]) + " |"
-    )
+    error = f"{row.error:.0e}" if row.peer_error is None else f"{row.error:.1e} / {row.peer_error:.1e}"
+    return "| " + " | ".join([row.name, *times, f"{row.speedup:.2f}x", f"{share:.0%}", error, *memory]) + " |"
 
 
 def chosen_models(names: list[str]) -> dict[str, Entry]:
     models = {}
-    for name in names or list(MODELS):
-        entry = MODELS.get(name) or Entry(Path(name), lambda name=name: inputs_for_file(Path(name)))  # type: ignore[misc]
+    known = {name: entry for suite in SUITES.values() for name, entry in suite.items()}
+    for name in [name for word in names for name in SUITES.get(word, [word])]:
+        entry = known.get(name) or Entry(Path(name), lambda name=name: inputs_for_file(Path(name)))  # type: ignore[misc]
         if entry.path.parent == EXPORTS and not entry.path.exists():
             subprocess.run(
                 [sys.executable, Path(__file__).with_name("export_models.py"), entry.path.stem],
@@ -109,7 +115,7 @@ def chosen_models(names: list[str]) -> dict[str, Entry]:
                 check=True,
             )
         if entry.path.exists():
-            models[name if name in MODELS else entry.path.stem] = entry
+            models[name if name in known else entry.path.stem] = entry
         else:
             print(f"skipped {name}: {entry.path} is absent", file=sys.stderr)
     return models
@@ -117,7 +123,7 @@ def chosen_models(names: list[str]) -> dict[str, Entry]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help="names from catalog.py (default: all), or files with fixed shapes")
+    parser.add_argument("models", nargs="*", default=["float"], help=f"{', '.join(SUITES)}, names from catalog.py, or files with fixed shapes")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5, help="turns for each engine")
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
@@ -143,9 +149,9 @@ def main() -> int:
             print(format_row(rows[-1], peak * threads), flush=True)
         speedups = [row.speedup for row in rows]
         print(f"\nGeometric mean {statistics.geometric_mean(speedups):.2f}x, lowest {min(speedups):.2f}x")
-        all_right &= all(row.error <= TOLERANCE for row in rows)
+        all_right &= all(row.error <= row.tolerance for row in rows)
     if not all_right:
-        print(f"An error is above {TOLERANCE}.", file=sys.stderr)
+        print("An error is above its model's tolerance.", file=sys.stderr)
     return 0 if all_right else 1
 
 

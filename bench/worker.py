@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from catalog import Arrays
+from signals import Arrays
 from engines import ENGINES
 
 MIN_RUNS = 3
+# So many inputs of a stream, spread over it, have their outputs checked.
+CHECKED_FEEDS = 8
 
 
 def peak_memory() -> int:
@@ -20,12 +22,12 @@ def peak_memory() -> int:
     return int(line.split()[1]) * 1024
 
 
-def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], threads: int) -> None:
+def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], threads: int, precision: str) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Peers log freely.
     idle = peak_memory()
     try:
-        call = ENGINES[engine](path, feeds[0] if len(feeds) == 1 else None, threads)
-        first = [np.array(output) for output in call(feeds[0])]
+        call = ENGINES[engine](path, feeds[0] if len(feeds) == 1 else None, threads, precision)
+        first = [np.array(output) for inputs in feeds[:: max(len(feeds) // CHECKED_FEEDS, 1)] for output in call(inputs)]
         pipe.send((first, peak_memory(), idle))
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
@@ -52,10 +54,10 @@ def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], thread
 class Worker:
     """Raises RuntimeError if the engine cannot run the model."""
 
-    def __init__(self, engine: str, path: Path, feeds: list[Arrays], threads: int) -> None:
+    def __init__(self, engine: str, path: Path, feeds: list[Arrays], threads: int, precision: str) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, engine, path, feeds, threads), daemon=True)
+        self.process = context.Process(target=serve, args=(theirs, engine, path, feeds, threads, precision), daemon=True)
         self.process.start()
         theirs.close()
         try:

@@ -88,7 +88,7 @@ std::vector<TensorInfo> shaped_inputs(const std::vector<TensorInfo>& declared, c
   const std::vector<std::string> shapes = assign(declared, arguments.shapes);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (shapes[i].empty()) continue;
-    inputs[i] = {declared[i].name, declared[i].dtype, parse_shape(shapes[i])};
+    inputs[i] = {declared[i].name, declared[i].dtype, parse_shape(shapes[i]), true, declared[i].quantization};
     check_input(declared[i], {inputs[i].dtype, inputs[i].shape});
   }
   return inputs;

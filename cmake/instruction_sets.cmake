@@ -1,9 +1,12 @@
-# Compiles src/backends/cpu/simd/ once for each instruction set, each time into a namespace of that name.
-# src/backends/cpu/instruction_set.cc lists the same sets, and checks for the same features.
-file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/*.cc)
+# Compiles src/backends/cpu/simd/ for each instruction set, each time into a namespace of that name. A set that extends
+# another compiles only the files that it makes faster. src/backends/cpu/instruction_set.cc lists the same sets, and
+# checks for the same features.
+set(simd_folder ${PROJECT_SOURCE_DIR}/src/backends/cpu/simd)
+file(GLOB base_files CONFIGURE_DEPENDS RELATIVE ${simd_folder} ${simd_folder}/*.cc)
 
-function(add_instruction_set name)
-  add_library(dunnock_${name} OBJECT ${simd_sources})
+function(add_instruction_set name files)
+  list(TRANSFORM files PREPEND ${simd_folder}/)
+  add_library(dunnock_${name} OBJECT ${files})
   target_link_libraries(dunnock_${name} PRIVATE dunnock_internal)
   target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_ISA=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
                              HWY_IS_DEBUG_BUILD=0)
@@ -17,16 +20,24 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)
-  add_instruction_set(ssse3 -mssse3)
-  add_instruction_set(avx2 ${avx2_flags})
-  add_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
+  add_instruction_set(ssse3 "${base_files}" -mssse3)
+  add_instruction_set(avx2 "${base_files}" ${avx2_flags})
+  add_instruction_set(avx2_vnni integer_gemm.cc ${avx2_flags} -mavxvnni)
+  add_instruction_set(avx512 "${base_files}" ${avx512_flags})
+  add_instruction_set(avx512_vnni integer_gemm.cc ${avx512_flags} -mavx512vnni)
+  add_instruction_set(avx512_bf16 "half_gemm.cc;lookup.cc;narrow_weights.cc" ${avx512_flags} -mavx512bf16 -mavx512vbmi)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0.3 does not compile without +crypto. We use none of those instructions, and CI checks that.
-  add_instruction_set(neon -march=armv8-a+crypto)
+  add_instruction_set(neon "${base_files}" -march=armv8-a+crypto)
+  add_instruction_set(neon_dot "half_gemm.cc;integer_gemm.cc" -march=armv8.2-a+crypto+dotprod+fp16)
+  add_instruction_set(neon_i8mm "half_gemm.cc;integer_gemm.cc;narrow_weights.cc"
+                      -march=armv8.2-a+crypto+dotprod+i8mm+bf16)
 else()
   message(FATAL_ERROR "Dunnock runs on x86-64 and AArch64, not on ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
 
 # These are plain loops, which GCC vectorises only at -O3.
 set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc
+                            src/backends/cpu/integer_reduction.cc src/backends/cpu/float_weights.cc
                             PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${DUNNOCK_SANITIZE}>>:-O3>)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,6 +12,12 @@
 
 namespace dunnock {
 
+// real = scale * (stored - zero_point)
+struct Quantization {
+  float scale;
+  int32_t zero_point;
+};
+
 struct TensorInfo {
   // True if no dimension is open.
   bool is_concrete() const;
@@ -19,6 +26,7 @@ struct TensorInfo {
   DType dtype = DType::f32;
   Shape shape;            // -1 marks an open dimension.
   bool has_shape = true;  // False if the file does not even give the rank.
+  std::optional<Quantization> quantization = std::nullopt;  // If the file gives the tensor one scale.
 };
 
 // "float32[?,3,224,224]".

@@ -6,8 +6,8 @@
 
 namespace dunnock {
 
-std::unique_ptr<Backend> make_backend(std::string_view name, int threads) {
-  if (name == "cpu") return cpu::make_backend(threads);
+std::unique_ptr<Backend> make_backend(std::string_view name, int threads, DType precision) {
+  if (name == "cpu") return cpu::make_backend(threads, precision);
   if (name == "ref") return ref::make_backend();
   fail("there is no backend named '{}'; the backends are cpu and ref", name);
 }

@@ -9,6 +9,6 @@ namespace dunnock {
 constexpr std::string_view kLastResortBackend = "ref";
 
 // Throws, with the names that exist, if there is none of this name.
-std::unique_ptr<Backend> make_backend(std::string_view name, int threads);
+std::unique_ptr<Backend> make_backend(std::string_view name, int threads, DType precision);
 
 }  // namespace dunnock

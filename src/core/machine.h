@@ -1,9 +1,16 @@
 // Facts about the machine that this process runs on.
 #pragma once
 
-#include <cstdint>
+#include "dunnock/tensor.h"
 
 namespace dunnock {
+
+// The 8-bit type that this architecture's dot products take together with int8 weights.
+#if defined(__x86_64__)
+constexpr DType kDotOperand = DType::u8;
+#else
+constexpr DType kDotOperand = DType::i8;
+#endif
 
 // The cores that this process may use: its affinity mask, capped by its cgroup's CPU quota.
 int available_cores();

@@ -22,6 +22,7 @@ struct Array {
   template <class T>
   T get(int64_t index) const {
     if (dtype() == DType::f32) return convert<T>(reinterpret_cast<const float*>(data)[index]);
+    if (dtype() == DType::i32) return convert<T>(reinterpret_cast<const int32_t*>(data)[index]);
     return load_element<T>(dtype(), data, index);
   }
   template <class T>

@@ -5,6 +5,7 @@
 #include "eval/known.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
+#include "ops/coded.h"
 
 namespace dunnock {
 namespace {
@@ -43,6 +44,11 @@ Value Lowering::local(Value value) {
   if (!value || &value.graph() == &graph_) return value;
   Value& mine = imported_[value];
   if (mine) return mine;
+  // Quantised weights stay so, since the layers that read them look for their codes.
+  if (std::optional<Coded> coded = value.dtype() == DType::f32 && is_constant(value) ? as_coded(value) : std::nullopt) {
+    for (Value* part : {&coded->codes, &coded->scales, &coded->zeros}) *part = graph_.add_constant(constant_of(*part));
+    return mine = coded->decoded();
+  }
   if (is_constant(value)) return mine = graph_.add_constant(constant_of(value));
   captures_.push_back(parent_->local(value));
   return mine = graph_.add_input(text("outer {}", captures_.size()), value.type());

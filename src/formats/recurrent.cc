@@ -45,7 +45,7 @@ class Step {
 
   Value recur(Value h, int64_t first, int64_t count, bool with_bias = false) const {
     const Value weights = slice(lowering_.local(layer_.state_weights), 0, first * units_, count * units_);
-    return dense(h, weights, with_bias ? lowering_.local(layer_.state_bias) : Value());
+    return layer_.multiply(h, weights, with_bias ? lowering_.local(layer_.state_bias) : Value());
   }
 
   Value sums(Value h, int64_t first, int64_t count) const {
@@ -66,7 +66,7 @@ Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, cons
           layer.input_weights.shape());
   Value bias = layer.input_bias;
   if (layer.state_bias && !layer.resets_after_product) bias = bias + layer.state_bias;
-  const Value projected = dense(x, layer.input_weights, bias);
+  const Value projected = layer.multiply(x, layer.input_weights, bias);
   const auto last = static_cast<double>(x.dim(0) - 1);
 
   Values results = lower_loop(lowering, x.dim(0), {}, state, [&](Lowering& inner, Value index, const Values& before) {

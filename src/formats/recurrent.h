@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/lowering.h"
+#include "dunnock/ops.h"
 
 namespace dunnock {
 
@@ -20,6 +21,7 @@ struct Recurrence {
   Value peepholes = {};                                 // [3 * units], for the input, output and forget gates.
   std::function<Value(Lowering&, Value)> project = {};  // From the units to the outputs.
   Function limit_cell = {};
+  std::function<Value(Value x, Value weights, Value bias)> multiply = dense;
   std::vector<Function> activations = {};  // Of the gates, of the candidate, and of an LSTM's cell.
   bool couples_gates = false;              // The forget gate is one less the input gate.
   bool resets_after_product = false;

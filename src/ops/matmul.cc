@@ -2,8 +2,13 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "ops/quantize.h"
 
 namespace dunnock {
+
+bool can_multiply(DType a, DType b) {
+  return a == b || (is_byte(a) && is_byte(b));
+}
 
 void check_bias(Value bias, const TensorType& result) {
   if (!bias) return;
@@ -15,7 +20,7 @@ Types MatMul::infer(Inputs inputs) const {
   const Value a = inputs[0];
   const Value b = inputs[1];
   const bool ranks_fit = a.rank() >= 2 && (b.rank() == 2 || b.rank() == a.rank());
-  require(ranks_fit && a.dtype() == b.dtype() && a.dim(-1) == b.dim(transpose_b ? -1 : -2),
+  require(ranks_fit && can_multiply(a.dtype(), b.dtype()) && a.dim(-1) == b.dim(transpose_b ? -1 : -2),
           "cannot multiply {} by {}{}", a.type(), b.type(), transpose_b ? " transposed" : "");
   const Shape batch = broadcast_shapes(a.shape().range(0, a.rank() - 2), b.shape().range(0, b.rank() - 2));
   const TensorType result = {a.dtype(), batch + Dims{a.dim(-2), b.dim(transpose_b ? -2 : -1)}};

@@ -19,6 +19,9 @@ struct MatMul final : OpWith<MatMulAttributes> {
   Types infer(Inputs inputs) const override;
 };
 
+// True for one type, and for 8-bit integers of either sign.
+bool can_multiply(DType a, DType b);
+
 // Throws unless `bias` is absent or a vector with one entry for each index of the last axis of `result`.
 void check_bias(Value bias, const TensorType& result);
 

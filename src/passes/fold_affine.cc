@@ -7,6 +7,7 @@
 #include "ops/window.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
+#include "ops/integer_layers.h"
 
 namespace dunnock {
 namespace {
@@ -24,8 +25,7 @@ Value fold(Node& node) {
     return {};
   }
   const Node& layer = with->value.producer();
-  const auto* product = layer.as<MatMul>();
-  if (!product && !layer.as<Conv>() && !layer.as<ConvTranspose>()) return {};
+  if (!layer.as<MatMul>() && !layer.as<Conv>() && !layer.as<ConvTranspose>()) return {};
   Value weights = layer.input(1);
   Value bias = layer.input(2);
   const bool is_wide = weights.dtype() == DType::f32 || weights.dtype() == DType::f64;
@@ -37,8 +37,8 @@ Value fold(Node& node) {
     bias = bias ? bias + shift : shift;
   } else {
     if (!is_safe_factor(with->constant, with->kind == BinaryKind::div)) return {};
-    const int output_axis = !product ? 0 : weights.rank() - (product->transpose_b ? 2 : 1);
-    weights = binary(with->kind, weights, along_axis(with->vector(-1), output_axis, weights.rank()));
+    
+    weights = binary(with->kind, weights, along_axis(with->vector(-1), filter_axis(layer.op(), weights), weights.rank()));
     if (bias) bias = binary(with->kind, bias, with->vector(-1));
   }
   return add_node(layer.shared_op(), {layer.input(0), weights, bias}).output();

@@ -5,6 +5,7 @@
 #include "ops/window.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
+#include "passes/filters.h"
 
 namespace dunnock {
 namespace {
@@ -23,10 +24,11 @@ bool absorb(Value image, double neutral, Window& window) {
 
 Value fold(Node& node) {
   const Value image = node.input(0);
-  if (const auto* op = node.as<Conv>()) {
-    ConvAttributes wider = *op;
-    return absorb(image, 0, wider.window) ? apply<Conv>(wider, {operand(image), node.input(1), node.input(2)})
-                                          : Value();
+  if (const auto* op = layer_of<Conv>(node)) {
+    const Filters filters(node);
+    const std::optional<double> zero = filters.image_zero() ? scalar_of(filters.image_zero()) : 0;
+    Window wider = op->window;
+    return zero && absorb(image, *zero, wider) ? filters.convolve(operand(image), wider, op->groups) : Value();
   }
   const auto* op = node.as<Pool>();
   if (op == nullptr) return {};

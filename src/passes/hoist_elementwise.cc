@@ -4,6 +4,7 @@
 #include "ops/window.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
+#include "ops/integer_layers.h"
 
 namespace dunnock {
 namespace {
@@ -13,7 +14,7 @@ Nodes views_above(Value value) {
   Nodes views;
   for (; sole_reader(value) != nullptr; value = operand(value)) {
     const Node& producer = value.producer();
-    if (producer.as<Conv>() || producer.as<MatMul>() || is_elementwise(producer)) return views;
+    if (layer_of<Conv>(producer) || layer_of<MatMul>(producer) || is_elementwise(producer)) return views;
     if (!producer.as<Reshape>() && !producer.as<Transpose>()) break;
     views.push_back(&value.producer());
   }

@@ -1,10 +1,18 @@
 #include "passes/passes.h"
+#include "passes/quantized_pattern.h"
 
 namespace dunnock {
 
 void optimize(Graph& graph, bool rewrite) {
   remove_dead_code(graph);
   widen_half_floats(graph);
+  if (has_quantization(graph)) {
+    // Each of them counts readers, so none may leave a dead one to the next.
+    for (const auto pass : {move_quantization, choose_signs, form_integer_layers, form_integer_results}) {
+      pass(graph);
+      remove_dead_code(graph);
+    }
+  }
   if (!rewrite) return;
 
   simplify(graph);

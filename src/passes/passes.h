@@ -6,7 +6,7 @@
 
 namespace dunnock {
 
-// Runs them all. With `rewrite` false it only widens half floats, which is a rule of arithmetic and not an option.
+// Runs them all. With `rewrite` false it only widens half floats and forms integer operations, which are rules of arithmetic and not options.
 void optimize(Graph& graph, bool rewrite = true);
 
 bool fold_constants(Graph& graph);
@@ -14,6 +14,12 @@ bool merge_common_subexpressions(Graph& graph);
 bool remove_dead_code(Graph& graph);
 // Computes in fp32 what the model has in 16-bit floats. Explicit casts to them still round.
 bool widen_half_floats(Graph& graph);
+// These four, in this order, turn operations between a dequantisation and a quantisation into integer ones.
+bool move_quantization(Graph& graph);
+bool choose_signs(Graph& graph);
+bool form_integer_layers(Graph& graph);
+bool form_integer_results(Graph& graph);
+
 // Drops operations that change nothing, and gives clamps, powers and gathers their cheapest form.
 bool simplify(Graph& graph);
 

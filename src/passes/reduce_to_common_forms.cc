@@ -6,6 +6,7 @@
 #include "ops/resize.h"
 #include "ops/window.h"
 #include "passes/passes.h"
+#include "passes/filters.h"
 
 namespace dunnock {
 namespace {
@@ -25,13 +26,13 @@ bool is_one_row(Value x, const Window& window) {
          window.pad_before[0] + window.pad_after[0] == 0;
 }
 
-Value common_conv(Value x, Value weights, Value bias, const Window& window, int64_t groups);
+Value common_conv(Value x, Filters filters, const Window& window, int64_t groups);
 
 // A 3-D convolution is a 2-D one on each output plane, over the stacked channels of the planes that it reads.
-Value conv_by_planes(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+Value conv_by_planes(Value x, Filters filters, const Window& window, int64_t groups) {
   const WindowAxis depth(window, 0);
   const Dims none = Dims::filled(x.rank(), 0);
-  x = pad(x, none.with(1, depth.pad_before), none.with(1, depth.pad_after));
+  x = pad(x, none.with(1, depth.pad_before), none.with(1, depth.pad_after), PadMode::constant, filters.image_zero());
   const int64_t planes = (x.dim(1) - depth.extent()) / depth.stride + 1;
   const Dims plane = x.shape().range(2, x.rank() - 1);
   Values stacked;
@@ -41,8 +42,8 @@ Value conv_by_planes(Value x, Value weights, Value bias, const Window& window, i
   }
   const Value image = reshape(concat(stacked, -1), Dims{x.dim(0) * planes} + plane + Dims{-1});
   const Window rest = without_axis(window, 0);
-  const Value filters = reshape(move_axis(weights, 1, -2), Dims{weights.dim(0)} + rest.size + Dims{-1});
-  const Value y = common_conv(image, filters, bias, rest, groups);
+  filters.weights = reshape(move_axis(filters.weights, 1, -2), Dims{filters.weights.dim(0)} + rest.size + Dims{-1});
+  const Value y = common_conv(image, filters, rest, groups);
   return reshape(y, Dims{x.dim(0), planes} + y.shape().range(1, y.rank()));
 }
 
@@ -55,22 +56,23 @@ bool is_common_conv(Value x, Value weights, const Window& window, int64_t groups
   return x.rank() <= 4 && !is_one_row(x, window) && !multiplies_depth(weights, groups);
 }
 
-Value common_conv(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  if (is_common_conv(x, weights, window, groups)) return conv(x, weights, bias, window, groups);
-  if (x.rank() > 4) return conv_by_planes(x, weights, bias, window, groups);
+Value common_conv(Value x, Filters filters, const Window& window, int64_t groups) {
+  if (is_common_conv(x, filters.weights, window, groups)) return filters.convolve(x, window, groups);
+  if (x.rank() > 4) return conv_by_planes(x, filters, window, groups);
   if (is_one_row(x, window)) {
-    return unsqueeze(common_conv(squeeze(x, 1), squeeze(weights, 1), bias, without_axis(window, 0), groups), 1);
+    filters.weights = squeeze(filters.weights, 1);
+    return unsqueeze(common_conv(squeeze(x, 1), filters, without_axis(window, 0), groups), 1);
   }
-  const int64_t outputs = weights.dim(0);
+  const int64_t outputs = filters.weights.dim(0);
   const int64_t copies = outputs / groups;
   const Value channels = iota(x.graph(), outputs) / static_cast<double>(copies);
-  return conv(gather(x, channels, -1), weights, bias, window, outputs);
+  return filters.convolve(gather(x, channels, -1), window, outputs);
 }
 
 // Spreads the taps of one axis `dilation` apart, with zeros between.
-Value dilate(Value weights, int axis, const WindowAxis& along) {
+Value dilate(Value weights, Value zero, int axis, const WindowAxis& along) {
   const Dims none = Dims::filled(weights.rank() + 1, 0);
-  const Value spaced = pad(unsqueeze(weights, axis + 1), none, none.with(axis + 1, along.dilation - 1));
+  const Value spaced = pad(unsqueeze(weights, axis + 1), none, none.with(axis + 1, along.dilation - 1), PadMode::constant, zero);
   return slice(reshape(spaced, weights.shape().with(axis, -1)), axis, 0, along.extent());
 }
 
@@ -80,19 +82,20 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
   const Value x = node.input(0);
   const int spatial = x.rank() - 2;
   const Shape& shape = node.output().shape();
-  Value weights = node.input(1);
+  Filters filters(node);
+  Value weights = filters.weights;
   Window window = completed({Dims::filled(spatial, 1)}, x.shape());
   Dims crop = Dims::filled(x.rank(), 0);
   for (int axis = 0; axis < spatial; ++axis) {
     WindowAxis along(op.window, axis);
     if (along.stride > 1) {
-      weights = dilate(weights, axis + 1, along);
+      weights = dilate(weights, filters.weight_zero(), axis + 1, along);
       along.size = along.extent();
       along.dilation = 1;
     }
     const int64_t taps = ceil_div(along.size, along.stride);
     const Dims none = Dims::filled(weights.rank(), 0);
-    weights = pad(weights, none, none.with(axis + 1, taps * along.stride - along.size));
+    weights = pad(weights, none, none.with(axis + 1, taps * along.stride - along.size), PadMode::constant, filters.weight_zero());
     // Splits the axis into [taps, phases], and moves the phases in front of the filters.
     const Shape& old = weights.shape();
     const Value split =
@@ -110,9 +113,8 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
   }
   // The filters are now ordered [groups, outputs of a group, phases]; put the phases before the outputs.
   const int64_t phases = op.window.stride.product();
-  const auto reorder = [&](Value filters) {
-    return reshape(transpose(reshape(filters, {op.groups, shape.back() / op.groups, phases, -1}), {0, 2, 1, 3}),
-                   filters.shape());
+  const auto reorder = [&](Value all) {
+    return reshape(transpose(reshape(all, {op.groups, shape.back() / op.groups, phases, -1}), {0, 2, 1, 3}), all.shape());
   };
   Dims cut_before = Dims::filled(x.rank(), 0);
   Dims cut_after = cut_before;
@@ -123,8 +125,9 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
     window.pad_after[axis] -= cut_after[axis + 1];
     if (-cut_before[axis + 1] - cut_after[axis + 1] >= x.dim(axis + 1)) return {};
   }
-  const Value bias = node.input(2) ? reorder(reshape(tile(unsqueeze(node.input(2), 1), {1, phases}), {-1})) : Value();
-  Value y = common_conv(pad(x, cut_before, cut_after), reorder(weights), bias, window, op.groups);
+  filters.weights = reorder(weights);
+  filters.rearrange([&](Value vector) { return reorder(reshape(tile(unsqueeze(vector, 1), {1, phases}), {-1})); });
+  Value y = common_conv(pad(x, cut_before, cut_after), filters, window, op.groups);
   y = reshape(transpose(reshape(y, {-1, op.groups, phases, shape.back() / op.groups}), {0, 2, 1, 3}), y.shape());
   y = depth_to_space(y, op.window.stride);
   for (int axis = 1; axis <= spatial; ++axis) y = slice(y, axis, crop[axis], shape[axis]);
@@ -182,7 +185,7 @@ Value common_reduce(const Node& node, const Reduce& op) {
 // Any resize becomes one or more over the two middle axes of a rank-4 tensor.
 Value common_resize(const Node& node, const Resize& op) {
   Value y = node.input(0);
-  if (y.dtype() != DType::f32 || (y.rank() == 4 && !op.taps[0] && !op.taps[3])) return {};
+  if ((y.dtype() != DType::f32 && !is_byte(y.dtype())) || (y.rank() == 4 && !op.taps[0] && !op.taps[3])) return {};
   for (int axis = 0; axis < y.rank(); ++axis) {
     if (!op.taps[axis]) continue;
     const bool pair = axis + 1 < y.rank() && op.taps[axis + 1];
@@ -201,10 +204,10 @@ Value common_resize(const Node& node, const Resize& op) {
 Value reduce_form(Node& node) {
   const Value x = node.input(0);
   if (x.elements() == 0 || node.output().elements() == 0) return {};
-  if (const auto* op = node.as<Conv>(); op != nullptr && !is_common_conv(x, node.input(1), op->window, op->groups)) {
-    return common_conv(x, node.input(1), node.input(2), op->window, op->groups);
+  if (const auto* op = layer_of<Conv>(node); op != nullptr && !is_common_conv(x, node.input(1), op->window, op->groups)) {
+    return common_conv(x, Filters(node), op->window, op->groups);
   }
-  if (const auto* op = node.as<ConvTranspose>()) return transposed_as_conv(node, *op);
+  if (const auto* op = layer_of<ConvTranspose>(node)) return transposed_as_conv(node, *op);
   if (const auto* op = node.as<Pool>()) return common_pool(node, *op);
   if (const auto* op = node.as<Reduce>()) return common_reduce(node, *op);
   if (const auto* op = node.as<Resize>()) return common_resize(node, *op);

@@ -57,7 +57,8 @@ Session::Engine::Engine(const Model& model, const SessionOptions& options)
   for (const TensorInfo& input : inputs) placeholders.emplace_back(TensorType{input.dtype, input.shape}, nullptr);
   const std::shared_ptr<const Stage> stage = first_stage(placeholders);
   for (size_t i = 0; stage->is_last && i < outputs.size(); ++i) {
-    outputs[i] = {outputs[i].name, stage->plan.output_types()[i].dtype, stage->plan.output_types()[i].shape};
+    const TensorType& type = stage->plan.output_types()[i];
+    outputs[i] = {outputs[i].name, type.dtype, type.shape, true, outputs[i].quantization};
   }
 }
 

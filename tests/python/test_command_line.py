@@ -12,7 +12,8 @@ import pytest
 from onnx import helper, numpy_helper
 from PIL import Image, ImageOps
 
-from catalog import CORPUS, MODELS
+from catalog import MODELS
+from signals import CORPUS
 from models import keep_as_seed, onnx_model, rand, single_node, value_info
 
 PROGRAM = os.environ.get("DUNNOCK_PROGRAM", Path(__file__).resolve().parents[2] / "build/dunnock")

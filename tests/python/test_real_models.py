@@ -6,7 +6,8 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from catalog import CORPUS, MODELS, STREAMING, file_bytes
+from catalog import MODELS, STREAMING, file_bytes
+from signals import CORPUS
 from engines import ENGINES, PEERS, relative_error
 
 pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus; set DUNNOCK_CORPUS")

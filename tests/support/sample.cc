@@ -78,7 +78,7 @@ std::set<std::string> Sample::check_on_cpu(double tolerance) const {
     for (const Setting& setting :
          {Setting{1, {}, false}, Setting{2, {1 << 20, 1}, true}, Setting{3, {2 << 10, 1}, true}}) {
       const std::unique_ptr<Graph> copy = optimized->clone();
-      const auto fast = cpu::make_backend(setting.threads, *simd, setting.tuning);
+      const auto fast = cpu::make_backend(setting.threads, precision, *simd, setting.tuning);
       const auto slow = ref::make_backend();
       Backend* backends[] = {fast.get(), slow.get()};
       const Plan plan(*copy, backends, setting.share_memory);

@@ -48,6 +48,7 @@ class Sample {
 
   Graph graph;
   std::vector<Tensor> inputs;
+  DType precision = DType::f32;
 
  private:
   std::mt19937 random_;

@@ -21,7 +21,7 @@ KernelPtr single_kernel(const Target& target, const Node& node) {
   if (node.as<Bitcast>()) return bytes_kernel(target, node);
   if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
   for (const auto make :
-       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel}) {
+       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel, integer_product_kernel, integer_reduction_kernel, dynamic_quantize_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   return nullptr;
@@ -116,13 +116,14 @@ class Responder {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Simd& simd, int threads, Tuning tuning) : target_(simd, threads, tuning) {}
+  explicit CpuBackend(Target target) : target_(std::move(target)) {}
 
   std::string_view name() const override { return "cpu"; }
 
   bool has_kernel_for(const Node& composite) const override {
     const bool is_attention = composite.as<Attention>() && composite.output().dtype() == DType::f32;
-    return !has_empty_operand(composite) && (is_attention || Program::supports(composite) || has_row_kernel(composite));
+    const bool is_integer = can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
+    return !has_empty_operand(composite) && (is_attention || is_integer || Program::supports(composite) || has_row_kernel(composite) || stage_maker(composite) != nullptr);
   }
 
   Answer take(const Subgraph& offered) override {
@@ -139,8 +140,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(int threads, const Simd& simd, Tuning tuning) {
-  return std::make_unique<CpuBackend>(simd, threads, tuning);
+std::unique_ptr<Backend> make_backend(int threads, DType precision, const Simd& simd, Tuning tuning) {
+  return std::make_unique<CpuBackend>(Target(simd, threads, precision, tuning));
 }
 
 }  // namespace dunnock::cpu

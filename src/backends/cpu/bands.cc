@@ -74,10 +74,12 @@ int64_t BandPlanner::choose_band_rows() const {
   if (stages_.size() == 1) return height;
   const auto bytes_for = [&](int64_t rows) {
     const std::vector<Range> ranges = needs({(height - rows) / 2, (height + rows) / 2}, {});
-    int64_t floats = 0;
-    for (size_t i = 0; i < ranges.size(); ++i)
-      floats += ranges[i].size() * extents_[i].width * target_.best_pitch(extents_[i].channels);
-    return floats * static_cast<int64_t>(sizeof(float));
+    int64_t bytes = 0;
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      const int size = element_size(stages_[i].output());
+      bytes += ranges[i].size() * extents_[i].width * target_.best_pitch(extents_[i].channels, size) * size;
+    }
+    return bytes;
   };
   int64_t rows = stages_.back().layer->row_step;
   while (2 * rows <= height && bytes_for(2 * rows) <= target_.cache_bytes() * 3 / 8) rows *= 2;
@@ -106,7 +108,7 @@ double BandPlanner::cycles() const {
   const double call_cycles = kCallShare * target_.task_cycles();
   const Extent& out = extents_.back();
   const Layer& last = *stages_.back().layer;
-  const auto floats = static_cast<double>(out.batch * out.pixels() * out.channels) / tasks_;
+  const auto floats = static_cast<double>(stages_.back().output().type().bytes()) / sizeof(float) / tasks_;
   const bool spills = floats * sizeof(float) > static_cast<double>(target_.cache_bytes()) / 3;
   const double fixed = (tasks_ > 1 ? target_.task_cycles() : 0) + (spills ? floats * kSpillCycles : 0);
   if (stages_.size() == 1) return fixed + (call_cycles + last.cycles / tasks_) * static_cast<double>(out.batch);

@@ -36,15 +36,15 @@ class ChainKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    const float* sources[Program::kMaxOperands];
+    const std::byte* sources[Program::kMaxOperands];
     for (size_t i = 0; i < operands_.size(); ++i) {
       std::byte* staged = operands_[i].locate(call.inputs[i], call.scratch);
       if (staged != call.inputs[i].data)
         convert_elements(DType::boolean, call.inputs[i].data, DType::f32, staged, operands_[i].elements);
-      sources[i] = reinterpret_cast<const float*>(staged);
+      sources[i] = staged;
     }
     std::byte* out = result_.locate(call.outputs[0], call.scratch);
-    call.in_parallel(tasks_, [&](int task) { run_share(sources, reinterpret_cast<float*>(out), task); });
+    call.in_parallel(tasks_, [&](int task) { run_share(sources, out, task); });
     if (out != call.outputs[0].data)
       convert_elements(DType::f32, out, DType::boolean, call.outputs[0].data, result_.elements);
   }
@@ -57,16 +57,17 @@ class ChainKernel final : public Kernel {
 
     int64_t elements;
     int64_t offset;
+    int64_t size;  // Of an element, as the program sees it.
   };
 
   Staged stage_if_boolean(Value value) {
-    if (value.dtype() == DType::f32) return {value.elements(), -1};
+    if (value.dtype() != DType::boolean) return {value.elements(), -1, static_cast<int64_t>(size_of(value.dtype()))};
     const int64_t offset = scratch_bytes;
     scratch_bytes += round_up(value.elements() * kFloatBytes, kCacheLine);
-    return {value.elements(), offset};
+    return {value.elements(), offset, kFloatBytes};
   }
 
-  void run_share(const float* const* sources, float* out, int task) const {
+  void run_share(const std::byte* const* sources, std::byte* out, int task) const {
     const int last = loops_.shape.size() - 1;
     const int64_t all_rows = loops_.shape.product(0, last);
     const Range rows = splits_columns_ ? Range{0, all_rows} : share_of(all_rows, task, tasks_);
@@ -78,9 +79,9 @@ class ChainKernel final : public Kernel {
       Block blocks[Program::kMaxOperands];
       for (size_t i = 0; i < operands_.size(); ++i) {
         const Dims& strides = loops_.strides[i];
-        blocks[i] = {sources[i] + offset_of(index, strides), strides[last - 1], strides[last] == 0};
+        blocks[i] = {sources[i] + offset_of(index, strides) * operands_[i].size, strides[last - 1], strides[last] == 0};
       }
-      program_.run(blocks, out + row * loops_.shape[last] + columns.begin, loops_.shape[last], count, columns.size());
+      program_.run(blocks, out + (row * loops_.shape[last] + columns.begin) * result_.size, loops_.shape[last], count, columns.size());
       row += count;
     }
   }

@@ -13,7 +13,8 @@ constexpr size_t kMaxNamedNodes = 4;
 // The other operand, if `reader` adds a whole tensor from outside `tail` to `value`.
 Value residual_of(const Node& reader, Value value, const Nodes& tail) {
   const auto* op = reader.as<Binary>();
-  if (op == nullptr || op->kind != BinaryKind::add) return {};
+  const auto* integer = reader.as<IntegerBinary>();
+  if (op != nullptr ? op->kind != BinaryKind::add : integer == nullptr || integer->multiplies) return {};
   const Value other = reader.input(reader.input(0) == value ? 1 : 0);
   const bool is_outside = other != value && std::ranges::count(tail, &other.producer()) == 0;
   return is_outside && other.shape() == value.shape() ? other : Value();
@@ -38,6 +39,8 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
   if (const Value addend = next() != nullptr ? residual_of(*next(), value, tail) : Value()) {
     has_addend_ = true;
     operands_.push_back(addend);
+    if (next()->as<IntegerBinary>()) integer_sum_ = parameters_for(*next());
+    if (next()->input(0) == addend) std::swap(integer_sum_.terms[0], integer_sum_.terms[1]);
     absorb(next());
   }
   if (const auto* op = next() != nullptr ? next()->as<Activation>() : nullptr;
@@ -54,12 +57,16 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
   program_ = Program(target.simd(), tail, read);
 }
 
-Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input) const {
+Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input, Value last_input) const {
   Values inputs = operands_;
   if (input) inputs.insert(inputs.begin(), input);
   // A program with a main node reads its operands after the output has been written.
   while (layer->inputs.size() < inputs.size())
     layer->inputs.push_back({true, !has_main_ || (has_addend_ && layer->inputs.size() == 1)});
+  if (last_input) {
+    inputs.push_back(last_input);
+    layer->inputs.push_back({true, false});
+  }
   nodes.insert(nodes.end(), tail_.begin(), tail_.end());
   const Value result = nodes.back()->output();
   const Extent out(result.shape());
@@ -75,14 +82,14 @@ Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input)
 
 void Epilogue::run_program(const LayerCall& call, int64_t y, Range pixels, Range channels) const {
   const auto block_of = [&](const Image& image) {
-    return Block{image.row(y) + pixels.begin * image.pitch + (image.repeats ? 0 : channels.begin), image.pitch,
+    return Block{image.at(y, pixels.begin, image.repeats ? 0 : channels.begin), image.pitch,
                  image.repeats};
   };
   Block blocks[Program::kMaxOperands];
   Block* next = blocks;
   if (has_main_) *next++ = block_of(call.out);
   for (const Image& image : call.inputs.subspan((has_main_ ? 1 : 0) + (has_addend_ ? 1 : 0))) *next++ = block_of(image);
-  program_.run(blocks, call.out.row(y) + pixels.begin * call.out.pitch + channels.begin, call.out.pitch, pixels.size(),
+  program_.run(blocks, call.out.at(y, pixels.begin, channels.begin), call.out.pitch, pixels.size(),
                channels.size());
 }
 

@@ -12,8 +12,9 @@ class Epilogue {
   // a clamp at the start of the tail go there. With no `main`, the tail reads nothing but the layer's inputs.
   Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes);
 
-  // Adds the epilogue to a layer that is set up otherwise, and makes the stage. `nodes` are the layer's own.
-  Stage complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input) const;
+  // Adds the epilogue to a layer that is set up otherwise, and makes the stage. `nodes` are the layer's own, and so is
+  // `last_input`, if there is one.
+  Stage complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input, Value last_input = {}) const;
 
   // For the pixels from the start of row y plus `pixel` on, and the channels from `channel` on.
   Finish finish(const LayerCall& call, const float* bias, int64_t y, int64_t pixel, int64_t channel) const {
@@ -22,6 +23,14 @@ class Epilogue {
     result.addend_pitch = call.inputs[1].pitch;
     result.addend = call.inputs[1].row(y) + pixel * result.addend_pitch + channel;
     return result;
+  }
+
+  // The same for an integer layer, from its first channel on.
+  void add_residual(const LayerCall& call, int64_t y, int64_t pixel, IntegerFinish& finish) const {
+    if (!has_addend_) return;
+    finish.addend = reinterpret_cast<const uint8_t*>(call.inputs[1].at(y, pixel));
+    finish.addend_pitch = call.inputs[1].pitch;
+    finish.sum = integer_sum_;
   }
 
   // Runs the rest in place, on pixels that are contiguous from the start of row y.
@@ -37,6 +46,7 @@ class Epilogue {
   Program program_;
   bool has_main_;
   bool has_addend_ = false;
+  IntegerParameters integer_sum_{};
   float low_ = Finish().low;
   float high_ = Finish().high;
   // These are valid only while planning.

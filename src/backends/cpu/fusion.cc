@@ -3,19 +3,19 @@
 #include <unordered_map>
 
 #include "backends/cpu/program.h"
+#include "ops/integer_layers.h"
 
 namespace dunnock::cpu {
-namespace {
 
 StageMaker stage_maker(const Node& node) {
-  if (node.output_count() != 1 || node.output().dtype() != DType::f32 || has_empty_operand(node)) return nullptr;
+  if (node.output_count() != 1 || has_empty_operand(node)) return nullptr;
+  if (node.as<IntegerLayer>()) return can_convolve_integers(node) ? integer_convolution_stage : nullptr;
+  if (node.output().dtype() != DType::f32) return is_byte(node.output().dtype()) ? byte_stage_maker(node) : nullptr;
   if (can_slide(node)) return window_stage;
   if (can_convolve(node)) return convolution_stage;
   if (can_resize(node)) return resize_stage;
   return can_pick_channels(node) ? channel_pick_stage : nullptr;
 }
-
-}  // namespace
 
 bool has_empty_operand(const Node& node) {
   return std::ranges::any_of(node.inputs(), [](Value input) { return input.elements() == 0; });
@@ -58,6 +58,8 @@ std::vector<Unit> find_units(const Subgraph& offered) {
     Unit* chain = layer.make_stage != nullptr && layer.tail.empty() ? chain_reading(*layer.main) : nullptr;
     if (chain == nullptr || chain->main != nullptr || !works_on_images({chain->tail.rbegin(), chain->tail.rend()}))
       continue;
+    // The chain works in place, on the layer's result.
+    if (size_of(layer.main->output().dtype()) != size_of(chain->tail[0]->output().dtype())) continue;
     std::swap(chain->main, layer.main);
     std::swap(chain->make_stage, layer.make_stage);
   }

@@ -6,7 +6,8 @@
 
 namespace dunnock::cpu {
 
-using StageMaker = Stage (*)(Target&, Node&, const Nodes&);
+// Null if the node is not a layer.
+StageMaker stage_maker(const Node& node);
 
 // Only the last node of a unit is read from outside it.
 struct Unit {

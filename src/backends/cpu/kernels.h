@@ -24,7 +24,13 @@ KernelPtr cast_kernel(const Target& target, const Node& node);
 KernelPtr reduction_kernel(const Target& target, const Node& node);
 KernelPtr product_kernel(const Target& target, const Node& node);
 
+KernelPtr integer_product_kernel(const Target& target, const Node& node);
+KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
+KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);
+
 bool has_row_kernel(const Node& composite);
+bool can_multiply_integers(const Node& composite);
+bool can_reduce_integers(const Node& composite);
 
 // Converts `count` elements.
 void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);

@@ -12,7 +12,7 @@ Extent::Extent(const Shape& shape) {
 
 bool is_image_operand(Value operand, const Shape& shape) {
   const int64_t pixels = Extent(operand.shape()).pixels();
-  return operand.dtype() == DType::f32 && (pixels == 1 || pixels == Extent(shape).pixels());
+  return operand.dtype() != DType::boolean && (pixels == 1 || pixels == Extent(shape).pixels());
 }
 
 }  // namespace dunnock::cpu

@@ -24,16 +24,23 @@ struct Extent {
 
 // One image in memory. An operand that broadcasts over pixels has pitches of 0.
 struct Image {
-  float* row(int64_t y) const { return data + (ring > 0 ? y % ring : y) * row_pitch; }
+  template <class T = float>
+  T* row(int64_t y) const {
+    return reinterpret_cast<T*>(at(y));
+  }
+  std::byte* at(int64_t y, int64_t pixel = 0, int64_t channel = 0) const {
+    return data + ((ring > 0 ? y % ring : y) * row_pitch + pixel * pitch + channel) * size;
+  }
   // The end of the rows from y on that follow each other in memory.
   int64_t run_end(int64_t y) const { return ring > 0 ? y - y % ring + ring : std::numeric_limits<int64_t>::max(); }
 
-  float* data;
+  std::byte* data;
   int64_t pitch;  // From pixel to pixel.
   int64_t row_pitch;
   int64_t width;
   int64_t ring;  // If not 0, only this many rows are kept, in a circle.
   bool repeats;  // It has one channel, which stands for all.
+  int size;  // Of an element, in bytes.
 };
 
 struct LayerCall {
@@ -90,12 +97,21 @@ struct Stage {
   Value output() const { return nodes.back()->output(); }
 };
 
+using StageMaker = Stage (*)(Target&, Node&, const Nodes&);
+
 // Each of these takes the main node, which its can_ function accepts, and the element-wise nodes after it.
 bool can_convolve(const Node& node);
 Stage convolution_stage(Target& target, Node& node, const Nodes& tail);
 Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 // The side of the tile with which Winograd's algorithm is fastest for this node, or 0 if the direct one is faster.
 int best_winograd_tile(const Target& target, const Node& node);
+
+bool can_convolve_integers(const Node& node);
+Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail);
+Stage integer_depthwise_stage(Target& target, Node& node, const Nodes& tail);
+
+// For a node with an 8-bit result that is not a convolution. Null if there is no layer for it.
+StageMaker byte_stage_maker(const Node& node);
 
 bool can_slide(const Node& node);
 Stage window_stage(Target& target, Node& node, const Nodes& tail);

@@ -3,61 +3,84 @@
 #include "core/check.h"
 
 namespace dunnock::cpu {
+namespace {
 
-PaddedBand::PaddedBand(const ConvGeometry& g, bool planar, int64_t wanted_rows) : g_(g), planar_(planar) {
+template <class In, class Out>
+RowsOf<In, Out> typed(const RowsOf<std::byte, std::byte>& m) {
+  return {reinterpret_cast<const In*>(m.in), m.in_pitch, reinterpret_cast<Out*>(m.out), m.out_pitch, m.rows, m.columns};
+}
+
+}  // namespace
+
+void Converter::operator()(const RowsOf<std::byte, std::byte>& rows) const {
+  if (to_ == DType::f32) return simd_.copy(typed<float, float>(rows));
+  if (is_float(to_)) return (to_ == DType::bf16 ? simd_.bf16 : simd_.fp16).narrow(typed<float, uint16_t>(rows));
+  simd_.copy_bytes(typed<uint8_t, uint8_t>(rows), changes_type() ? 0x80 : 0);
+}
+
+PaddedBand::PaddedBand(const ConvGeometry& g, bool planar, const Converter& convert, const Steps& steps,
+                       int64_t wanted_rows)
+    : g_(g), planar_(planar), convert_(convert) {
   // A band should be taller than the overlap between bands, which is copied twice.
   rows_ = std::min(std::max(wanted_rows, g.y.extent() / g.y.stride), g.out.height);
   const Range columns = g.x.reach({0, g.out.width});
   width_ = std::max(columns.size(), g.in.width + g.x.pad_before);
   height_ = g.y.reach({0, rows_}).size();
+  may_read_in_place_ = !planar && width_ == g.in.width && !convert.changes_type() && !steps.overreaches();
+
   const int64_t pixel = planar ? 1 : g.in.channels;
   const int64_t channel = planar ? width_ * height_ : 1;
-  if (floats() > std::numeric_limits<int32_t>::max())
-    unsupported("a row of the padded image is past the limit of 8 GiB");
+  if (bytes() / convert.size() > std::numeric_limits<int32_t>::max())
+    unsupported("a row of the padded image is past the limit of 2^31 elements");
   for (int64_t i = 0; i < rows_ * g.out.width; ++i) {
     pixels_.push_back(
         static_cast<int32_t>((i / g.out.width * g.y.stride * width_ + i % g.out.width * g.x.stride) * pixel));
   }
-  for (int64_t tap = 0; tap < g.y.size * g.x.size; ++tap) {
+  const int64_t channels = g.in.channels / g.groups;
+  for (int64_t step = 0; step < steps.count(); ++step) {
+    const int64_t term = steps.first_term(step);
+    const int64_t tap = term / channels;
     const int64_t position = tap / g.x.size * g.y.dilation * width_ + tap % g.x.size * g.x.dilation;
-    for (int64_t c = 0; c < g.in.channels / g.groups; ++c)
-      taps_.push_back(static_cast<int32_t>(position * pixel + c * channel));
+    taps_.push_back(static_cast<int32_t>(position * pixel + term % channels * channel));
   }
 }
 
 // A sequence is copied in one piece, since its rows are short.
-LeftMatrix PaddedBand::load_column(const Simd& simd, const Image& in, Range reach, float* scratch) const {
+void PaddedBand::load_column(const Image& in, Range reach, std::byte fill, std::byte* scratch) const {
   const int64_t channels = g_.in.channels;
-  std::fill_n(scratch, reach.size() * channels, 0.0f);
+  const int64_t row_bytes = channels * convert_.size();
+  std::fill_n(scratch, reach.size() * row_bytes, fill);
   const int64_t end = std::min(reach.end, g_.in.height);
   for (int64_t y = std::max<int64_t>(reach.begin, 0); y < end; y = in.run_end(y)) {
-    simd.copy({in.row(y), in.pitch, scratch + (y - reach.begin) * channels, channels, std::min(in.run_end(y), end) - y,
-               channels});
+    convert_({in.at(y), in.pitch, scratch + (y - reach.begin) * row_bytes, channels, std::min(in.run_end(y), end) - y,
+              channels});
   }
-  return {scratch, 0, pixels_.data(), taps_.data()};
 }
 
-LeftMatrix PaddedBand::load(const Simd& simd, const Image& in, Range band, float* scratch) const {
-  const Range reach = g_.y.reach(band);
-  const bool is_in_place = !planar_ && width_ == g_.in.width && in.pitch == g_.in.channels && reach.begin >= 0 &&
-                           reach.end <= std::min(g_.in.height, in.run_end(reach.begin));
-  if (is_in_place) return {in.row(reach.begin), 0, pixels_.data(), taps_.data()};
+void PaddedBand::load_rows(const Image& in, Range reach, std::byte fill, std::byte* scratch) const {
   const int64_t pixel = planar_ ? 1 : g_.in.channels;
-  if (!planar_ && width_ == 1) return load_column(simd, in, reach, scratch);
-  const int64_t left = g_.x.pad_before * pixel;
-  const int64_t right = left + g_.in.width * pixel;
+  const int64_t pixel_bytes = pixel * convert_.size();
+  const int64_t left = g_.x.pad_before * pixel_bytes;
+  const int64_t right = left + g_.in.width * pixel_bytes;
   for (int64_t plane = 0; plane < (planar_ ? g_.in.channels : 1); ++plane) {
     for (int64_t y = reach.begin; y < reach.end; y += g_.y.size == 1 ? g_.y.stride : 1) {
-      float* to = scratch + (plane * height_ + y - reach.begin) * width_ * pixel;
+      std::byte* to = scratch + (plane * height_ + y - reach.begin) * width_ * pixel_bytes;
       const bool is_padding = y < 0 || y >= g_.in.height;
-      std::fill(to, to + (is_padding ? right : left), 0.0f);
-      std::fill(to + right, to + width_ * pixel, 0.0f);
+      std::fill(to, to + (is_padding ? right : left), fill);
+      std::fill(to + right, to + width_ * pixel_bytes, fill);
       if (is_padding) continue;
-      const float* from = planar_ ? in.data + (plane * g_.in.height + y) * g_.in.width : in.row(y);
-      simd.copy({from, planar_ ? 1 : in.pitch, to + left, pixel, g_.in.width, pixel});
+      const std::byte* from = planar_ ? in.data + (plane * g_.in.height + y) * g_.in.width * in.size : in.at(y);
+      convert_({from, planar_ ? 1 : in.pitch, to + left, pixel, g_.in.width, pixel});
     }
   }
-  return {scratch, 0, pixels_.data(), taps_.data()};
+}
+
+LeftMatrix PaddedBand::load(const Image& in, Range band, std::byte fill, std::byte* scratch) const {
+  const Range reach = g_.y.reach(band);
+  const bool is_in_place = may_read_in_place_ && in.pitch == g_.in.channels && reach.begin >= 0 &&
+                           reach.end <= std::min(g_.in.height, in.run_end(reach.begin));
+  if (!is_in_place) (!planar_ && width_ == 1) ? load_column(in, reach, fill, scratch) : load_rows(in, reach, fill, scratch);
+  return {is_in_place ? in.at(reach.begin) : scratch, 0, pixels_.data(), taps_.data(), convert_.size()};
 }
 
 }  // namespace dunnock::cpu

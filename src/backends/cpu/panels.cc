@@ -6,9 +6,6 @@
 namespace dunnock::cpu {
 namespace {
 
-// A deeper panel would crowd the rows of a out of the second-level cache.
-constexpr int64_t kMaxDepth = 1024;
-
 constexpr std::array<int32_t, kMaxDepth> kContiguous = [] {
   std::array<int32_t, kMaxDepth> offsets{};
   std::iota(offsets.begin(), offsets.end(), 0);
@@ -34,28 +31,33 @@ void Panels::pack(const Simd& simd, const float* source, int64_t pitch, bool tra
   }
 }
 
+GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const FloatResult& result) {
+  GemmArgs args = {a.offsets != nullptr ? a.data : a.from_column(steps.begin).data,
+                   a.pitch,
+                   a.rows,
+                   a.offsets != nullptr ? a.offsets + steps.begin : kContiguous.data(),
+                   nullptr,
+                   result.c,
+                   result.pitch,
+                   result.rows,
+                   steps.size(),
+                   result.columns,
+                   steps.begin == 0 ? result.finish : Finish{nullptr, result.c, result.pitch}};
+  args.finish.low = steps.end == depth ? result.finish.low : Finish().low;
+  args.finish.high = steps.end == depth ? result.finish.high : Finish().high;
+  return args;
+}
+
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
-                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish) {
+                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish, void (*gemm)(const GemmArgs&), int64_t max_depth) {
   const int64_t width = (columns + simd.lanes - 1) & -int64_t{simd.lanes};
-  const int64_t block = depth <= kMaxDepth ? depth : ceil_div(depth, ceil_div(depth, kMaxDepth));
-  GemmArgs args = {a.data, a.pitch, a.rows, kContiguous.data(), panel, c, c_pitch, rows, block, columns,
-                   finish, nullptr, 0};
+  const int64_t block = depth <= max_depth ? depth : ceil_div(depth, ceil_div(depth, max_depth));
   for (int64_t done = 0; done < depth; done += block) {
-    const bool is_last = done + block >= depth;
-    args.depth = is_last ? depth - done : block;
+    GemmArgs args = depth_block(a, {done, std::min(done + block, depth)}, depth, {c, c_pitch, rows, columns, finish});
     args.b = panel + done * width;
-    if (a.offsets != nullptr) {
-      args.a_offsets = a.offsets + done;
-    } else {
-      args.a = a.data + done;
-    }
-    // Later blocks add to what the first one stored, and only the last one clamps.
-    if (done > 0) args.finish = {nullptr, c, c_pitch};
-    args.finish.low = is_last ? finish.low : Finish().low;
-    args.finish.high = is_last ? finish.high : Finish().high;
-    args.prefetch = args.b + args.depth * width;
+    args.prefetch = panel + (done + args.depth) * width;
     args.prefetch_bytes = args.depth * width * static_cast<int64_t>(sizeof(float));
-    simd.gemm(args);
+    (gemm != nullptr ? gemm : simd.gemm)(args);
   }
 }
 

@@ -31,21 +31,40 @@ class Panels {
 
 // The left-hand side of a product. See GemmArgs; with no `offsets`, each row is contiguous.
 struct LeftMatrix {
-  const float* data;
+  LeftMatrix from_row(int64_t row) const {
+    LeftMatrix rest = rows != nullptr ? *this : from_column(row * pitch);
+    if (rows != nullptr) rest.rows += row;
+    return rest;
+  }
+  LeftMatrix from_column(int64_t column) const {
+    return {static_cast<const std::byte*>(data) + column * size, pitch, rows, offsets, size};
+  }
+
+  const void* data;
   int64_t pitch;
   const int32_t* rows = nullptr;
   const int32_t* offsets = nullptr;
-
-  LeftMatrix from_row(int64_t row) const {
-    return rows != nullptr ? LeftMatrix{data, pitch, rows + row, offsets}
-                           : LeftMatrix{data + row * pitch, pitch, nullptr, offsets};
-  }
+  int size = sizeof(float);  // Of an element.
 };
 
+// A deeper panel would crowd the rows of a out of the second-level cache.
+constexpr int64_t kMaxDepth = 1024;
+
+struct FloatResult {
+  float* c;
+  int64_t pitch;
+  int64_t rows;
+  int64_t columns;
+  const Finish& finish;
+};
+
+// The arguments, but for b, of some steps of a product. Later ones add to what the first stored, and only the last clamps.
+GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const FloatResult& result);
+
 // c[rows, columns] = a times one panel of this depth. `c` and `finish` point at the panel's first column.
-// Meanwhile the memory after the panel is prefetched, since that holds the next weights.
+// Meanwhile the memory after the panel is prefetched, since that holds the next weights. `gemm` is by default that for fp32.
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
-                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish);
+                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish, void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth);
 
 // The same for all panels, with nothing to finish.
 void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,

@@ -19,9 +19,9 @@ class Pipeline final : public Kernel {
     plan_tasks(target, planner, Extent(stages.back().output().shape()).batch);
     for (Step& step : steps_) {
       if (&step == &steps_.back()) break;
-      step.ring_pitch = target.best_pitch(step.out.channels);
+      step.ring_pitch = target.best_pitch(step.out.channels, step.size);
       step.ring_offset = task_floats_;
-      task_floats_ += round_up(step.ring * step.out.width * step.ring_pitch, kLineFloats);
+      task_floats_ += ceil_div(step.ring * step.out.width * step.ring_pitch * step.size, kCacheLine) * kLineFloats;
     }
     output_any_pitch = true;
     scratch_tasks = static_cast<int>(tasks_.size());
@@ -46,6 +46,7 @@ class Pipeline final : public Kernel {
     Extent extent;
     bool spans_pixels;
     bool repeats;
+    int size;  // Of an element, as in Step.
   };
 
   struct Step {
@@ -53,6 +54,7 @@ class Pipeline final : public Kernel {
     std::vector<Source> sources;
     Extent out;
     int first_phase;
+    int size;
     int64_t ring = 0;
     int64_t ring_pitch = 0;
     int64_t ring_offset = 0;
@@ -67,12 +69,12 @@ class Pipeline final : public Kernel {
   template <class SourceOf>
   void add_step(const Stage& stage, SourceOf source_of, Values& operands) {
     const Layer& layer = *stage.layer;
-    Step step = {stage.layer, {}, Extent(stage.output().shape()), static_cast<int>(phases.size())};
+    Step step = {stage.layer, {}, Extent(stage.output().shape()), static_cast<int>(phases.size()), element_size(stage.output())};
     for (size_t i = 0; i < stage.inputs.size(); ++i) {
       const Extent extent(stage.inputs[i].shape());
       const bool is_main = i == 0 && !layer.is_pixelwise;
       step.sources.push_back({source_of(i), static_cast<int>(operands.size()), extent,
-                              is_main || extent.pixels() == step.out.pixels(), extent.channels < step.out.channels});
+                              is_main || extent.pixels() == step.out.pixels(), extent.channels < step.out.channels, element_size(stage.inputs[i])});
       if (source_of(i) >= 0) continue;
       operands.push_back(stage.inputs[i]);
       inputs.push_back(layer.inputs[i]);
@@ -127,19 +129,15 @@ class Pipeline final : public Kernel {
     for (size_t i = 0; i < steps_.size(); ++i) steps_[i].ring = std::max<int64_t>(rings[i], 1);
   }
 
-  static Image image_of(const Operand& operand, const Extent& extent, int64_t image, bool spans_pixels, bool repeats) {
-    const int64_t pitch = spans_pixels ? operand.pitch : 0;
-    float* data = operand.as<float>() + (extent.batch > 1 ? image : 0) * extent.pixels() * operand.pitch;
-    return {data, pitch, pitch * extent.width, extent.width, 0, repeats};
+  static Image image_of(const Operand& operand, const Source& source, int64_t image) {
+    const Extent& extent = source.extent;
+    const int64_t pitch = source.spans_pixels ? operand.pitch : 0;
+    std::byte* data = operand.data + (extent.batch > 1 ? image : 0) * extent.pixels() * operand.pitch * source.size;
+    return {data, pitch, pitch * extent.width, extent.width, 0, source.repeats, source.size};
   }
 
   static Image ring_of(const Step& step, float* scratch, bool repeats) {
-    return {scratch + step.ring_offset,
-            step.ring_pitch,
-            step.ring_pitch * step.out.width,
-            step.out.width,
-            step.ring,
-            repeats};
+    return {reinterpret_cast<std::byte*>(scratch + step.ring_offset), step.ring_pitch, step.ring_pitch * step.out.width, step.out.width, step.ring, repeats, step.size};
   }
 
   void run_work(const KernelCall& call, const Task& task, int64_t image, const BandPlanner::Work& work, float* scratch,
@@ -149,9 +147,9 @@ class Pipeline final : public Kernel {
     for (size_t i = 0; i < step.sources.size(); ++i) {
       const Source& s = step.sources[i];
       images[i] = s.step >= 0 ? ring_of(steps_[s.step], scratch, s.repeats)
-                              : image_of(call.inputs[s.operand], s.extent, image, s.spans_pixels, s.repeats);
+                              : image_of(call.inputs[s.operand], s, image);
     }
-    const Image out = &step == &steps_.back() ? image_of(call.outputs[0], step.out, image, true, false)
+    const Image out = &step == &steps_.back() ? image_of(call.outputs[0], {-1, 0, step.out, true, false, step.size}, image)
                                               : ring_of(step, scratch, false);
     const Range parts = task.parts.empty() ? Range{0, step.layer->channel_parts} : task.parts;
     const LayerCall layer_call = {

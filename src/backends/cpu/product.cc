@@ -6,6 +6,7 @@
 #include "core/axes.h"
 #include "ops/attention.h"
 #include "ops/matmul.h"
+#include "backends/cpu/stack.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -13,15 +14,6 @@ namespace {
 constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 // Rows of a at a time. A block of attention scores then stays in the first-level cache for up to 256 keys.
 constexpr int64_t kRowsPerBlock = 24;
-
-// Splits the rows of a stack of matrices evenly between tasks, and calls visit(matrix, rows) for this task's share.
-template <class Visit>
-void for_each_matrix(int64_t matrices, int64_t height, int task, int tasks, Visit visit) {
-  const Range share = share_of(matrices * height, task, tasks);
-  for (int64_t row = share.begin; row < share.end; row += height - row % height) {
-    visit(row / height, Range{row % height, std::min(height, row % height + share.end - row)});
-  }
-}
 
 void prefetch_rows(const float* data, int64_t pitch, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -37,17 +29,9 @@ class BatchedProduct final : public Kernel {
         transposed_(node.as<MatMul>()->transpose_b),
         has_bias_(node.input(2)),
         columns_(node.output().dim(-1)),
-        panels_(simd_, node.input(0).dim(-1), columns_) {
-    const Value a = node.input(0);
-    const Value b = node.input(1);
-    // Against one matrix, all of a is one tall matrix.
-    const int leading = b.rank() - 2;
-    batch_ = node.output().shape().range(0, leading);
-    a_strides_ = broadcast_strides(a.shape().range(0, leading));
-    b_strides_ = broadcast_strides(b.shape().range(0, leading));
-    height_ = a.shape().product(leading, a.rank() - 1);
+        panels_(simd_, node.input(0).dim(-1), columns_), stack_(node) {
     const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(panels_.depth());
-    tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_.product() * height_);
+    tasks_ = target.tasks_for(target.arithmetic_cycles(flops), stack_.rows());
     const int64_t task_floats = round_up(panels_.floats(), kLineFloats);
     scratch_tasks = tasks_;
     task_scratch_bytes = task_floats * static_cast<int64_t>(sizeof(float));
@@ -62,15 +46,13 @@ class BatchedProduct final : public Kernel {
     const Operand& c = call.outputs[0];
     call.in_parallel(tasks_, [&](int task) {
       float* packed = call.scratch_of<float>(task);
-      for_each_matrix(batch_.product(), height_, task, tasks_, [&](int64_t matrix, Range rows) {
-        const Dims index = index_at(matrix, batch_);
+      stack_.for_each_matrix(task, tasks_, [&](const MatrixStack::Share& share) {
         const int64_t b_rows = transposed_ ? columns_ : panels_.depth();
-        panels_.pack(simd_, b.as<float>() + offset_of(index, b_strides_) * b_rows * b.pitch, b.pitch, transposed_,
-                     packed);
-        for (int64_t row = rows.begin; row < rows.end; row += 4 * kRowsPerBlock) {
-          const int64_t count = std::min(4 * kRowsPerBlock, rows.end - row);
-          float* out = c.as<float>() + (matrix * height_ + row) * c.pitch;
-          multiply(simd_, {a.as<float>() + (offset_of(index, a_strides_) * height_ + row) * a.pitch, a.pitch}, panels_,
+        panels_.pack(simd_, b.as<float>() + share.b_matrix * b_rows * b.pitch, b.pitch, transposed_, packed);
+        for (int64_t row = 0; row < share.rows; row += 4 * kRowsPerBlock) {
+          const int64_t count = std::min(4 * kRowsPerBlock, share.rows - row);
+          float* out = c.as<float>() + (share.c_row + row) * c.pitch;
+          multiply(simd_, {a.as<float>() + (share.a_row + row) * a.pitch, a.pitch}, panels_,
                    packed, count, out, c.pitch);
           if (has_bias_)
             simd_.map_function(MapOp::add)(
@@ -86,10 +68,7 @@ class BatchedProduct final : public Kernel {
   bool has_bias_;
   int64_t columns_;
   Panels panels_;
-  Shape batch_;
-  Dims a_strides_;
-  Dims b_strides_;
-  int64_t height_;
+  MatrixStack stack_;
   int tasks_;
 };
 

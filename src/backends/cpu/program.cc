@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ops/activation.h"
+#include "backends/cpu/target.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -18,11 +19,11 @@ constexpr double kLibraryCost = 200;
 template <float (*kFunction)(float, float)>
 void map_scalars(const MapArgs& m) {
   const auto read = [&](const Block& block, int64_t row, int64_t column) {
-    return block.data[row * block.pitch + (block.repeats ? 0 : column)];
+    return static_cast<const float*>(block.data)[row * block.pitch + (block.repeats ? 0 : column)];
   };
   for (int64_t row = 0; row < m.rows; ++row) {
     for (int64_t column = 0; column < m.columns; ++column) {
-      m.out[row * m.out_pitch + column] = kFunction(read(m.in[0], row, column), read(m.in[1], row, column));
+      static_cast<float*>(m.out)[row * m.out_pitch + column] = kFunction(read(m.in[0], row, column), read(m.in[1], row, column));
     }
   }
 }
@@ -119,6 +120,8 @@ Implementation implement(const Node& node) {
   return node.as<Select>() ? MapOp::select : Implementation();
 }
 
+
+
 double cost_of(const Implementation& found) {
   if (!found.vector) return kLibraryCost;
   const MapOp op = *found.vector;
@@ -130,12 +133,13 @@ double cost_of(const Implementation& found) {
 
 // Booleans are supported only inside a chain, where they are floats; the caller sees to that.
 bool Program::supports(const Node& node) {
+  if (IntegerInstruction::supports(node)) return true;
   const Implementation found = implement(node);
   return (found.vector || found.scalar != nullptr) && node.inputs().back().dtype() == DType::f32;
 }
 
 Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
-    : operand_count_(static_cast<int>(operands.size())) {
+    : out_size_(element_size(nodes.back()->output())), operand_count_(static_cast<int>(operands.size())) {
   Values slots = operands;  // What each operand and temporary holds now.
   const auto is_read_later = [&](Value value, size_t position) {
     return std::any_of(nodes.begin() + static_cast<int>(position) + 1, nodes.end(),
@@ -147,24 +151,34 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     Instruction step = {found.vector ? simd.map_function(*found.vector) : found.scalar,
                         static_cast<int>(node.inputs().size())};
     for (int j = 0; j < 3; ++j) {
-      step.sources[j] = static_cast<int>(std::ranges::find(slots, node.input(j < step.arity ? j : 0)) - slots.begin());
+      const Value source = node.input(j < step.arity ? j : 0);
+      step.sources[j] = static_cast<int>(std::ranges::find(slots, source) - slots.begin());
+      step.sizes[j] = element_size(source);
+    }
+    if (IntegerInstruction::supports(node)) {
+      step.integer = IntegerInstruction(simd, node);
+      step.function = step.integer.function;
     }
     if (const auto* op = node.as<Activation>()) {
       step.a = static_cast<float>(op->a);
       step.b = static_cast<float>(op->b);
     }
-    const auto free =
-        std::find_if(slots.begin() + operand_count_, slots.end(), [&](Value held) { return !is_read_later(held, i); });
+    // A wider result would overwrite its source ahead of the reads.
+    const auto is_free = [&](Value held) {
+      const bool is_overrun = element_size(held) < element_size(node.output()) && std::ranges::count(node.inputs(), held) > 0;
+      return !is_read_later(held, i) && !is_overrun;
+    };
+    const auto free = std::find_if(slots.begin() + operand_count_, slots.end(), is_free);
     step.target = static_cast<int>(free - slots.begin());
     slots.resize(std::max<size_t>(slots.size(), step.target + 1));
     slots[step.target] = node.output();
     instructions_.push_back(step);
-    cost_ += cost_of(found);
+    cost_ += step.integer.function != nullptr ? step.integer.cost : cost_of(found);
   }
   temporary_count_ = static_cast<int>(slots.size()) - operand_count_;
 }
 
-void Program::run(const Block* operands, float* out, int64_t out_pitch, int64_t rows, int64_t columns) const {
+void Program::run(const Block* operands, void* out, int64_t out_pitch, int64_t rows, int64_t columns) const {
   // Rows that follow each other in every operand are one row, which leaves no ragged ends.
   const auto runs_on = [&](const Block& block) { return block.pitch == (block.repeats ? 0 : columns); };
   if (out_pitch == columns && std::all_of(operands, operands + operand_count_, runs_on)) {
@@ -182,7 +196,7 @@ void Program::run(const Block* operands, float* out, int64_t out_pitch, int64_t 
   }
 }
 
-void Program::run_block(const Block* operands, float* out, int64_t out_pitch, Range rows, Range columns) const {
+void Program::run_block(const Block* operands, void* out, int64_t out_pitch, Range rows, Range columns) const {
   alignas(kCacheLine) float temporaries[kTemporaryFloats];
   const int64_t pitch = round_up(columns.size(), kMaxLanes);
   const auto temporary = [&](int slot) { return temporaries + (slot - operand_count_) * pitch * rows.size(); };
@@ -192,15 +206,18 @@ void Program::run_block(const Block* operands, float* out, int64_t out_pitch, Ra
     for (int i = 0; i < 3; ++i) {
       const int slot = step.sources[i];
       args.in[i] = slot < operand_count_ ? operands[slot] : Block{temporary(slot), pitch, false};
-      if (slot < operand_count_)
-        args.in[i].data += rows.begin * args.in[i].pitch + (args.in[i].repeats ? 0 : columns.begin);
+      if (slot >= operand_count_) continue;
+      const int64_t first = rows.begin * args.in[i].pitch + (args.in[i].repeats ? 0 : columns.begin);
+      args.in[i].data = static_cast<const std::byte*>(args.in[i].data) + first * step.sizes[i];
     }
-    args.out = is_last ? out + rows.begin * out_pitch + columns.begin : temporary(step.target);
+    args.out = temporary(step.target);
+    if (is_last) args.out = static_cast<std::byte*>(out) + (rows.begin * out_pitch + columns.begin) * out_size_;
     args.out_pitch = is_last ? out_pitch : pitch;
     args.rows = rows.size();
     args.columns = columns.size();
     args.a = step.a;
     args.b = step.b;
+    args.integer = &step.integer.parameters;
     step.function(args);
   }
 }

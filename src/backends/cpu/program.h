@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/target.h"
+#include "backends/cpu/integer_instruction.h"
 
 namespace dunnock::cpu {
 
@@ -9,7 +10,7 @@ class Program {
  public:
   // These bound the stack that a run takes.
   static constexpr int kMaxNodes = 24;
-  static constexpr int kMaxOperands = 2 * kMaxNodes + 2;
+  static constexpr int kMaxOperands = 2 * kMaxNodes + 3;
 
   static bool supports(const Node& node);
 
@@ -22,7 +23,7 @@ class Program {
   double cost() const { return cost_; }
 
   // `out` may be the memory of an operand that has the result's shape.
-  void run(const Block* operands, float* out, int64_t out_pitch, int64_t rows, int64_t columns) const;
+  void run(const Block* operands, void* out, int64_t out_pitch, int64_t rows, int64_t columns) const;
 
  private:
   struct Instruction {
@@ -32,11 +33,14 @@ class Program {
     int target;      // A temporary.
     float a;
     float b;
+    int sizes[3];  // Of the elements of the sources.
+    IntegerInstruction integer;
   };
 
-  void run_block(const Block* operands, float* out, int64_t out_pitch, Range rows, Range columns) const;
+  void run_block(const Block* operands, void* out, int64_t out_pitch, Range rows, Range columns) const;
 
   std::vector<Instruction> instructions_;
+  int out_size_ = 0;
   int operand_count_ = 0;
   int temporary_count_ = 0;
   double cost_ = 0;

@@ -60,7 +60,7 @@ class ResizeLayer final : public Layer {
     const bool is_dense = in.pitch <= round_up(in_.channels, simd_.lanes);
     const int64_t length = is_dense ? (in_.width - 1) * in.pitch + in_.channels : in_.channels;
     for (int64_t x = 0; x < (is_dense ? 1 : in_.width); ++x) {
-      simd_.blend({{in.data + x * in.pitch, in.row_pitch, blended + x * length, 0, 1, length},
+      simd_.blend({{reinterpret_cast<float*>(in.data) + x * in.pitch, in.row_pitch, blended + x * length, 0, 1, length},
                    slots,
                    rows_->weights.data() + y * taps,
                    taps});

@@ -2,11 +2,11 @@
 //
 // simd/ is compiled once for each set. So that no code built for a newer set can be linked into a caller that runs on
 // an older one, this header holds plain data alone, and simd/ includes nothing else but Highway.
-// Pitches and offsets count floats. No function reads or writes past the elements that it is given, except in packed
+// Pitches and offsets count elements. No function reads or writes past the elements that it is given, except in packed
 // weights and biases, which are padded to whole vectors.
 #pragma once
 
-#include <cstdint>
+#include "backends/cpu/simd_integer.h"
 
 namespace dunnock::cpu {
 
@@ -25,13 +25,14 @@ struct Finish {
 // c[rows, columns] = a[rows, depth] b[depth, columns], for one panel of b. Each sum runs over the depth in order, so
 // its bits do not depend on the tiling. Element (i, k) of a is a[row + a_offsets[k]], where `row` is a_rows[i] if
 // there is such a table and i * a_pitch otherwise. That makes a convolution a product with no copy of its windows.
+// Where elements are narrower than floats, the depth counts steps of several neighbouring ones.
 struct GemmArgs {
-  const float* a;
+  const void* a;
   int64_t a_pitch;
   const int32_t* a_rows;
   const int32_t* a_offsets;
-  const float* b;  // [depth][columns, rounded up to whole vectors]
-  float* c;
+  const void* b;  // [depth][columns, rounded up to whole vectors]
+  void* c;
   int64_t c_pitch;
   int64_t rows;
   int64_t depth;
@@ -90,7 +91,7 @@ struct WinogradOutputArgs {
 // A matrix operand of an element-wise function. With a pitch of 0 all rows are the same, and if `repeats` is set so
 // are all columns.
 struct Block {
-  const float* data;
+  const void* data;
   int64_t pitch;
   bool repeats;
 };
@@ -107,25 +108,18 @@ enum class MapOp : uint8_t {
 // `out` may be one of the operands.
 struct MapArgs {
   Block in[3];
-  float* out;
+  void* out;
   int64_t out_pitch;
   int64_t rows;
   int64_t columns;
   float a;  // The parameters of an activation.
   float b;
+  const IntegerParameters* integer;
 };
 
 using MapFunction = void (*)(const MapArgs&);
 
-// A matrix in and one out.
-struct Rows {
-  const float* in;
-  int64_t in_pitch;
-  float* out;
-  int64_t out_pitch;
-  int64_t rows;
-  int64_t columns;
-};
+using Rows = RowsOf<float, float>;
 
 enum class FoldOp : uint8_t { sum, max, min };
 
@@ -158,6 +152,14 @@ struct LanePick {
   int32_t target;                        // The same for the output vector. Picks for one target are neighbours.
 };
 
+// For one kind of 16-bit float.
+struct HalfFunctions {
+  void (*narrow)(const RowsOf<float, uint16_t>&);
+  void (*widen)(const RowsOf<uint16_t, float>&);
+  // Null if the set has no arithmetic for it. A step is two elements, and the results are floats.
+  void (*gemm)(const GemmArgs&);
+};
+
 struct Simd {
   const char* name;
   int lanes;
@@ -185,6 +187,36 @@ struct Simd {
   void (*pick_lanes)(const Rows&, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
   // Does nothing but multiply-adds, and returns the number of floating-point operations.
   double (*spin_multiply_adds)(int64_t rounds);
+
+  HalfFunctions bf16;
+  HalfFunctions fp16;
+  void (*expand_codes)(const ExpandArgs&);
+
+  // Bytes of a, of the sign that kDotOperand has, times signed bytes of b. A step is `integer_step` bytes.
+  void (*integer_gemm)(const GemmArgs&, const IntegerFinish&);
+  int integer_step;
+  int integer_speed;  // Against fp32.
+  // The same with steps of 4 bytes, where column j reads the word of a that is j words further on.
+  void (*integer_depthwise)(const GemmArgs&, const IntegerFinish&);
+  void (*interleave)(const InterleaveArgs&);
+
+  // For elements of 1, 2 and 4 bytes.
+  MapFunction dequantize[3];
+  MapFunction quantize[2];
+  MapFunction integer_add;
+  MapFunction integer_mul;
+  MapFunction lookup;  // From bytes to bytes.
+  // The least and the greatest of 0 and the values, or NaN for both if one is.
+  void (*find_range)(const float* values, int64_t count, float* bounds);
+
+  void (*copy_bytes)(const ByteRows&, uint8_t flip);
+  // Row i of the output is row indices[i] of the input.
+  void (*pick_pixels)(const ByteRows&, const int32_t* indices);
+  void (*blend_bytes)(const ByteBlendArgs&);
+  void (*max_pool_bytes)(const BytePoolArgs&);
+  // Adds to `out`.
+  void (*sum_columns)(const RowsOf<uint8_t, int32_t>&, uint8_t flip);
+  void (*arg_max_rows)(const RowsOf<uint8_t, int64_t>&, uint8_t flip);
 };
 
 }  // namespace dunnock::cpu

@@ -20,10 +20,12 @@ struct Tuning {
 
 class Target {
  public:
-  Target(const Simd& simd, int threads, Tuning tuning) : simd_(simd), threads_(threads), tuning_(tuning) {}
+  Target(const Simd& simd, int threads, DType precision, Tuning tuning) : simd_(simd), threads_(threads), precision_(precision), tuning_(tuning) {}
 
   const Simd& simd() const { return simd_; }
   int threads() const { return threads_; }
+  // Of the weights of float products.
+  DType precision() const { return precision_; }
   int64_t cache_bytes() const { return tuning_.cache_bytes; }
   double task_cycles() const { return tuning_.task_cycles; }
   int64_t padded(int64_t channels) const { return round_up(channels, simd_.lanes); }
@@ -31,7 +33,7 @@ class Target {
   // True if a vector holds several whole pixels.
   bool packs_pixels(int64_t channels) const { return channels < simd_.lanes && simd_.lanes % channels == 0; }
   // For an image that we lay out ourselves: no pixel straddles more vectors than it needs.
-  int64_t best_pitch(int64_t channels) const { return packs_pixels(channels) ? channels : padded(channels); }
+  int64_t best_pitch(int64_t channels, int size) const { return size < 4 || packs_pixels(channels) ? channels : padded(channels); }
 
   // Rough costs in cycles of one core, which steer threading and grouping, and never a result.
   double arithmetic_cycles(double flops) const { return flops / (4.0 * simd_.lanes); }
@@ -39,19 +41,27 @@ class Target {
   // How many tasks repay their hand-off, for work of this cost that splits into at most `parts`.
   int tasks_for(double cycles, int64_t parts) const;
 
+  // `bytes` zeros that `fill` then writes, unless something of this identity is prepared already.
+  Tensor prepare(Digest identity, int64_t bytes, const std::function<void(std::byte*)>& fill);
   // `floats` zeros that `fill` then writes from the constant's elements. `form` identifies the packing.
   Tensor pack(Value constant, Digest form, int64_t floats, const std::function<void(const float*, float*)>& fill);
   // A bias padded to whole vectors, or zeros if it is absent.
   Tensor pack_bias(Value bias, int64_t channels);
 
  private:
-  Tensor zeros(int64_t floats);
+  
 
   const Simd& simd_;
   int threads_;
+  DType precision_;
   Tuning tuning_;
   SlabAllocator slabs_;
 };
+
+// Of an element inside a layer or a chain, where booleans are floats.
+inline int element_size(Value value) {
+  return static_cast<int>(size_of(value.dtype() == DType::boolean ? DType::f32 : value.dtype()));
+}
 
 inline const float* floats_of(const Tensor& tensor) {
   return reinterpret_cast<const float*>(tensor.data());

@@ -80,7 +80,7 @@ class WindowLayer final : public Layer {
       const Range taps = is_sequence_ ? Range{0, 1} : g_.y.taps_within(y, {0, g_.in.height});
       args.row_count = taps.size();
       for (int64_t i = 0; i < taps.size(); ++i)
-        rows[i] = (is_sequence_ ? in.data : in.row(g_.y.position(y, taps.begin + i))) + channels.begin;
+        rows[i] = (is_sequence_ ? in.row(0) : in.row(g_.y.position(y, taps.begin + i))) + channels.begin;
       args.weights = weights + (op_ == WindowOp::weighted_sum ? taps.begin * along.size * simd_.lanes : 0);
       args.in_width = is_sequence_ ? g_.in.height : g_.in.width;
       args.size = along.size;

@@ -8,6 +8,8 @@
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/panels.h"
 #include "eval/known.h"
+#include "backends/cpu/float_weights.h"
+#include "backends/cpu/padded_band.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -44,8 +46,10 @@ double winograd_cycles(const Target& target, const ConvGeometry& g, int tile) {
       static_cast<double>(int64_t{tile + 2} * (tile + 2) * g.in.channels * target.padded(g.out.channels));
   const auto vectors =
       static_cast<double>(target.padded(g.in.channels) + target.padded(g.out.channels)) / target.simd().lanes;
-  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * tiles * weights),
-                  weights / kWeightFloatsPerCycle) +
+  const double speed = PanelFormat(target, g.in.channels).speed();
+  const double floats = weights * static_cast<double>(size_of(target.precision())) / sizeof(float);
+  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * tiles * weights) / speed,
+                  floats / kWeightFloatsPerCycle) +
          tiles * vectors * transform_cycles(tile);
 }
 
@@ -60,9 +64,14 @@ class WinogradLayer final : public Layer {
         points_(side_ * side_),
         across_(ceil_div(g_.out.width, tile)),
         panels_(simd_, g_.in.channels, g_.out.channels, panel_multiple(target, g_.in.channels * g_.out.channels)),
+        format_(target, g_.in.channels),
+        steps_(g_.in.channels, g_.in.channels, format_.step()),
+        column_bytes_(format_.column_bytes(steps_)),
+        convert_(simd_, DType::f32, format_.operand()),
         source_(constant_of(node.input(1))) {
-    weights_ = target.pack(node.input(1), panels_.identity().then("winograd", tile), points_ * panels_.floats(),
-                           [&](const float* from, float* to) { pack(from, to); });
+    weights_ = target.pack(node.input(1), panels_.identity().then("winograd", tile, format_.identity()), points_ * target.padded(g_.out.channels) * column_bytes_ / 4,
+                           [&](const float* from, float* to) { pack(from, reinterpret_cast<std::byte*>(to)); });
+    for (int64_t step = 0; convert_.changes_type() && step < steps_.count(); ++step) offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
     bias_ = target.pack_bias(node.input(2), g_.out.channels);
     zeros_ = target.pack_bias({}, std::max(g_.in.channels, g_.out.channels));
     weight_bytes = weights_.type().bytes();
@@ -70,13 +79,15 @@ class WinogradLayer final : public Layer {
     // Both sets of points of a block stay in the cache, unless that would mean reading large weights more often.
     const int64_t tiles = across_ * ceil_div(g_.out.height, tile);
     in_pitch_ = target.padded(g_.in.channels);
-    const int64_t tile_bytes = points_ * (in_pitch_ + panels_.width(0)) * static_cast<int64_t>(sizeof(float));
+    const int64_t tile_bytes = points_ * (in_pitch_ * convert_.size() + panels_.width(0) * static_cast<int64_t>(sizeof(float)));
     const int64_t fitting = target.cache_bytes() * 3 / 8 / tile_bytes;
     block_ = std::min(tiles, std::clamp<int64_t>(fitting / 6 * 6, weight_bytes > target.cache_bytes() ? 56 : 18, 96));
     // An odd number of cache lines keeps the points of a tile out of each other's cache sets.
-    in_point_pitch_ = round_up(block_ * in_pitch_, 32) + 16;
+    in_point_pitch_ = round_up(block_ * in_pitch_ * convert_.size() / 4, 32) + 16;
     out_point_pitch_ = round_up(block_ * panels_.width(0), 32) + 16;
     scratch_floats = points_ * (in_point_pitch_ + out_point_pitch_) + panels_.width(0) + kMaxLanes * kMaxPanelVectors;
+    wide_offset_ = scratch_floats;
+    if (convert_.changes_type()) scratch_floats += points_ * (in_pitch_ + kMaxLanes);
 
     row_step = tile;
     channel_parts = panels_.count();
@@ -102,10 +113,11 @@ class WinogradLayer final : public Layer {
 
  private:
   // [panel][point][channel][the panel's width], so that a run reads it from front to back.
-  void pack(const float* filters, float* packed) const {
+  void pack(const float* filters, std::byte* packed) const {
     const auto transform = filter_transform(tile_);
     const int64_t channels = g_.in.channels;
     std::vector<float> taps;
+    std::vector<float> blended(channels * panels_.width(0));
     for (int64_t panel = 0; panel < panels_.count(); ++panel) {
       const Range columns = panels_.columns(panel);
       const int64_t plane = channels * panels_.width(panel);
@@ -117,29 +129,37 @@ class WinogradLayer final : public Layer {
         float factors[kTaps * kTaps];
         for (const int tap : kAll)
           factors[tap] = transform[point / side_][tap / kTaps] * transform[point % side_][tap % kTaps];
-        simd_.blend({{taps.data(), plane, packed + points_ * panels_.offset(panel) + point * plane, 0, 1, plane},
-                     kAll,
-                     factors,
-                     kTaps * kTaps});
+        simd_.blend({{taps.data(), plane, blended.data(), 0, 1, plane}, kAll, factors, kTaps * kTaps});
+        format_.pack(blended.data(), steps_, panels_.width(panel), packed + weight_offset(panel, point));
       }
     }
+  }
+
+  int64_t weight_offset(int64_t panel, int64_t point) const {
+    return (points_ * panels_.columns(panel).begin + point * panels_.width(panel)) * column_bytes_;
   }
 
   void run_block(const LayerCall& call, Range tiles) const {
     float* in_points = call.scratch;
     float* out_points = in_points + points_ * in_point_pitch_;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-      transform_input(call.inputs[0], tile, in_points + (tile - tiles.begin) * in_pitch_);
+      float* points = in_points + (tile - tiles.begin) * in_pitch_ * convert_.size() / 4;
+      if (!convert_.changes_type()) {
+        transform_input(call.inputs[0], tile, points, in_point_pitch_);
+        continue;
+      }
+      float* wide = call.scratch + wide_offset_;
+      transform_input(call.inputs[0], tile, wide, in_pitch_ + kMaxLanes);
+      convert_({reinterpret_cast<std::byte*>(wide), in_pitch_ + kMaxLanes, reinterpret_cast<std::byte*>(points), 2 * in_point_pitch_, points_, in_pitch_});
     }
     call.charge(0);
     for (int64_t panel = call.parts.begin; panel < call.parts.end; ++panel) {
       const int64_t width = panels_.width(panel);
       const Range channels = panels_.columns(panel);
-      const float* weights = floats_of(weights_) + points_ * panels_.offset(panel);
+      const std::byte* weights = weights_.data() + weight_offset(panel, 0);
       for (int64_t point = 0; point < points_; ++point) {
-        multiply_panel(simd_, {in_points + point * in_point_pitch_, in_pitch_},
-                       weights + point * g_.in.channels * width, tiles.size(), g_.in.channels, width,
-                       out_points + point * out_point_pitch_, width, {});
+        const LeftMatrix a = {in_points + point * in_point_pitch_, in_pitch_, nullptr, offsets_.empty() ? nullptr : offsets_.data(), convert_.size()};
+        format_.multiply(a, weights + point * width * column_bytes_, tiles.size(), steps_, width, out_points + point * out_point_pitch_, width, {});
       }
       call.charge(1);
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -157,7 +177,7 @@ class WinogradLayer final : public Layer {
     return y >= 0 && y < g_.in.height && x >= 0 && x < g_.in.width ? in.row(y) + x * in.pitch : floats_of(zeros_);
   }
 
-  void transform_input(const Image& in, int64_t tile, float* points) const {
+  void transform_input(const Image& in, int64_t tile, float* points, int64_t pitch) const {
     WinogradInputArgs args;
     const int64_t top = tile / across_ * tile_ - g_.y.pad_before;
     const int64_t left = tile % across_ * tile_ - g_.x.pad_before;
@@ -170,7 +190,7 @@ class WinogradLayer final : public Layer {
     }
     args.tile = tile_;
     args.points = points;
-    args.point_pitch = in_point_pitch_;
+    args.point_pitch = pitch;
     args.channels = g_.in.channels;
     simd_.winograd_input(args);
   }
@@ -235,6 +255,11 @@ class WinogradLayer final : public Layer {
   int64_t points_;
   int64_t across_;  // Tiles in a row.
   Panels panels_;
+  PanelFormat format_;
+  Steps steps_;
+  int64_t column_bytes_;
+  Converter convert_;
+  std::vector<int32_t> offsets_;
   Tensor weights_;
   Tensor bias_;
   Tensor zeros_;
@@ -242,6 +267,7 @@ class WinogradLayer final : public Layer {
   int64_t in_pitch_;
   int64_t in_point_pitch_;
   int64_t out_point_pitch_;
+  int64_t wide_offset_;  // Of the points of one tile, before they are narrowed.
   ConstantPtr source_;
   mutable std::once_flag loading_;
   mutable Tensor filters_;

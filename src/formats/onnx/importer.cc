@@ -42,7 +42,7 @@ class BlockerSearch {
       if (!problem.empty()) found.add(problem, text("node '{}'", node->name));
       for (const int tensor : entry->reads) {
         const TensorProto* stored = tensor >= 0 ? index.tensors[tensor].initializer : nullptr;
-        if (stored != nullptr && !stored->constant)
+        if (stored != nullptr && !stored->constant && !(stored->codes && node->op_type == "DequantizeLinear"))
           found.add(unsupported_type(stored->element_type), text("tensor '{}'", stored->name));
       }
       if (function != nullptr && seen_.insert(function).second) pending_.push_back(&function->body);

@@ -56,6 +56,17 @@ Values Call::lower_graph(std::string_view attribute, Lowering& lowering, const V
   return scope_.lower_nested(*find(attribute)->graph, lowering, arguments);
 }
 
+Values Call::lower_as(std::string_view op_type, Values inputs) const {
+  Call other(scope_, node_, std::move(inputs));
+  other.opset_ = scope_.opset("");
+  return find_operator({.op_type = op_type})->lower(other);
+}
+
+int Call::stored_bits(size_t index) const {
+  const TensorProto* stored = scope_.initializer(node_.inputs[index]);
+  return stored != nullptr && stored->codes ? stored->bits : 8;
+}
+
 Value Call::random(const Shape& shape, bool is_normal) const {
   // Each round of a loop needs numbers of its own, which it gets when it is spelled out.
   if (lowering_.is_nested()) throw CannotNest();
@@ -107,7 +118,7 @@ const Operators& operators() {
     for (const auto family :
          {math_operators, shape_operators, reduction_operators, layer_operators, window_operators, resize_operators,
           indexing_operators, control_flow_operators, recurrent_operators, attention_operators, signal_operators,
-          detection_operators, loss_operators, random_operators, quantization_operators, fused_operators}) {
+          detection_operators, loss_operators, random_operators, quantization_operators, packing_operators, fused_operators, quantized_fused_operators}) {
       std::ranges::copy(family(), std::back_inserter(rows));
     }
     return rows;

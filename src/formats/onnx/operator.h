@@ -24,6 +24,9 @@ class Call {
   Value input(size_t index) const;
   // Absent if the input is left out.
   Value optional(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  // For an input that was stored as integers of fewer than 8 bits, that number. Otherwise 8.
+  int stored_bits(size_t index) const;
+  std::string_view op_type() const { return node_.op_type; }
   size_t output_count() const { return node_.outputs.size(); }
   bool wants_output(size_t index) const { return index < output_count() && !node_.outputs[index].empty(); }
 
@@ -43,6 +46,9 @@ class Call {
 
   // Lowers the graph in an attribute, in this node's Lowering or in one nested in it.
   Values lower_graph(std::string_view attribute, Lowering& lowering, const Values& arguments) const;
+  // Lowers an operator of the default domain, with this node's attributes.
+  Values lower_as(std::string_view op_type, Values inputs) const;
+
   // Uniform on [0, 1), or standard normal. Each run gives new numbers.
   Value random(const Shape& shape, bool is_normal) const;
 
@@ -78,7 +84,9 @@ Operators detection_operators();
 Operators loss_operators();
 Operators random_operators();
 Operators quantization_operators();
+Operators packing_operators();
 Operators fused_operators();
+Operators quantized_fused_operators();
 // All of them.
 const Operators& operators();
 

@@ -14,6 +14,9 @@ struct TensorProto {
   std::string_view name;
   ConstantPtr constant;  // Null if the element type is one that we lack.
   int64_t element_type = 0;
+  // Integers of fewer than 8 bits, each widened to a byte. Only DequantizeLinear may read them.
+  ConstantPtr codes = nullptr;
+  int bits = 0;
 };
 
 struct GraphProto;

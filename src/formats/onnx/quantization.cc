@@ -1,168 +1,131 @@
-// Quantised operators, as their formulas on floats and wide integers.
-#include <bit>
-#include <cmath>
+// The quantised operators of the default domain. Each is its formula, which the passes make an integer operation.
+#include "formats/onnx/quantization.h"
 
 #include "core/axes.h"
-#include "core/integer.h"
-#include "formats/onnx/operator.h"
+#include "ops/coded.h"
 #include "ops/constants.h"
-#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 
 namespace dunnock::onnx {
 namespace {
 
-// A scale or a zero point, for the whole of x, for each index of an axis, or for each block along it.
-Value spread(const Call& n, Value parameter, Value x) {
-  if (parameter.elements() == 1) return reshape(parameter, {});
-  const int axis = normalize_axis(n.integer("axis", 1), x.rank());
-  const int64_t block = n.integer("block_size", 0);
-  if (block <= 0) return along_axis(parameter, axis, x.rank());
-  return gather(parameter, iota(n.graph(), x.dim(axis)) / static_cast<double>(block), axis);
+// The grid, if one known and ordinary scale serves the whole tensor. Any other scale is left to the formula.
+std::optional<Grid> single_grid(const Call& n, Value scale, Value zero_point) {
+  const auto is_number = [](Value x) { return is_constant(x) && x.elements() == 1; };
+  if (!is_number(scale) || !is_number(zero_point)) return std::nullopt;
+  const double number = n.lowering().known_number(scale);
+  const DType dtype = zero_point.dtype();
+  if (!Grid::takes_scale(number) || (!is_narrow(dtype) && dtype != DType::i32)) return std::nullopt;
+  return Grid::of(dtype, static_cast<float>(number), static_cast<int32_t>(n.lowering().known_integer(zero_point)));
 }
 
-Value saturate(Value x, DType dtype) {
-  require(is_integer(dtype), "cannot quantise to {}", dtype);
-  const double span = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)));
-  const double low = dtype < DType::u8 ? -span / 2 : 0;
-  return cast(clamp(x, low, low + span - 1), dtype);
-}
-
-Value quantize(Value scaled, Value zero_point) {
-  return saturate(unary(UnaryKind::round, scaled) + cast(zero_point, scaled.dtype()), zero_point.dtype());
-}
-
-Value centred(Value x, Value zero_point) {
-  return zero_point ? cast(x, DType::i32) - cast(zero_point, DType::i32) : cast(x, DType::i32);
+// Gives the scales and zero points the rank of x.
+Coded laid_out(Value x, Value scale, Value zero_point, ScaleLayout layout) {
+  const auto lined_up = [&](Value parameter) {
+    if (parameter.rank() != 1 || parameter.elements() == 1) {
+      return reshape(parameter, parameter.elements() == 1 ? Shape::filled(x.rank(), 1) : with_rank(parameter.shape(), x.rank()));
+    }
+    return along_axis(parameter, normalize_axis(layout.axis, x.rank()), x.rank());
+  };
+  require(scale.rank() <= std::max(x.rank(), 1) && zero_point.rank() <= std::max(x.rank(), 1),
+          "scales of shape {} do not fit {}", scale.shape(), x.shape());
+  Coded coded = Coded::with_broadcast(x, lined_up(scale), lined_up(zero_point));
+  if (layout.block > 0 && x.rank() > 0) {
+    int64_t& block = coded.block[normalize_axis(layout.axis, x.rank())];
+    block = block == 1 ? layout.block : block;
+  }
+  return coded;
 }
 
 DType type_attribute(const Call& n, std::string_view name, DType fallback) {
   return n.integer(name, 0) != 0 ? dtype_for(n.integer(name)) : fallback;
 }
 
+ScaleLayout layout_of(const Call& n) {
+  return {n.integer("axis", 1), n.integer("block_size", 0)};
+}
+
 Value quantize_linear(const Call& n) {
-  const DType precision =
-      type_attribute(n, "precision", is_float(n.input(1).dtype()) ? n.input(1).dtype() : DType::f64);
-  const Value x = cast(n.input(0), precision);
-  const Value zero_point =
-      n.optional(2) ? n.input(2) : full(n.graph(), type_attribute(n, "output_dtype", DType::u8), {}, 0);
-  return quantize(x / cast(spread(n, n.input(1), x), precision), spread(n, zero_point, x));
+  const DType precision = type_attribute(n, "precision", is_float(n.input(1).dtype()) ? n.input(1).dtype() : DType::f64);
+  return stored_output(n, cast(n.input(0), precision), 1, type_attribute(n, "output_dtype", DType::u8), layout_of(n));
 }
 
 Value dequantize_linear(const Call& n) {
-  const Value x = n.input(0);
-  const Value steps = cast(centred(x, n.optional(2) ? spread(n, n.input(2), x) : Value()), DType::f32);
-  return cast(steps * cast(spread(n, n.input(1), x), DType::f32),
-              type_attribute(n, "output_dtype", n.input(1).dtype()));
+  return cast(real_input(n, 0, layout_of(n)), type_attribute(n, "output_dtype", n.input(1).dtype()));
 }
 
 Values dynamic_quantize_linear(const Call& n) {
-  const Value x = n.input(0);
-  const Value low = reshape(clamp(reduce_min(x, Dims::iota(x.rank())), -INFINITY, 0), {});
-  const Value span = reshape(relu(reduce_max(x, Dims::iota(x.rank()))), {}) - low;
-  const Value scale = select(equal(span, scalar_like(span, 0)), scalar_like(span, 1), span / 255);
-  const Value zero_point = saturate(unary(UnaryKind::round, -low / scale), DType::u8);
-  return {quantize(x / scale, zero_point), scale, zero_point};
+  const Values results = dynamic_quantize(cast(n.input(0), DType::f32), 0);
+  return {results[0], reshape(results[1], {}), reshape(results[2], {})};
 }
 
-// A vector has an entry for each row of a matrix, or for each filter of a convolution, which is `trailing` axes up.
-Value per_row(Value parameter, int trailing) {
-  return parameter && parameter.rank() == 1 ? reshape(parameter, parameter.shape() + Dims::filled(trailing, 1))
-                                            : parameter;
+Value centred(Value x, Value zero_point, int64_t axis) {
+  if (!zero_point) return cast(x, DType::i32);
+  Coded coded = laid_out(x, zero_point, zero_point, {axis});
+  coded.scales = {};
+  return coded.decoded();
 }
 
-Value integer_matmul(Value a, Value a_zero, Value b, Value b_zero) {
-  return matmul(centred(a, per_row(a_zero, a.rank() > 1 ? 1 : 0)), centred(b, b_zero));
-}
-
-Value integer_conv(const Call& n, Value x, Value x_zero, Value w, Value w_zero, Value bias) {
-  return convolve(n, centred(x, x_zero), centred(w, per_row(w_zero, w.rank() - 1)), bias);
-}
-
-Value requantize(const Call& n, Value sums, Value a_scale, Value b_scale) {
-  const Value factor = cast(a_scale, DType::f32) * cast(b_scale, DType::f32) / cast(n.input(6), DType::f32);
-  return quantize(cast(sums, DType::f64) * cast(factor, DType::f64), n.input(7));
+Value conv_integer(const Call& n) {
+  return convolve(n, centred(n.input(0), n.optional(2), 1), centred(n.input(1), n.optional(3), 0), {});
 }
 
 Value qlinear_matmul(const Call& n) {
-  return requantize(n, integer_matmul(n.input(0), n.input(2), n.input(3), n.input(5)), per_row(n.input(1), 1),
-                    n.input(4));
+  return stored_output(n, matmul(real_input(n, 0, {-2}), real_input(n, 3, {-1})), 6, DType::u8);
 }
 
 Value qlinear_conv(const Call& n) {
-  const Value sums = integer_conv(n, n.input(0), n.input(2), n.input(3), n.input(5), n.optional(8));
-  return requantize(n, sums, n.input(1), per_row(n.input(4), sums.rank() - 2));
-}
-
-// Codes are packed in groups: each group is a number in base `radix`, and takes `width` bits.
-struct Packing {
-  explicit Packing(const Call& n) : group(n.integer("group_size", 1)) {
-    radix = n.has("bits") ? int64_t{1} << std::clamp<int64_t>(n.integer("bits"), 0, 9) : n.integer("radix");
-    int64_t values = 1;
-    require(radix >= 2 && radix <= 256 && group > 0, "the radix must be from 2 to 256, and the group size positive");
-    for (int64_t i = 0; i < group; ++i)
-      require(!__builtin_mul_overflow(values, radix, &values), "a group does not fit 63 bits");
-    width = std::bit_width(static_cast<uint64_t>(values - 1));
-  }
-
-  int64_t group;
-  int64_t radix;
-  int64_t width;
-};
-
-Value powers(Value like, int64_t base, int64_t count) {
-  return pow(scalar_like(like, static_cast<double>(base)), iota(like.graph(), count));
-}
-
-// These two turn runs of `count` digits along the last axis into numbers, and back. The lowest digit comes first.
-Value from_digits(Value x, int64_t base, int64_t count) {
-  const int64_t numbers = ceil_div(x.dim(-1), count);
-  const Value runs = reshape(with_length(x, -1, numbers * count), x.shape().with(x.rank() - 1, numbers) + Dims{count});
-  return squeeze(reduce_sum(runs * powers(x, base, count), {-1}), -1);
-}
-
-Value to_digits(Value x, int64_t base, int64_t count) {
-  const Value digits = binary(BinaryKind::remainder, unsqueeze(x, -1) / powers(x, base, count),
-                              scalar_like(x, static_cast<double>(base)));
-  return reshape(digits, x.shape().with(x.rank() - 1, x.dim(-1) * count));
-}
-
-Value pack(const Call& n) {
-  const Packing p(n);
-  const DType word = dtype_for(n.integer("output_type", 2));
-  const Value codes = cast(move_axis(n.input(0), n.integer("axis", -1), -1), DType::i64);
-  const Value words = from_digits(to_digits(from_digits(codes, p.radix, p.group), 2, p.width), 2,
-                                  8 * static_cast<int64_t>(size_of(word)));
-  return move_axis(cast(words, word), -1, n.integer("axis", -1));
-}
-
-Value unpack(const Call& n) {
-  const Packing p(n);
-  const Value words = move_axis(n.input(0), n.integer("axis", -1), -1);
-  const Value bits = to_digits(cast(words, DType::i64), 2, 8 * static_cast<int64_t>(size_of(words.dtype())));
-  const Value codes = to_digits(from_digits(bits, 2, p.width), p.radix, p.group);
-  return move_axis(cast(slice(codes, -1, 0, n.lowering().known_integer(n.input(1))), DType::u8), -1,
-                   n.integer("axis", -1));
+  const Value step = reshape(cast(n.input(1), DType::f32), {}) * cast(n.input(4), DType::f32);
+  const Value bias = n.optional(8) ? cast(n.input(8), DType::f32) * step : Value();
+  return stored_output(n, convolve(n, real_input(n, 0), real_input(n, 3, {0}), bias), 6, DType::u8);
 }
 
 }  // namespace
 
+Value real_input(const Call& n, size_t first, ScaleLayout layout) {
+  const Value x = n.input(first);
+  const Value scale = cast(n.input(first + 1), DType::f32);
+  const Value zero_point = n.optional(first + 2) ? n.input(first + 2) : full(n.graph(), x.dtype(), {}, 0);
+  require(zero_point.dtype() == x.dtype(), "the zero point is {}, but the tensor is {}", zero_point.dtype(), x.dtype());
+  const std::optional<Grid> grid = n.stored_bits(first) == 8 ? single_grid(n, scale, zero_point) : std::nullopt;
+  if (grid) return dequantize(x, grid->scale, grid->zero);
+  Coded coded = laid_out(x, scale, zero_point, layout);
+  coded.bits = n.stored_bits(first);
+  return coded.decoded();
+}
+
+Value stored_output(const Call& n, Value real, size_t scale, DType dtype, ScaleLayout layout) {
+  const Value zero_point = n.optional(scale + 1) ? n.input(scale + 1) : full(n.graph(), dtype, {}, 0);
+  const Grid whole = Grid::of(zero_point.dtype());
+  const bool is_ordinary = real.dtype() == DType::f32 && is_narrow(whole.dtype);
+  if (const auto grid = is_ordinary ? single_grid(n, n.input(scale), zero_point) : std::nullopt) return quantize(real, *grid);
+  const Coded coded = laid_out(real, n.input(scale), zero_point, layout);
+  const DType wide = is_narrow(whole.dtype) ? DType::f32 : DType::f64;
+  const auto spread = [&](Value x, DType to) { return spread_over_blocks(cast(x, to), coded.block, real.shape()); };
+  const Value steps = unary(UnaryKind::round, cast(real / spread(coded.scales, real.dtype()), wide));
+  const Value stored = select(equal(steps, steps), steps, scalar_like(steps, 0)) + spread(coded.zeros, wide);
+  require(stored.shape() == real.shape(), "scales of shape {} do not fit {}", n.input(scale).shape(), real.shape());
+  return wide == DType::f32 ? quantize(stored, whole) : cast(clamp(stored, whole.low, whole.high), whole.dtype);
+}
+
+Value integer_matmul(Value a, Value a_zero, Value b, Value b_zero) {
+  return matmul(centred(a, a_zero, -2), centred(b, b_zero, -1));
+}
+
 Operators quantization_operators() {
   constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";
   return {
-      {"ConvInteger",
-       [](const Call& n) { return integer_conv(n, n.input(0), n.optional(2), n.input(1), n.optional(3), {}); },
-       kWindow},
+      {"ConvInteger", conv_integer, kWindow},
       {"DequantizeLinear", dequantize_linear, "axis block_size output_dtype"},
       {"DynamicQuantizeLinear", dynamic_quantize_linear},
       {"MatMulInteger",
        [](const Call& n) { return integer_matmul(n.input(0), n.optional(2), n.input(1), n.optional(3)); }},
-      {"Pack", pack, "axis bits group_size output_type radix"},
       {"QLinearConv", qlinear_conv, kWindow},
       {"QLinearMatMul", qlinear_matmul},
       {"QuantizeLinear", quantize_linear, "axis block_size output_dtype precision saturate"},
-      {"Unpack", unpack, "axis bits group_size radix"},
+      {"com.microsoft.DequantizeLinear", dequantize_linear, "axis"},
+      {"com.microsoft.QuantizeLinear", quantize_linear, "axis"},
   };
 }
 

@@ -9,6 +9,13 @@ int64_t Scope::opset(std::string_view domain) const {
   return found != setting_.opsets.end() ? found->second : 0;
 }
 
+const TensorProto* Scope::initializer(std::string_view name) const {
+  const int tensor = index_.find(name);
+  if (tensor < 0 || index_.tensors[tensor].producer >= 0) return nullptr;
+  const TensorProto* own = index_.tensors[tensor].initializer;
+  return own == nullptr && outer_ != nullptr ? outer_->initializer(name) : own;
+}
+
 void Scope::bind(int tensor, Value value) {
   if (tensor >= 0) values_[tensor] = value;
 }
@@ -23,9 +30,10 @@ Value Scope::value_of(int tensor) {
     require(outside >= 0, "nothing gives the tensor '{}'", entry.name);
     return lowering_.local(outer_->value_of(outside));
   }
-  if (!entry.initializer->constant)
+  const ConstantPtr& constant = entry.initializer->codes ? entry.initializer->codes : entry.initializer->constant;
+  if (!constant)
     unsupported("tensor '{}': {}", entry.name, unsupported_type(entry.initializer->element_type));
-  return value.emplace(lowering_.graph().add_constant(entry.initializer->constant));
+  return value.emplace(lowering_.graph().add_constant(constant));
 }
 
 Values Scope::lower(const std::vector<int>& wanted) {

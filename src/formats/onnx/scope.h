@@ -32,6 +32,8 @@ class Scope {
   Lowering& lowering() const { return lowering_; }
   Value run_number() const { return setting_.run_number; }
   int64_t opset(std::string_view domain) const;
+  // Null if the tensor is not stored in the file.
+  const TensorProto* initializer(std::string_view name) const;
 
  private:
   Value value_of(int tensor);

@@ -8,6 +8,8 @@
 #include "formats/onnx/wire.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
+#include "formats/sub_byte.h"
+#include "core/integer.h"
 
 namespace dunnock::onnx {
 namespace {
@@ -17,6 +19,7 @@ namespace fs = std::filesystem;
 struct ElementType {
   const char* name;
   std::optional<DType> dtype = std::nullopt;
+  int packed_bits = 0;
 };
 
 // Indexed by TensorProto.DataType.
@@ -26,8 +29,8 @@ constexpr ElementType kElementTypes[] = {
     {"int16", DType::i16}, {"int32", DType::i32}, {"int64", DType::i64}, {"string"}, {"bool", DType::boolean},
     {"float16", DType::f16}, {"double", DType::f64}, {"uint32", DType::u32}, {"uint64", DType::u64}, {"complex64"},
     {"complex128"}, {"bfloat16", DType::bf16}, {"float8e4m3fn"}, {"float8e4m3fnuz"}, {"float8e5m2"},
-    {"float8e5m2fnuz"}, {"uint4"}, {"int4"}, {"float4e2m1"}, {"float8e8m0"}, {"uint2"}, {"int2"}, {"float6e2m3"},
-    {"float6e3m2"},
+    {"float8e5m2fnuz"}, {"uint4", {}, 4}, {"int4", {}, 4}, {"float4e2m1"}, {"float8e8m0"}, {"uint2", {}, 2},
+    {"int2", {}, 2}, {"float6e2m3"}, {"float6e3m2"},
     // clang-format on
 };
 
@@ -107,16 +110,23 @@ TensorProto TensorReader::read(std::string_view bytes) {
       default: message.skip();
     }
   }
-  const std::optional<DType> dtype = find_dtype(tensor.element_type);
-  if (!dtype) return tensor;
-  const auto place = [&] { return text("tensor '{}'", tensor.name); };
-  tensor.constant = with_context(place, [&] {
-    const TensorType type = {*dtype, Shape(dims)};
+  if (!is_listed(tensor.element_type)) return tensor;
+  const ElementType& element = kElementTypes[tensor.element_type];
+  const auto content = [&](const TensorType& type) {
     type.validate();
     if (is_external) return external(type, entries);
     if (!raw.empty()) return Constant::in_file(type, file_, raw);
     if (type.dtype == DType::f32) return from_numbers(type, floats);
     return type.dtype == DType::f64 ? from_numbers(type, doubles) : from_numbers(type, integers);
+  };
+  const auto place = [&] { return text("tensor '{}'", tensor.name); };
+  with_context(place, [&] {
+    if (element.dtype) tensor.constant = content({*element.dtype, Shape(dims)});
+    if (element.packed_bits == 0) return;
+    const TensorType type = {element.name[0] == 'u' ? DType::u8 : DType::i8, Shape(dims)};
+    type.validate();
+    tensor.bits = element.packed_bits;
+    tensor.codes = unpack_codes(content({DType::u8, {ceil_div(type.elements() * tensor.bits, 8)}}), tensor.bits, type);
   });
   return tensor;
 }

@@ -1,10 +1,14 @@
 #include "formats/tflite/file.h"
 
+#include <cmath>
 #include <unordered_set>
 
 #include "core/check.h"
 #include "formats/tflite/builtin_names.h"
 #include "formats/tflite/sparse.h"
+#include "formats/sub_byte.h"
+#include "ops/quantize.h"
+#include "core/element.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -20,7 +24,7 @@ constexpr ElementType kElementTypes[] = {
     {"float32", DType::f32}, {"float16", DType::f16}, {"int32", DType::i32}, {"uint8", DType::u8},
     {"int64", DType::i64}, {"string"}, {"bool", DType::boolean}, {"int16", DType::i16}, {"complex64", DType::u64},
     {"int8", DType::i8}, {"float64", DType::f64}, {"complex128"}, {"uint64", DType::u64}, {"resource", DType::i32}, {"variant"},
-    {"uint32", DType::u32}, {"uint16", DType::u16}, {"int4"}, {"bfloat16", DType::bf16},
+    {"uint32", DType::u32}, {"uint16", DType::u16}, {"int4", DType::i8}, {"bfloat16", DType::bf16},
     // clang-format on
 };
 
@@ -44,6 +48,32 @@ std::string_view buffer_bytes(const FileBytes& file, const schema::Buffer& buffe
   return file.view().substr(buffer.offset(), buffer.size());
 }
 
+void read_coding(const schema::QuantizationParameters& stored, FileTensor& tensor) {
+  const std::vector<float> scales(stored.scale()->begin(), stored.scale()->end());
+  const auto length = std::ssize(scales);
+  const DType dtype = tensor.info.dtype;
+  const Tensor zeros = Tensor::zeros({dtype, {length}});
+  const size_t given = count(stored.zero_point());
+  require(given <= 1 || given == scales.size(), "it has {} scales, but {} zero points", length, given);
+  for (int64_t i = 0; i < length; ++i) {
+    require(scales[i] >= 0 && std::isfinite(scales[i]), "its scale is {}, but must be finite and not negative", scales[i]);
+    // The list need not be aligned to its 64-bit entries.
+    int64_t zero = 0;
+    if (given > 0) std::memcpy(&zero, stored.zero_point()->Data() + (given > 1 ? i : 0) * sizeof(zero), sizeof(zero));
+    store_element(dtype, zeros.data(), i, zero);
+    require(load_element<int64_t>(dtype, zeros.data(), i) == zero, "its zero point {} is not a value of {}", zero, dtype);
+  }
+  // Converters have given a depthwise bias the axis of its weights.
+  const Shape& shape = tensor.stored_shape;
+  const int axis = length > 1 && shape.size() > 1 ? stored.quantized_dimension() : 0;
+  require(length == 1 || (axis >= 0 && axis < shape.size() && shape[axis] == length),
+          "its {} scales do not fit axis {} of {}", length, axis, shape);
+  tensor.coding = {Constant::of(Tensor::from({length}, scales)), Constant::of(zeros), axis};
+  if (length == 1 && Grid::takes_scale(scales[0])) {
+    tensor.info.quantization = {scales[0], static_cast<int32_t>(load_element<int64_t>(dtype, zeros.data(), 0))};
+  }
+}
+
 FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const schema::Tensor& stored) {
   FileTensor tensor;
   tensor.stored_shape = to_dims(stored.shape());
@@ -51,18 +81,26 @@ FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const 
   const auto code = static_cast<uint8_t>(stored.type());
   const ElementType element = code < std::size(kElementTypes) ? kElementTypes[code] : ElementType{"of a newer version"};
   tensor.info.dtype = element.dtype.value_or(DType::f32);
-  const bool has_scale = stored.quantization() != nullptr && count(stored.quantization()->scale()) > 0;
+  const schema::QuantizationParameters* quantization = is_integer(tensor.info.dtype) ? stored.quantization() : nullptr;
+  if (quantization != nullptr && count(quantization->scale()) > 0) read_coding(*quantization, tensor);
+  const bool is_packed = element.name == std::string_view("int4");
   tensor.is_variable = stored.is_variable();
   tensor.is_complex = element.name == std::string_view("complex64");
+  if (is_packed) tensor.problem = "int4 is supported only for quantised weights";
   if (!element.dtype) {
-    const bool is_excluded = element.name == std::string_view("string") || element.name == std::string_view("variant");
+ const bool is_excluded = element.name == std::string_view("string") || element.name == std::string_view("variant");
     tensor.problem = text("the element type {} is {}", element.name, is_excluded ? "out of scope" : "not supported");
-  } else if (has_scale && is_integer(*element.dtype)) {
-    tensor.problem = "quantised tensors are not supported; use the float version of the model";
+  } else if (quantization != nullptr && quantization->details_type() != 0) {
+    tensor.problem = "custom and blockwise quantisation are not supported";
   } else if (stored.buffer() != 0) {
     const TensorType type = {*element.dtype, tensor.stored_shape};
     const std::string_view bytes = buffer_bytes(file, *entry(model.buffers(), stored.buffer(), "buffer"));
-    if (stored.sparsity() != nullptr) {
+    if (is_packed) {
+      if (bytes.empty() || stored.sparsity() != nullptr || !tensor.coding) return tensor;
+      tensor.constant = unpack_codes(Constant::in_file({DType::u8, {std::ssize(bytes)}}, file, bytes), 4, type);
+      tensor.coding->bits = 4;
+      tensor.problem.clear();
+    } else if (stored.sparsity() != nullptr) {
       tensor.constant = sparse_constant(type, *stored.sparsity(), file, bytes);
     } else if (!bytes.empty()) {
       tensor.constant = Constant::in_file(type, file, bytes);
@@ -118,6 +156,7 @@ FileGraph read_graph(const FileBytes& file, const schema::Model& model, const sc
     op.type = operator_type(*entry(model.operator_codes(), op.stored->opcode_index(), "operator code"));
     op.inputs = tensor_list(op.stored->inputs(), graph, -1);
     op.outputs = tensor_list(op.stored->outputs(), graph);
+    op.intermediates = tensor_list(op.stored->intermediates(), graph, -1);
     op.name = op.outputs.empty() ? op.type : graph.tensors[op.outputs[0]].info.name;
   }
   return graph;

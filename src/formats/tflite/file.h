@@ -7,10 +7,19 @@
 
 namespace dunnock::tflite {
 
+// The scales and zero points of a quantised tensor: one of each, or one for each index of an axis.
+struct Coding {
+  ConstantPtr scales;
+  ConstantPtr zeros;  // Of the tensor's type.
+  int axis = 0;
+  int bits = 8;
+};
+
 struct FileTensor {
   TensorInfo info;
   Shape stored_shape;    // With the sizes that the converter used for open dimensions.
   ConstantPtr constant;  // Null if the tensor is computed or is an input.
+  std::optional<Coding> coding;
   bool is_variable = false;
   bool is_complex = false;  // Held as uint64, so that it can be moved like any other tensor.
   std::string problem;      // Why we cannot hold it, if we cannot.
@@ -21,6 +30,7 @@ struct FileOperator {
   std::string_view name;    // TFLite names only tensors, so this is the name of its first output.
   std::vector<int> inputs;  // -1 marks one that is left out.
   std::vector<int> outputs;
+  std::vector<int> intermediates;  // They carry the scales of values inside the operator.
   const schema::Operator* stored = nullptr;
 };
 

@@ -4,6 +4,7 @@
 
 #include "formats/tflite/operator.h"
 #include "formats/tflite/translator.h"
+#include "ops/constants.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -121,6 +122,10 @@ class TfliteModel final : public ModelSource {
     Lowering lowering(graph);
     Values zeros;
     for (const TensorType& type : variables_.initial_types) zeros.push_back(graph.add_constant(Tensor::zeros(type)));
+    for (const auto& [tensor, number] : variables_.tensors) {
+      if (const std::optional<Quantization>& grid = tensor->info.quantization)
+        zeros[number] = full(graph, tensor->info.dtype, tensor->stored_shape, grid->zero_point);
+    }
     Translator translator(*file_, variables_, zeros);
     for (const FileOperator& op : graph_.operators) {
       const auto* options = op.stored->builtin_options_as_CallOnceOptions();

@@ -8,6 +8,7 @@
 #include "ops/normalize.h"
 #include "ops/resize.h"
 #include "ops/window.h"
+#include "formats/tflite/quantization.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -27,13 +28,26 @@ Window window_for(const Options& options, const Shape& image, const Dims& size) 
   return options.padding() == kSamePadding ? with_same_padding(window, image) : completed(window, image);
 }
 
+bool is_dynamic_range(const Call& n) {
+  return n.is_quantized(1) && !n.is_quantized(0);
+}
+
+Value plus_bias(Value y, Value bias) {
+  return bias ? y + bias : y;
+}
+
+// A dynamic-range depthwise convolution is faster and more exact in floats.
 template <class Options>
 Value convolution(const Call& n, Value weights) {
   const auto& options = n.options<Options>();
   const Value x = n.input(0);
   const Window window = window_for(options, x.shape(), spatial_dims(weights.shape()));
   const int64_t groups = x.dim(-1) / std::max<int64_t>(weights.dim(-1), 1);
-  return activate(conv(x, weights, n.optional(2), window, groups), options.fused_activation_function());
+  const auto layer = [&](Value image, Value filters) { return conv(image, filters, {}, window, groups); };
+  const bool is_symmetric = is_dynamic_range(n) && n.declared_input(1)->info.quantization;
+  const Value y = is_dynamic_range(n) && groups == 1 ? plus_bias(dynamic_range_layer(x, weights, 1, is_symmetric, layer), n.optional(2))
+                                                     : conv(x, weights, n.optional(2), window, groups);
+  return activate(y, options.fused_activation_function());
 }
 
 // Its weights are [1, height, width, outputs].
@@ -86,7 +100,10 @@ Value fully_connected(const Call& n) {
   const Value weights = n.input(1);
   const Value x = options.keep_num_dims() ? n.input(0) : reshape(n.input(0), {-1, weights.dim(-1)});
   const Value bias = n.optional(2) ? reshape(n.input(2), {-1}) : Value();
-  return activate(dense(x, weights, bias), options.fused_activation_function());
+  if (!is_dynamic_range(n)) return activate(dense(x, weights, bias), options.fused_activation_function());
+  const Value y = dynamic_range_layer(x, weights, std::max(x.rank() - 1, 0), !options.asymmetric_quantize_inputs(),
+                                      [](Value rows, Value matrix) { return dense(rows, matrix); });
+  return activate(plus_bias(y, bias), options.fused_activation_function());
 }
 
 Value batch_matmul(const Call& n) {

@@ -15,9 +15,14 @@ Value combine_and_activate(const Call& n) {
   return activate(combine<kKind>(n), n.options<Options>().fused_activation_function());
 }
 
-// Also for DEQUANTIZE, which here only widens fp16 weights.
 Value convert(const Call& n) {
   return cast(n.input(0), n.output_dtype());
+}
+
+// Quantised operands arrive as reals, and real results are stored as their tensors say. That leaves fp16 to widen.
+Value as_real(const Call& n) {
+  require(is_float(n.input(0).dtype()), "its input has no scale");
+  return cast(n.input(0), DType::f32);
 }
 
 // The first version lets a vector choose between whole rows.
@@ -45,7 +50,7 @@ Value reduction(const Call& n) {
       axes.push_back(normalize_axis(given, x.rank()));
   }
   const Value reduced = drop_axes(reduce(kKind, x, axes), axes, n.options<schema::ReducerOptions>().keep_dims());
-  return cast(reduced, n.output_dtype());
+  return kKind >= ReduceKind::arg_max || !n.is_quantized(0) ? cast(reduced, n.output_dtype()) : reduced;
 }
 
 Value running_sum(const Call& n) {
@@ -91,7 +96,8 @@ Operators math_operators() {
       {"FAKE_QUANT", fake_quantize},
       {"CEIL", map<ceil>},
       {"COS", map<cos>},
-      {"DEQUANTIZE", convert},
+      {"DEQUANTIZE", as_real},
+      {"QUANTIZE", as_real},
       {"DIV", combine_and_activate<B::div, schema::DivOptions>},
       {"ELU", [](const Call& n) { return elu(n.input(0), 1); }},
       {"EQUAL", combine<B::equal>},

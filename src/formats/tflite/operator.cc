@@ -2,6 +2,7 @@
 
 #include "dunnock/ops.h"
 #include "formats/tflite/translator.h"
+#include "formats/tflite/quantization.h"
 
 namespace dunnock::tflite {
 
@@ -15,6 +16,10 @@ const FileTensor& Call::declared(size_t output) const {
   return graph_.tensors[op_.outputs[output]];
 }
 
+const FileTensor* Call::tensor_at(const std::vector<int>& list, size_t index) const {
+  return index < list.size() && list[index] >= 0 ? &graph_.tensors[list[index]] : nullptr;
+}
+
 const void* Call::empty_table() {
   // A vtable that lists no fields, and then a table that points back at it.
   alignas(4) static constexpr uint8_t kBytes[] = {4, 0, 4, 0, 4, 0, 0, 0};
@@ -23,7 +28,7 @@ const void* Call::empty_table() {
 
 void Call::assign(size_t input, Value value) const {
   const FileTensor& tensor = graph_.tensors[op_.inputs[input]];
-  if (tensor.is_variable) translator_.variable(lowering_, tensor) = reshape(value, inputs_[input].shape());
+  if (tensor.is_variable) translator_.variable(lowering_, tensor) = stored_result(tensor, reshape(value, inputs_[input].shape()));
 }
 
 std::span<const uint8_t> Call::custom_options() const {

@@ -32,6 +32,10 @@ class Call {
   int64_t output_count() const { return std::ssize(op_.outputs); }
   // What the file declares about an output.
   const FileTensor& declared(size_t output = 0) const;
+  // The same for an input, or for a value inside the operator. Null if it is left out.
+  const FileTensor* declared_input(size_t index) const { return tensor_at(op_.inputs, index); }
+  const FileTensor* intermediate(size_t index) const { return tensor_at(op_.intermediates, index); }
+  bool is_quantized(size_t input) const { return declared_input(input) && declared_input(input)->coding; }
   DType output_dtype(size_t output = 0) const { return declared(output).info.dtype; }
 
   // Gives a new value to an input that is a variable tensor.
@@ -48,6 +52,7 @@ class Call {
 
  private:
   static const void* empty_table();
+  const FileTensor* tensor_at(const std::vector<int>& list, size_t index) const;
 
   Translator& translator_;
   Lowering& lowering_;

@@ -3,6 +3,7 @@
 
 #include "formats/tflite/operator.h"
 #include "ops/movement.h"
+#include "formats/tflite/quantization.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -31,6 +32,28 @@ Value run_and_store(const Call& n, const Recurrence& layer, Value x, size_t firs
   return results.back();
 }
 
+// An integer LSTM rounds its sums to 16 bits with 12 of fraction, its gates to 15 of fraction, and its cell and hidden
+// state to their tensors' grids.
+void round_as_integers(const Call& n, Recurrence& layer, size_t first_state) {
+  const Grid sums = Grid::of(DType::i16, 0x1p-12f);
+  const Grid gates = Grid::of(DType::i16, 0x1p-15f);
+  require(n.declared_input(first_state) && n.declared_input(first_state + 1), "its state is missing");
+  const Grid state = grid_of(*n.declared_input(first_state));
+  const Grid cell = grid_of(*n.declared_input(first_state + 1));
+  const Grid hidden = n.intermediate(4) && !n.intermediate(5) ? grid_of(*n.intermediate(4)) : state;
+  layer.multiply = [=](Value x, Value weights, Value bias) {
+    const bool is_state = x.rank() == 2;
+    return is_state ? dense(snap(x, state), weights) : snap(dense(x, weights, bias), sums);
+  };
+  layer.activations = {[=](Value x) { return snap(sigmoid(snap(x, sums)), gates); },
+                       [=](Value x) { return snap(tanh(snap(x, sums)), gates); },
+                       [=](Value c) { return snap(tanh(c), gates); }};
+  layer.limit_cell = [=, limit = layer.limit_cell](Value c) { return snap(limit(c), cell); };
+  layer.project = [=, project = layer.project](Lowering& inner, Value h) {
+    return project ? snap(project(inner, snap(h, hidden)), state) : dequantize(quantize(h, hidden), state.scale, state.zero);
+  };
+}
+
 template <class Options>
 Value run_lstm(const Call& n, Value x, LstmInputs at, bool backwards = false) {
   const auto& options = n.options<Options>();
@@ -48,6 +71,7 @@ Value run_lstm(const Call& n, Value x, LstmInputs at, bool backwards = false) {
                      options.proj_clip());
     };
   }
+  if (n.is_quantized(0)) round_as_integers(n, layer, at.state);
   return run_and_store(n, layer, x, at.state, 2);
 }
 

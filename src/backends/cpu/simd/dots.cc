@@ -37,7 +37,7 @@ HWY_INLINE void tile(const GemmArgs& g, int64_t run, const float* const (&a)[kRo
     for_each_vector(run, [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec weights[kColumns];
       DUNNOCK_UNROLL
-      for (int j = 0; j < kColumns; ++j) weights[j] = in_register(access.load(g.b + (first + j) * g.depth + k + at));
+      for (int j = 0; j < kColumns; ++j) weights[j] = in_register(access.load(static_cast<const float*>(g.b) + (first + j) * g.depth + k + at));
       const int64_t offset = opaque(start + at);
       DUNNOCK_UNROLL
       for (int i = 0; i < kRows; ++i) {
@@ -57,7 +57,7 @@ HWY_INLINE void tile(const GemmArgs& g, int64_t run, const float* const (&a)[kRo
       float total = totals[j][i];
       if (finish.addend != nullptr) total += finish.addend[(top + i) * finish.addend_pitch + first + j];
       total = finish.low > total ? finish.low : total;
-      g.c[(top + i) * g.c_pitch + first + j] = finish.high < total ? finish.high : total;
+      static_cast<float*>(g.c)[(top + i) * g.c_pitch + first + j] = finish.high < total ? finish.high : total;
     }
   }
 }
@@ -71,7 +71,7 @@ void dots(const GemmArgs& g, int64_t run) {
     DUNNOCK_UNROLL
     for (int i = 0; i < kRows; ++i) {
       const int64_t row = top + smaller(i, count - 1);
-      a[i] = opaque(g.a + (g.a_rows != nullptr ? g.a_rows[row] : row * g.a_pitch));
+      a[i] = opaque(static_cast<const float*>(g.a) + (g.a_rows != nullptr ? g.a_rows[row] : row * g.a_pitch));
     }
     int64_t column = 0;
     for (; column + 2 <= g.columns; column += 2) tile<2>(g, run, a, top, count, column);

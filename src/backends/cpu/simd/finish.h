@@ -5,15 +5,6 @@
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 
-template <int kRows, int kVectors, class Change>
-HWY_INLINE void for_each_sum(Vec (&sums)[kRows][kVectors], Change change) {
-  DUNNOCK_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    DUNNOCK_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) change(sums[row][vector], row, vector);
-  }
-}
-
 // The bias is in the sums already. `addend` and `out` point at the tile, whose last vector is accessed through `last`.
 template <int kRows, int kVectors, class Access>
 HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Finish& finish, const float* addend, float* out,

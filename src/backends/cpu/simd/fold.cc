@@ -79,7 +79,7 @@ void softmax_rows(const Rows& m, const SoftmaxOptions& options, int64_t first, i
     largest[i] = fold_row<FoldOp::max, false>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec logit = access.load(in + column) * scale;
       if (mask.data != nullptr) {
-        const float* added = mask.data + (first + i) * mask.pitch;
+        const float* added = static_cast<const float*>(mask.data) + (first + i) * mask.pitch;
         logit = logit + (mask.repeats ? splat(*added) : access.load(added + column));
       }
       access.store(logit, out + column);

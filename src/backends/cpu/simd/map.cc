@@ -1,5 +1,6 @@
 // Element-wise functions over a matrix.
 #include "backends/cpu/simd/functions.h"
+#include "backends/cpu/simd/map.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
@@ -54,15 +55,9 @@ HWY_INLINE Vec read(const float* row, bool repeats, int64_t column, const Access
 // Stores value(rows, column, access) at each vector of the output; `rows` holds each operand's current row.
 template <int kOperands, class Compute>
 HWY_INLINE void fill(const MapArgs& args, Compute value) {
-  const MapArgs m = args;
-  for (int64_t row = 0; row < m.rows; ++row) {
-    const float* rows[kOperands];
-    DUNNOCK_UNROLL
-    for (int i = 0; i < kOperands; ++i) rows[i] = m.in[i].data + row * m.in[i].pitch;
-    float* out = m.out + row * m.out_pitch;
-    for_each_vector(m.columns, [&](int64_t column, auto access)
-                                   DUNNOCK_INLINE_LAMBDA { access.store(value(rows, column, access), out + column); });
-  }
+  for_each_result<float, float, kOperands>(args, [&](auto& rows, float* out, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    access.store(value(rows, column, access), out + column);
+  });
 }
 
 template <MapOp kOp>

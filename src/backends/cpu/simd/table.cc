@@ -1,30 +1,30 @@
 #include "backends/cpu/simd/vector.h"
 
-#define DUNNOCK_QUOTE(name) #name
-#define DUNNOCK_NAME_OF(name) DUNNOCK_QUOTE(name)
-
 namespace dunnock::cpu::DUNNOCK_ISA {
 
-extern const Simd kTable;
-constinit const Simd kTable = {
-    .name = DUNNOCK_NAME_OF(DUNNOCK_ISA),
-    .lanes = kLanes,
-    .panel_vectors = kPanelVectors,
-    .gemm = gemm,
-    .dots = dots,
-    .window = window,
-    .winograd_input = winograd_input,
-    .winograd_output = winograd_output,
-    .map_function = map_function,
-    .fold_columns = fold_columns,
-    .fold_rows = fold_rows,
-    .softmax = softmax,
-    .normalize = normalize,
-    .copy = copy,
-    .transpose = transpose,
-    .blend = blend,
-    .pick_lanes = pick_lanes,
-    .spin_multiply_adds = spin_multiply_adds,
-};
+void add_all(Simd& table) {
+  table.lanes = kLanes;
+  table.panel_vectors = kPanelVectors;
+  table.gemm = gemm;
+  table.dots = dots;
+  table.window = window;
+  table.winograd_input = winograd_input;
+  table.winograd_output = winograd_output;
+  table.map_function = map_function;
+  table.fold_columns = fold_columns;
+  table.fold_rows = fold_rows;
+  table.softmax = softmax;
+  table.normalize = normalize;
+  table.copy = copy;
+  table.transpose = transpose;
+  table.blend = blend;
+  table.pick_lanes = pick_lanes;
+  table.spin_multiply_adds = spin_multiply_adds;
+  add_integer_products(table);
+  add_quantization(table);
+  add_lookup(table);
+  add_byte_functions(table);
+  add_narrow_weights(table);
+}
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -15,7 +15,12 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<int32_t> kInts;
+constexpr hn::ScalableTag<int16_t> kShorts;
+constexpr hn::ScalableTag<uint8_t> kBytes;
 using Vec = hn::Vec<hn::ScalableTag<float>>;
+using Int = hn::Vec<hn::ScalableTag<int32_t>>;
+using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
+using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 constexpr int64_t kLanes = HWY_LANES(float);
 constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
 constexpr float kInfinity = __builtin_inff();
@@ -44,8 +49,50 @@ HWY_INLINE Vec splat(float value) {
   return hn::Set(kFloats, value);
 }
 
+// The four bytes at `from`, in every lane.
+HWY_INLINE Int broadcast_word(const void* from) {
+  float word = 0;
+  __builtin_memcpy(&word, from, sizeof(word));
+  return hn::BitCast(kInts, splat(word));
+}
+
+// Stores the first `count` lanes, which may be more than there are. AVX2's masked store is microcoded on AMD cores, so
+// all but AVX-512 store halves, quarters and so on.
+template <class D>
+HWY_INLINE void store_first(D tag, hn::Vec<D> value, hn::TFromD<D>* to, int64_t count) {
+  constexpr int64_t kAll = hn::MaxLanes(D());
+#if HWY_TARGET == HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(tag, smaller(count, kAll)), tag, to);
+#else
+  if (count >= kAll) return hn::StoreU(value, tag, to);
+  if constexpr (kAll > 1) {
+    const hn::Half<D> half;
+    auto rest = hn::LowerHalf(half, value);
+    if (count >= kAll / 2) {
+      hn::StoreU(rest, half, to);
+      if (count == kAll / 2) return;
+      rest = hn::UpperHalf(half, value);
+      to += kAll / 2;
+      count -= kAll / 2;
+    }
+    store_first(half, rest, to, count);
+  }
+#endif
+}
+
+template <class Sum, int kRows, int kVectors, class Change>
+HWY_INLINE void for_each_sum(Sum (&sums)[kRows][kVectors], Change change) {
+  DUNNOCK_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    DUNNOCK_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) change(sums[row][vector], row, vector);
+  }
+}
+
 // Access to a whole vector.
 struct Whole {
+  static constexpr bool kIsWhole = true;
+  HWY_INLINE int64_t count() const { return kLanes; }
   HWY_INLINE Vec load(const float* from) const { return hn::LoadU(kFloats, from); }
   HWY_INLINE Vec load_or(Vec /*fill*/, const float* from) const { return load(from); }
   HWY_INLINE void store(Vec value, float* to) const { hn::StoreU(value, kFloats, to); }
@@ -55,7 +102,10 @@ struct Whole {
 // Access to the first `count` lanes, which touches no memory past them. Loads give 0 in the other lanes.
 class Part {
  public:
+  static constexpr bool kIsWhole = false;
   HWY_INLINE explicit Part(int64_t count) : count_(count), mask_(hn::FirstN(kFloats, count)) {}
+
+  HWY_INLINE int64_t count() const { return count_; }
 
   HWY_INLINE Vec keep(Vec value, Vec fill) const { return hn::IfThenElse(mask_, value, fill); }
   HWY_INLINE Vec load_or(Vec fill, const float* from) const { return keep(load(from), fill); }
@@ -79,27 +129,11 @@ class Part {
 #endif
   }
 
-  // AVX2's masked store is microcoded on AMD cores, so this stores halves, quarters and single lanes.
-  HWY_INLINE void store(Vec value, float* to) const {
-    if (count_ == kLanes) return Whole().store(value, to);
-    store_halves(kFloats, value, to);
-  }
-
- private:
-  template <class D>
-  HWY_INLINE void store_halves(D /*tag*/, hn::Vec<D> value, float* to) const {
-    if constexpr (hn::MaxLanes(D()) > 1) {
-      const hn::Half<D> half;
-      constexpr int64_t kHalf = hn::MaxLanes(hn::Half<D>());
-      if ((count_ & kHalf) == 0) return store_halves(half, hn::LowerHalf(half, value), to);
-      hn::StoreU(hn::LowerHalf(half, value), half, to);
-      store_halves(half, hn::UpperHalf(half, value), to + kHalf);
-    }
-  }
+  HWY_INLINE void store(Vec value, float* to) const { store_first(kFloats, value, to, count_); }
 #endif
 
  private:
-  [[maybe_unused]] int64_t count_;
+  int64_t count_;
   hn::Mask<hn::ScalableTag<float>> mask_;
 };
 
@@ -156,6 +190,12 @@ void transpose(const Rows& matrix);
 void blend(const BlendArgs& args);
 void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
 double spin_multiply_adds(int64_t rounds);
+// These put the entries of one file into a table.
+void add_integer_products(Simd& table);
+void add_quantization(Simd& table);
+void add_lookup(Simd& table);
+void add_byte_functions(Simd& table);
+void add_narrow_weights(Simd& table);
 
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 

@@ -1,0 +1,149 @@
+// Convolutions and dense layers with float results.
+#include <cmath>
+
+#include "backends/cpu/float_weights.h"
+#include "backends/cpu/product_layer.h"
+#include "core/element.h"
+#include "eval/known.h"
+#include "ops/coded.h"
+#include "ops/matmul.h"
+#include "core/axes.h"
+
+namespace dunnock::cpu {
+namespace {
+
+double gemm_cycles(const Target& target, const ConvGeometry& g) {
+  const auto weights = static_cast<double>(g.depth() * g.groups * target.padded(g.out.channels / g.groups));
+  const double speed = PanelFormat(target, run_length(g)).speed();
+  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights) / speed,
+                  target.streaming_cycles(weights));
+}
+
+double dot_cycles(const Target& target, const ConvGeometry& g) {
+  constexpr double kCyclesPerSum = 5;
+  if (g.groups > 1 || g.out.channels >= target.simd().lanes) return HUGE_VAL;
+  const int64_t vectors = g.depth() / run_length(g) * ceil_div(run_length(g), target.simd().lanes);
+  return static_cast<double>(g.out.pixels() * g.out.channels) *
+         (static_cast<double>(vectors) * (g.out.channels > 1 ? 0.6 : 1) + kCyclesPerSum);
+}
+
+class FloatConvolution final : public ProductLayer {
+ public:
+  FloatConvolution(Target& target, const Node& node, const Nodes& tail, const PanelFormat& format, bool by_dots)
+      : ProductLayer(target, node, tail, format.operand(), format.step()),
+        format_(format),
+        column_bytes_(format.column_bytes(steps_)),
+        by_dots_(by_dots) {
+    if (node.as<BlockMatMul>()) {
+      pack_codes(target, node);
+      phases[0].name = text("dense_{}_bit", node.as<BlockMatMul>()->bits);
+    } else {
+      pack(target, node);
+    }
+    // The last vector of a group may reach past the padded channels.
+    bias_ = target.pack_bias(node.as<BlockMatMul>() ? Value() : node.input(2), g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
+    plan_blocks(target, weights_);
+    cycles = direct_cycles(target, g_);
+  }
+
+ private:
+  Digest form() const { return panels_.identity().then(steps_.identity(), format_.identity()); }
+
+  void pack(Target& target, const Node& node) {
+    const bool transposed = !node.as<MatMul>() || node.as<MatMul>()->transpose_b;
+    const int64_t depth = g_.depth();
+    const auto pack_panels = [&](const float* from, float* to) {
+      std::vector<float> panel;
+      for (const Part& part : parts_) {
+        const int64_t width = round_up(part.channels.size(), simd_.lanes);
+        panel.assign(depth * width, 0);
+        transposed ? simd_.transpose({from + part.channels.begin * depth, depth, panel.data(), width, part.channels.size(), depth})
+                   : simd_.copy({from + part.channels.begin, filters_, panel.data(), width, depth, part.channels.size()});
+        format_.pack(panel.data(), steps_, width, reinterpret_cast<std::byte*>(to) + part.first_column * column_bytes_);
+      }
+    };
+    const auto pack_rows = [&](const float* from, float* to) {
+      transposed ? simd_.copy({from, depth, to, depth, filters_, depth})
+                 : simd_.transpose({from, filters_, to, depth, depth, filters_});
+    };
+    const Digest identity = form().then(transposed, by_dots_);
+    weights_ = by_dots_ ? target.pack(node.input(1), identity, filters_ * depth, pack_rows)
+                        : target.pack(node.input(1), identity, packed_columns() * column_bytes_ / 4, pack_panels);
+  }
+
+  void pack_codes(Target& target, const Node& node) {
+    const ConstantPtr sources[] = {constant_of(node.input(1)), constant_of(node.input(2)), constant_of(node.input(3))};
+    const Digest identity = form().then(sources[0]->identity(), sources[1]->identity(), sources[2]->identity());
+    weights_ = target.prepare(identity, packed_columns() * column_bytes_, [&](std::byte* packed) {
+      const Tensor codes = sources[0]->get();
+      const Tensor scales = sources[1]->get();
+      const Tensor stored_zeros = sources[2]->get();
+      const std::vector<double> wide = to_vector<double>(stored_zeros);
+      const std::vector<float> zeros(wide.begin(), wide.end());
+      const Dims scale_strides = broadcast_strides(scales.shape());
+      const Dims zero_strides = broadcast_strides(stored_zeros.shape());
+      const int64_t filters_per_scale = node.as<BlockMatMul>()->block[0];
+      for (const Part& part : parts_) {
+        for (int64_t filter = part.channels.begin; filter < part.channels.end; ++filter) {
+          const int64_t row = filter / filters_per_scale;
+          format_.pack_column({codes.data() + filter * g_.depth(), codes.dtype() == DType::i8,
+                               floats_of(scales) + row * scale_strides[0], scale_strides[1],
+                               zeros.data() + row * zero_strides[0], zero_strides[1]},
+                              g_.depth(), filter - part.channels.begin, round_up(part.channels.size(), simd_.lanes),
+                              packed + part.first_column * column_bytes_);
+        }
+      }
+    });
+  }
+
+  void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {
+    float* out = call.out.row(y) + pixels.begin * call.out.pitch;
+    for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
+      const Part& part = parts_[i];
+      const LeftMatrix left = a.from_column(part.first_input);
+      float* c = out + part.channels.begin;
+      const Finish finish = epilogue_.finish(call, floats_of(bias_), y, pixels.begin, part.channels.begin);
+      if (by_dots_) {
+        simd_.dots({left.data, left.pitch, left.rows, left.offsets, weights_.data(), c, call.out.pitch, pixels.size(),
+                    g_.depth(), filters_, finish},
+                   run_length(g_));
+      } else {
+        format_.multiply(left, weights_.data() + part.first_column * column_bytes_, pixels.size(), steps_,
+                         part.channels.size(), c, call.out.pitch, finish);
+      }
+      epilogue_.run(call, y, pixels, part.channels);
+    }
+  }
+
+  PanelFormat format_;
+  int64_t column_bytes_;
+  bool by_dots_;
+  Tensor weights_;
+  Tensor bias_;
+};
+
+}  // namespace
+
+double direct_cycles(const Target& target, const ConvGeometry& g) {
+  return std::min(gemm_cycles(target, g), dot_cycles(target, g));
+}
+
+bool can_convolve(const Node& node) {
+  const bool is_product = node.as<MatMul>() || node.as<BlockMatMul>();
+  const bool fits = is_product ? node.input(1).rank() == 2 : node.as<Conv>() && node.output().rank() <= 4;
+  return fits && has_constant_weights(node);
+}
+
+Stage convolution_stage(Target& target, Node& node, const Nodes& tail) {
+  if (const int tile = best_winograd_tile(target, node)) return winograd_stage(target, node, tail, tile);
+  const ConvGeometry g(node);
+  const bool planar = planar_source(node) != nullptr;
+  const auto* coded = node.as<BlockMatMul>();
+  const bool by_dots = coded == nullptr && !planar && dot_cycles(target, g) < gemm_cycles(target, g);
+  const PanelFormat format = coded != nullptr ? PanelFormat::coded(target, coded->bits, coded->block[1], g.depth())
+                             : by_dots        ? PanelFormat::fp32(target)
+                                              : PanelFormat(target, run_length(g, planar));
+  return ProductLayer::stage(std::make_shared<FloatConvolution>(target, node, tail, format, by_dots), node);
+}
+
+}  // namespace dunnock::cpu

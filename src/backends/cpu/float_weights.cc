@@ -1,0 +1,103 @@
+#include "backends/cpu/float_weights.h"
+
+#include <cstring>
+
+namespace dunnock::cpu {
+namespace {
+
+// The widened terms of the widest panel leave room in the first-level cache for a few rows of a.
+constexpr int64_t kWidenedFloats = 6144;
+// fp16 sums move to fp32 after this many steps, which bounds their rounding error.
+constexpr int64_t kMaxHalfSteps = 64;
+
+}  // namespace
+
+PanelFormat::PanelFormat(const Target& target, int64_t run) : PanelFormat(target.simd(), Kind::fp32, target.precision()) {
+  if (dtype_ != DType::f32) kind_ = halves().gemm != nullptr && run >= 2 ? Kind::native : Kind::widened;
+}
+
+PanelFormat PanelFormat::fp32(const Target& target) {
+  return {target.simd(), Kind::fp32, DType::f32};
+}
+
+PanelFormat PanelFormat::coded(const Target& target, int bits, int64_t block, int64_t depth) {
+  PanelFormat format(target.simd(), Kind::coded, DType::u8);
+  format.block_ = std::min(block, depth);
+  format.has_nibbles_ = bits <= 4 && (block % 2 == 0 || block >= depth);
+  return format;
+}
+
+int64_t PanelFormat::column_bytes(const Steps& steps) const {
+  if (kind_ != Kind::coded) return steps.count() * step() * static_cast<int64_t>(size_of(dtype_));
+  return parameter_bytes(steps.depth()) + round_up(has_nibbles_ ? ceil_div(steps.depth(), 2) : steps.depth(), 4);
+}
+
+void PanelFormat::pack(const float* panel, const Steps& steps, int64_t width, std::byte* packed) const {
+  auto* out = reinterpret_cast<uint16_t*>(packed);
+  if (kind_ == Kind::fp32) return simd_->copy({panel, width, reinterpret_cast<float*>(packed), width, steps.depth(), width});
+  if (kind_ == Kind::widened) return halves().narrow({panel, width, out, width, steps.depth(), width});
+  for (int64_t step = 0; step < steps.count(); ++step, out += 2 * width) {
+    uint16_t pair[2][kMaxPanelVectors * kMaxLanes] = {};
+    for (const int i : {0, 1}) {
+      if (const int64_t term = steps.term(step, i); term >= 0) halves().narrow({panel + term * width, 0, pair[i], 0, 1, width});
+    }
+    for (int64_t column = 0; column < width; ++column) {
+      out[2 * column] = pair[0][column];
+      out[2 * column + 1] = pair[1][column];
+    }
+  }
+}
+
+// A panel holds the scales and the zero points of each block, and then all codes, made unsigned.
+void PanelFormat::pack_column(const CodedColumn& source, int64_t depth, int64_t column, int64_t width,
+                              std::byte* packed) const {
+  const int shift = !source.is_signed ? 0 : has_nibbles_ ? 8 : 128;
+  auto* parameters = reinterpret_cast<float*>(packed) + column;
+  for (int64_t block = 0; block * block_ < depth; ++block) {
+    parameters[2 * block * width] = source.scales[block * source.scale_step];
+    parameters[(2 * block + 1) * width] = source.zeros[block * source.zero_step] + static_cast<float>(shift);
+  }
+  std::byte* codes = packed + parameter_bytes(depth) * width + column;
+  for (int64_t term = 0; term < depth; ++term) {
+    const auto code = static_cast<std::byte>(static_cast<int>(source.codes[term]) + shift);
+    codes[(has_nibbles_ ? term / 2 : term) * width] |= has_nibbles_ ? code << (term % 2 * 4) : code;
+  }
+}
+
+// Returns the end of what it read.
+const std::byte* PanelFormat::expand(const std::byte* panel, int64_t depth, Range terms, int64_t width,
+                                     float* out) const {
+  if (kind_ == Kind::widened) {
+    halves().widen({reinterpret_cast<const uint16_t*>(panel) + terms.begin * width, width, out, width, terms.size(), width});
+    return panel + terms.end * width * 2;
+  }
+  const auto codes_at = [&](int64_t term) { return panel + (parameter_bytes(depth) + (has_nibbles_ ? term / 2 : term)) * width; };
+  for (int64_t term = terms.begin, block = term / block_; term < terms.end; term = ++block * block_) {
+    const float* scales = reinterpret_cast<const float*>(panel) + 2 * block * width;
+    simd_->expand_codes({reinterpret_cast<const uint8_t*>(codes_at(term)), has_nibbles_, scales, scales + width,
+                         out + (term - terms.begin) * width, std::min((block + 1) * block_, terms.end) - term, width});
+  }
+  return codes_at(terms.end);
+}
+
+void PanelFormat::multiply(const LeftMatrix& a, const std::byte* panel, int64_t rows, const Steps& steps,
+                           int64_t columns, float* c, int64_t c_pitch, const Finish& finish) const {
+  if (kind_ == Kind::fp32 || kind_ == Kind::native) {
+    const bool has_half_sums = kind_ == Kind::native && dtype_ == DType::f16;
+    return multiply_panel(*simd_, a, reinterpret_cast<const float*>(panel), rows, steps.count(), columns, c, c_pitch, finish,
+                          kind_ == Kind::native ? halves().gemm : simd_->gemm, has_half_sums ? kMaxHalfSteps : kMaxDepth);
+  }
+  constexpr int64_t kTerms = kWidenedFloats / kMaxPanelVectors / kMaxLanes;
+  alignas(kCacheLine) float widened[kWidenedFloats];
+  const int64_t width = round_up(columns, simd_->lanes);
+  for (int64_t done = 0; done < steps.depth(); done += kTerms) {
+    const Range terms = {done, std::min(done + kTerms, steps.depth())};
+    GemmArgs args = depth_block(a, terms, steps.depth(), {c, c_pitch, rows, columns, finish});
+    args.b = widened;
+    args.prefetch = expand(panel, steps.depth(), terms, width, widened);
+    args.prefetch_bytes = kTerms * width * (kind_ == Kind::widened ? 4 : has_nibbles_ ? 1 : 2) / 2;
+    simd_->gemm(args);
+  }
+}
+
+}  // namespace dunnock::cpu

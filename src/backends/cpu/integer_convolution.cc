@@ -1,0 +1,91 @@
+// Convolutions and dense layers on bytes.
+#include "backends/cpu/integer_finish.h"
+#include "backends/cpu/integer_panels.h"
+#include "backends/cpu/product_layer.h"
+#include "eval/known.h"
+#include "ops/matmul.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// To round and store a vector of sums.
+constexpr double kFinishCycles = 1.5;
+
+class IntegerConvolution final : public ProductLayer {
+ public:
+  IntegerConvolution(Target& target, const Node& node, const Nodes& tail)
+      : ProductLayer(target, node, tail, kDotOperand, target.simd().integer_step),
+        column_bytes_(steps_.count() * steps_.size()),
+        weights_(pack(target, node)),
+        finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data() + panel_bytes()), false) {
+    if (needs_row_sums(node)) summer_.emplace(simd_, steps_, DType::i8).expect_row_sums();
+    plan_blocks(target, weights_, 2);
+    phases[0].name.insert(0, "int8_");
+    const auto sums = static_cast<double>(g_.out.pixels() * packed_columns());
+    cycles = std::max(target.arithmetic_cycles(2 * sums * static_cast<double>(column_bytes_)) / simd_.integer_speed +
+                          kFinishCycles * sums / simd_.lanes,
+                      target.streaming_cycles(static_cast<double>(panel_bytes()) / 4));
+  }
+
+ private:
+  int64_t panel_bytes() const { return packed_columns() * column_bytes_; }
+
+  // The panels, and then the sum of each filter.
+  Tensor pack(Target& target, const Node& node) const {
+    const bool transposed = !layer_of<MatMul>(node) || layer_of<MatMul>(node)->transpose_b;
+    const ConstantPtr source = constant_of(node.input(1));
+    const Digest identity = source->identity().then(panels_.identity(), steps_.identity(), transposed, g_.groups);
+    return target.prepare(identity, panel_bytes() + (g_.out.channels + simd_.lanes) * 4, [&](std::byte* packed) {
+      const Tensor weights = source->get();
+      const IntegerPacker packer(simd_, steps_, weights.dtype());
+      const std::shared_ptr<std::byte> scratch = allocate(packer.scratch_bytes());
+      for (const Part& part : parts_) {
+        const int64_t first = part.channels.begin;
+        packer.pack(reinterpret_cast<const uint8_t*>(weights.data()) + first * (transposed ? g_.depth() : 1),
+                    transposed ? g_.depth() : filters_, transposed, part.channels.size(), packed + part.first_column * column_bytes_,
+                    reinterpret_cast<int32_t*>(packed + panel_bytes()) + first, scratch.get());
+      }
+    });
+  }
+
+  std::byte padding(const LayerCall& call) const override { return static_cast<std::byte>(finish_.input_zero(call)); }
+
+  void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {
+    auto* row_sums = reinterpret_cast<int32_t*>(call.scratch);
+    const IntegerFinish finish = finish_.for_pixels(call, epilogue_, y, pixels, row_sums + pixels.size(), summer_ ? row_sums : nullptr);
+    std::byte* out = call.out.at(y, pixels.begin);
+    for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
+      const Part& part = parts_[i];
+      const LeftMatrix left = a.from_column(part.first_input);
+      if (summer_ && (i == call.parts.begin || part.first_input != parts_[i - 1].first_input)) summer_->sum_rows(left, pixels.size(), row_sums);
+      const std::byte* panel = weights_.data() + part.first_column * column_bytes_;
+      const int64_t bytes = ((part.channels.size() + simd_.lanes - 1) & -int64_t{simd_.lanes}) * column_bytes_;
+      simd_.integer_gemm({left.data, left.pitch, left.rows, left.offsets, panel, out + part.channels.begin * call.out.size, call.out.pitch,
+                          pixels.size(), panels_.depth() * 4 / steps_.size(), part.channels.size(), {}, panel + bytes, bytes},
+                         from_column(finish, part.channels.begin));
+      epilogue_.run(call, y, pixels, part.channels);
+    }
+  }
+
+  int64_t column_bytes_;
+  Tensor weights_;
+  LayerFinish finish_;
+  std::optional<IntegerPacker> summer_;
+};
+
+}  // namespace
+
+bool can_convolve_integers(const Node& node) {
+  if (!node.as<IntegerLayer>() || !std::ranges::all_of(node.inputs().subspan(1, 4), is_constant)) return false;
+  const Value zero = node.input(IntegerOperands::kInputZero);
+  if (layer_of<MatMul>(node)) return node.input(1).rank() == 2 && is_image_operand(zero, node.output().shape());
+  return layer_of<Conv>(node) && node.output().rank() <= 4 && Extent(zero.shape()).pixels() == 1;
+}
+
+Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail) {
+  const ConvGeometry g(node);
+  if (g.groups > 1 && g.groups == g.in.channels && g.groups == g.out.channels) return integer_depthwise_stage(target, node, tail);
+  return ProductLayer::stage(std::make_shared<IntegerConvolution>(target, node, tail), node, LayerFinish::run_time_zero(node));
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,162 @@
+// Depthwise convolution on bytes. Four input rows are interleaved into a line of words, so that one dot instruction
+// takes four taps of a vector of channels. The GEMM core then walks the lines, with each lane reading its own word.
+#include <cstring>
+
+#include "backends/cpu/convolution.h"
+#include "backends/cpu/integer_finish.h"
+#include "backends/cpu/panels.h"
+#include "core/check.h"
+#include "core/element.h"
+#include "eval/known.h"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int64_t kRowsPerLine = 4;
+// The lines of one band stay in the first-level cache.
+constexpr int64_t kBandWords = 5120;
+
+// A weight less its zero point may not fit a signed byte. It is then split over several, which take the same taps.
+int weight_copies(const Node& node) {
+  if (!needs_row_sums(node)) return 1;
+  const Tensor zeros = constant_of(node.input(IntegerOperands::kWeightZero))->get();
+  return std::ranges::count(to_vector<int64_t>(zeros), Grid::of(zeros.dtype()).low) > 0 ? 3 : 2;
+}
+
+class IntegerDepthwise final : public Layer {
+ public:
+  IntegerDepthwise(Target& target, const Node& node, const Nodes& tail)
+      : epilogue(target, &node, tail, is_byte(node.output().dtype())),
+        simd_(target.simd()),
+        g_(node),
+        flip_(node.input(0).dtype() != kDotOperand ? 0x80 : 0),
+        lines_(ceil_div(g_.y.size, kRowsPerLine)),
+        copies_(weight_copies(node)),
+        panels_(simd_, lines_ * g_.x.size * copies_, g_.out.channels),
+        weights_(pack(target, node)),
+        finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data()) + panels_.floats(), true),
+        pitch_(panels_.columns(0).size()),
+        width_(std::max(g_.x.reach({0, g_.out.width}).size(), g_.in.width + g_.x.pad_before)),
+        line_pitch_(round_up(width_ * pitch_, simd_.lanes) + simd_.lanes),
+        band_(std::clamp<int64_t>(kBandWords / (lines_ * line_pitch_), 1, g_.out.height)) {
+    const int64_t words = band_ * lines_ * line_pitch_;
+    if (4 * words > std::numeric_limits<int32_t>::max()) unsupported("a row of the padded image is past the limit of 2 GiB");
+    for (int64_t i = 0; i < band_ * g_.out.width; ++i) {
+      pixels_.push_back(static_cast<int32_t>(4 * (i / g_.out.width * lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
+    }
+    for (int64_t i = 0; i < panels_.depth(); ++i) {
+      taps_.push_back(static_cast<int32_t>(4 * (i / g_.x.size % lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
+    }
+    for (int64_t panel = 0; panel < panels_.count(); ++panel) parts_.push_back(panels_.columns(panel));
+    zeros_offset_ = words;
+    rows_offset_ = round_up(words + band_ * g_.out.width, 2);
+    scratch_floats = rows_offset_ + 2 * kRowsPerLine * lines_ * band_;
+
+    inputs = {{true, false}};
+    phases = {{"int8_depthwise", g_.flops()}};
+    weight_bytes = weights_.type().bytes();
+    channel_parts = panels_.count();
+    splits_by_channel = g_.out.channels > 2 * g_.in.pixels() && channel_parts >= target.threads();
+    const double per_vector = 1.5 + static_cast<double>(lines_ * g_.x.stride) + 2.0 * static_cast<double>(panels_.depth()) / std::min(simd_.integer_speed, 4);
+    cycles = per_vector * static_cast<double>(g_.out.pixels() * ceil_div(g_.out.channels, simd_.lanes));
+  }
+
+  Range input_rows(Range rows) const override { return g_.input_rows(rows); }
+
+  void run(const LayerCall& call) const override {
+    const auto zero = static_cast<uint8_t>(finish_.input_zero(call));
+    call.for_each_run(1, call.rows, [&](Range rows) {
+      for (int64_t y = rows.begin; y < rows.end; y += band_) run_band(call, {y, std::min(y + band_, rows.end)}, zero);
+    });
+  }
+
+  const Epilogue epilogue;
+
+ private:
+  // The panels, and then the sum of each filter.
+  Tensor pack(Target& target, const Node& node) const {
+    const ConstantPtr source = constant_of(node.input(IntegerOperands::kWeights));
+    const ConstantPtr zero = constant_of(node.input(IntegerOperands::kWeightZero));
+    const Digest identity = source->identity().then("depthwise", zero->identity(), panels_.identity());
+    return target.prepare(identity, (panels_.floats() + g_.out.channels) * 4, [&](std::byte* packed) {
+      const std::vector<int64_t> weights = to_vector<int64_t>(source->get());
+      const std::vector<int64_t> zeros = to_vector<int64_t>(zero->get());
+      int32_t* sums = reinterpret_cast<int32_t*>(packed) + panels_.floats();
+      for (int64_t panel = 0; panel < panels_.count(); ++panel) {
+        const Range channels = panels_.columns(panel);
+        for (int64_t i = channels.begin * g_.depth(); i < channels.end * g_.depth(); ++i) {
+          const int64_t channel = i / g_.depth();
+          const int64_t y = i % g_.depth() / g_.x.size;
+          int64_t rest = weights[i] - zeros[channel % zeros.size()];
+          sums[channel] += static_cast<int32_t>(rest);
+          for (int copy = 0; copy < copies_; ++copy) {
+            const int64_t step = (copy * lines_ + y / kRowsPerLine) * g_.x.size + i % g_.x.size;
+            const int64_t word = panels_.offset(panel) + step * panels_.width(panel) + channel - channels.begin;
+            const int64_t part = std::clamp<int64_t>(rest, INT8_MIN, INT8_MAX);
+            packed[4 * word + y % kRowsPerLine] = static_cast<std::byte>(part);
+            rest -= part;
+          }
+        }
+      }
+    });
+  }
+
+  void run_band(const LayerCall& call, Range band, uint8_t zero) const {
+    const Image& in = call.inputs[0];
+    auto* words = reinterpret_cast<int32_t*>(call.scratch);
+    const auto** rows = reinterpret_cast<const uint8_t**>(words + rows_offset_);
+    for (int64_t y = band.begin, i = 0; y < band.end; ++y) {
+      for (int64_t tap = 0; tap < lines_ * kRowsPerLine; ++tap) {
+        const int64_t source = g_.y.position(y, tap);
+        rows[i++] = tap < g_.y.size && source >= 0 && source < g_.in.height ? in.row<uint8_t>(source) : nullptr;
+      }
+    }
+    const int64_t lines = band.size() * lines_;
+    const int64_t left = g_.x.pad_before * pitch_;
+    const int64_t right = left + g_.in.width * pitch_;
+    const auto fill = [&](int64_t begin, int64_t end) {
+      for (int64_t line = 0; begin < end && line < lines; ++line) std::memset(words + line * line_pitch_ + begin, zero, (end - begin) * 4);
+    };
+    fill(0, left);
+    const Range pixels = {0, band.size() * g_.out.width};
+    const IntegerFinish finish = finish_.for_pixels(call, epilogue, band.begin, pixels, words + zeros_offset_);
+    std::byte* out = call.out.at(band.begin);
+    for (int64_t part = call.parts.begin; part < call.parts.end; ++part) {
+      const Range channels = parts_[part];
+      simd_.interleave({rows, channels.begin, in.pitch, words + left, pitch_, line_pitch_, lines, g_.in.width, channels.size(), static_cast<uint8_t>(zero ^ flip_), flip_, g_.y.size > 3});
+      // Only a lone panel can be ragged, and so run into the padding.
+      if (part == call.parts.begin) fill(right, width_ * pitch_);
+      simd_.integer_depthwise({words, 0, pixels_.data(), taps_.data(), weights_.data() + 4 * panels_.depth() * channels.begin,
+                               out + channels.begin * call.out.size, call.out.pitch, pixels.size(), panels_.depth(), channels.size()},
+                              from_column(finish, channels.begin));
+      epilogue.run(call, band.begin, pixels, channels);
+    }
+  }
+
+  const Simd& simd_;
+  ConvGeometry g_;
+  uint8_t flip_;
+  int64_t lines_;  // For each output row.
+  int copies_;
+  Panels panels_;
+  Tensor weights_;
+  LayerFinish finish_;
+  int64_t pitch_;  // These count words, from pixel to pixel and from line to line.
+  int64_t width_;
+  int64_t line_pitch_;
+  int64_t band_;  // Output rows at a time.
+  int64_t zeros_offset_;
+  int64_t rows_offset_;
+  std::vector<Range> parts_;
+  std::vector<int32_t> pixels_;
+  std::vector<int32_t> taps_;
+};
+
+}  // namespace
+
+Stage integer_depthwise_stage(Target& target, Node& node, const Nodes& tail) {
+  const auto layer = std::make_shared<IntegerDepthwise>(target, node, tail);
+  return layer->epilogue.complete(layer, {&node}, node.input(0), LayerFinish::run_time_zero(node));
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,64 @@
+// Convolution, and products with a constant matrix, directly on the GEMM core. This part walks the pixels and lays out
+// their windows; the layers that derive from it hold the weights.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/padded_band.h"
+
+namespace dunnock::cpu {
+
+// The transpose in front of a first layer, which the layer can do without. Null if there is none.
+Node* planar_source(const Node& node);
+
+// The stretches of a window that are contiguous in memory.
+int64_t run_length(const ConvGeometry& g, bool planar = false);
+
+class ProductLayer : public Layer {
+ public:
+  // The core reads the input as `operand`, in steps of `step` elements.
+  ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step);
+
+  Range input_rows(Range rows) const final { return g_.input_rows(rows); }
+  void run(const LayerCall& call) const final;
+
+  static Stage stage(const std::shared_ptr<ProductLayer>& layer, Node& node, Value last_input = {});
+
+ protected:
+  // One panel of one group.
+  struct Part {
+    Range channels;
+    int64_t first_input;
+    int64_t first_column;  // Among the packed columns of all groups.
+  };
+
+  // Once the weights are packed. `row_scratch` counts the words that multiply() needs for each pixel.
+  void plan_blocks(const Target& target, const Tensor& weights, int64_t row_scratch = 0);
+  int64_t packed_columns() const { return g_.groups * round_up(filters_, simd_.lanes); }
+
+  // Computes call.parts of these pixels, which count from the start of row y.
+  virtual void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const = 0;
+  virtual std::byte padding(const LayerCall& /*call*/) const { return {}; }
+
+  const Epilogue epilogue_;
+  const Simd& simd_;
+  ConvGeometry g_;
+  bool planar_;
+  int64_t filters_;  // In each group.
+  Steps steps_;
+  Panels panels_;
+  std::vector<Part> parts_;
+
+ private:
+  void multiply_rows(const LayerCall& call, const LeftMatrix& a, Range rows) const;
+
+  Converter convert_;
+  int64_t block_ = 0;
+  std::optional<PaddedBand> band_;
+  std::vector<int32_t> offsets_;  // For a pointwise layer whose steps have several elements.
+  int64_t copy_pitch_ = 0;        // Not 0 if a pointwise layer copies its input.
+  int64_t copy_offset_ = 0;       // Where that copy or the band starts in the scratch memory.
+};
+
+}  // namespace dunnock::cpu

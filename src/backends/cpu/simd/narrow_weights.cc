@@ -1,0 +1,88 @@
+// Between floats and the narrower forms that weights are kept in.
+#include "backends/cpu/simd/integers.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+template <class In, class Out, class Convert>
+HWY_INLINE void convert_rows(RowsOf<In, Out> m, Convert convert) {
+  if (m.in_pitch == m.columns && m.out_pitch == m.columns) m = {m.in, 0, m.out, 0, 1, m.rows * m.columns};
+  for (; m.rows > 0; --m.rows, m.in += m.in_pitch, m.out += m.out_pitch) {
+    for_each_vector(m.columns, [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA { convert(m.in + at, m.out + at, access); });
+  }
+}
+
+constexpr hn::Rebind<uint16_t, decltype(kInts)> kHalfBits;
+constexpr hn::Rebind<hwy::float16_t, decltype(kInts)> kHalves;
+
+template <class Access>
+HWY_INLINE void store_halves(hn::Vec<decltype(kHalfBits)> bits, uint16_t* to, const Access& access) {
+  Access::kIsWhole ? hn::StoreU(bits, kHalfBits, to) : store_first(kHalfBits, bits, to, access.count());
+}
+
+// Rounds to nearest even.
+void to_bf16(const RowsOf<float, uint16_t>& matrix) {
+  convert_rows(matrix, [](const float* from, uint16_t* to, auto access) DUNNOCK_INLINE_LAMBDA {
+    const Vec x = access.load(from);
+#if defined(__AVX512BF16__)
+    store_halves({reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(x.raw))}, to, access);
+#elif defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+    store_halves(hn::Vec<decltype(kHalfBits)>(vreinterpret_u16_bf16(vcvt_bf16_f32(x.raw))), to, access);
+#else
+    const Int bits = hn::BitCast(kInts, hn::IfThenElse(x == x, x, splat(__builtin_nanf(""))));
+    const Int rounded = bits + hn::Set(kInts, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kInts, 1));
+    store_narrowed(hn::ShiftRight<16>(rounded) & hn::Set(kInts, 0xffff), to, access);
+#endif
+  });
+}
+
+void from_bf16(const RowsOf<uint16_t, float>& matrix) {
+  convert_rows(matrix, [](const uint16_t* from, float* to, auto access) DUNNOCK_INLINE_LAMBDA {
+    access.store(hn::BitCast(kFloats, hn::ShiftLeft<16>(load_widened(from, access))), to);
+  });
+}
+
+void to_fp16(const RowsOf<float, uint16_t>& matrix) {
+  convert_rows(matrix, [](const float* from, uint16_t* to, auto access) DUNNOCK_INLINE_LAMBDA {
+    store_halves(hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, access.load(from))), to, access);
+  });
+}
+
+void from_fp16(const RowsOf<uint16_t, float>& matrix) {
+  convert_rows(matrix, [](const uint16_t* from, float* to, auto access) DUNNOCK_INLINE_LAMBDA {
+    const auto bits = access.kIsWhole ? hn::LoadU(kHalfBits, from) : load_first(kHalfBits, from, access.count());
+    access.store(hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits)), to);
+  });
+}
+
+void expand_codes(const ExpandArgs& args) {
+  const ExpandArgs e = args;
+  for (int64_t column = 0; column < e.width; column += kLanes) {
+    const Vec scale = Whole().load(e.scales + column);
+    const Vec zero = Whole().load(e.zeros + column);
+    float* out = e.out + column;
+    const auto put = [&](Int codes) DUNNOCK_INLINE_LAMBDA {
+      Whole().store((hn::ConvertTo(kFloats, codes) - zero) * scale, out);
+      out += e.width;
+    };
+    const uint8_t* in = e.codes + column;
+    for (int64_t row = 0; !e.has_nibbles && row < e.rows; ++row, in += e.width) put(load_widened(in, Whole()));
+    for (int64_t row = 0; e.has_nibbles && row < e.rows; row += 2, in += e.width) {
+      const Int pair = load_widened(in, Whole());
+      put(pair & hn::Set(kInts, 15));
+      put(hn::ShiftRight<4>(pair));
+    }
+  }
+}
+
+}  // namespace
+
+void add_narrow_weights(Simd& table) {
+  table.bf16.narrow = to_bf16;
+  table.bf16.widen = from_bf16;
+  table.fp16.narrow = to_fp16;
+  table.fp16.widen = from_fp16;
+  table.expand_codes = expand_codes;
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -1,0 +1,128 @@
+// The arguments of the inner loops on narrow integers. Like simd.h, which lists the loops, it holds plain data alone.
+//
+// Stored values are handled as unsigned. `flip` is the top bit for a signed type, and converts in both directions.
+#pragma once
+
+#include <cstdint>
+
+namespace dunnock::cpu {
+
+// A matrix in and one out.
+template <class In, class Out>
+struct RowsOf {
+  const In* in;
+  int64_t in_pitch;
+  Out* out;
+  int64_t out_pitch;
+  int64_t rows;
+  int64_t columns;
+};
+using ByteRows = RowsOf<uint8_t, uint8_t>;
+
+// real = ((stored ^ flip) - zero) * factor
+struct Centring {
+  int32_t flip;
+  float zero;
+  float factor;
+};
+
+// stored = clamp(round(steps) + zero, low, high) ^ flip
+struct Rounding {
+  int32_t zero;
+  int32_t low;
+  int32_t high;
+  int32_t flip;
+};
+
+// For an element-wise function. Quantisation divides by the first factor.
+struct IntegerParameters {
+  Centring terms[2];
+  Rounding rounding;
+  const void* table;
+};
+
+enum class IntegerOutput : uint8_t { sums, reals, bytes };
+
+// What is done to int32 sums. The vectors have an entry for each column, and are padded to whole vectors.
+struct IntegerFinish {
+  // Adds rows[i] * columns[j] to sum (i, j). That takes out the zero points that the bias cannot.
+  struct Correction {
+    const int32_t* rows;
+    const int32_t* columns;
+  };
+
+  const int32_t* bias;
+  Correction corrections[2];
+  int correction_count;
+  IntegerOutput output;
+  const float* multipliers;  // Finite, if the output is bytes.
+  bool may_overflow;         // A sum times its multiplier may be past 32 bits.
+  Rounding rounding;
+  // If there is an addend, the rounded result and it are the terms of `sum`. It may be the output.
+  const uint8_t* addend;
+  int64_t addend_pitch;
+  IntegerParameters sum;
+};
+
+// Makes each line of words from four rows of bytes: byte i of a word is from row i. Whole vectors are stored, so up to
+// one vector past the last word of a pixel is overwritten.
+struct InterleaveArgs {
+  const uint8_t* const* rows;  // Four for each line. Null stands for a row of `fill`.
+  int64_t first_channel;
+  int64_t in_pitch;
+  int32_t* out;
+  int64_t out_pitch;
+  int64_t line_pitch;
+  int64_t lines;
+  int64_t pixels;
+  int64_t channels;  // At most a panel's worth.
+  uint8_t fill;
+  uint8_t flip;
+  bool needs_last_row;  // If not, the last byte of each word may be anything.
+};
+
+// One output row of a max pool. See WindowArgs.
+struct BytePoolArgs {
+  const uint8_t* const* rows;
+  int64_t row_count;
+  int64_t in_pitch;
+  int64_t in_width;
+  int64_t size;
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad;
+  uint8_t* out;
+  int64_t out_pitch;
+  int64_t out_width;
+  int64_t channels;
+  uint8_t flip;
+};
+
+// One output row of a bilinear resize. A weight is that of the second of two taps, in units of 2^-kBlendBits.
+constexpr int kBlendBits = 11;
+struct ByteBlendArgs {
+  ByteRows pixels;  // From the first input row.
+  const uint8_t* second_row;
+  int32_t row_weight;
+  int64_t in_width;
+  const int32_t* indices;  // Two for each output pixel.
+  const int32_t* weights;
+  int32_t* scratch;  // Four vectors for each input pixel.
+  uint8_t flip;
+};
+
+// The rows of arg_max_rows are shorter than 2 to this.
+constexpr int kArgMaxBits = 22;
+
+// out[rows, width] = (codes - zeros) * scales, with one scale and zero point for each column.
+struct ExpandArgs {
+  const uint8_t* codes;
+  bool has_nibbles;  // A byte holds two rows, the first in its low half. The number of rows is then even.
+  const float* scales;
+  const float* zeros;
+  float* out;
+  int64_t rows;
+  int64_t width;  // Whole vectors.
+};
+
+}  // namespace dunnock::cpu
