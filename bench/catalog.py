@@ -9,10 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from signals import CORPUS, Arrays, band_levels, cepstrum, imagenet_input, int8, magnitudes, noise, photo, pixels, planar, sentences, spectrum, speech, tokens, waveform, whisper_step
+from signals import (
+    CORPUS,
+    Arrays,
+    band_levels,
+    cepstrum,
+    imagenet_input,
+    int8,
+    magnitudes,
+    noise,
+    photo,
+    pixels,
+    planar,
+    sentences,
+    spectrum,
+    speech,
+    tokens,
+    waveform,
+    whisper_step,
+)
 
 EXPORTS = Path(os.environ.get("DUNNOCK_EXPORTS", Path.home() / ".cache/dunnock/exports"))
-
 
 
 @dataclass(frozen=True)

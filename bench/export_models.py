@@ -97,5 +97,12 @@ def export(name: str) -> Path:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or [*ARCHITECTURES, "minilm", "whisper_step", "mobilenet_v2_int8", "resnet50_int8", "minilm_int8"]:
+    for wanted in sys.argv[1:] or [
+        *ARCHITECTURES,
+        "minilm",
+        "whisper_step",
+        "mobilenet_v2_int8",
+        "resnet50_int8",
+        "minilm_int8",
+    ]:
         print(export(wanted))

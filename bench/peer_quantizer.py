@@ -10,7 +10,9 @@ import onnx
 from onnxruntime.quantization import CalibrationMethod, QuantType, quant_pre_process, quantize_static
 
 
-def quantize_with_onnxruntime(source: Path, target: Path, samples: Iterable[dict[str, Any]], method: str = "MinMax") -> None:
+def quantize_with_onnxruntime(
+    source: Path, target: Path, samples: Iterable[dict[str, Any]], method: str = "MinMax"
+) -> None:
     remaining = iter(samples)
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder, "prepared.onnx")
@@ -18,5 +20,10 @@ def quantize_with_onnxruntime(source: Path, target: Path, samples: Iterable[dict
         quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
         reader = SimpleNamespace(get_next=lambda: next(remaining, None))
         quantize_static(
-            prepared, target, reader, per_channel=True, activation_type=QuantType.QUInt8, calibrate_method=CalibrationMethod[method]
+            prepared,
+            target,
+            reader,
+            per_channel=True,
+            activation_type=QuantType.QUInt8,
+            calibrate_method=CalibrationMethod[method],
         )

@@ -123,7 +123,12 @@ def chosen_models(names: list[str]) -> dict[str, Entry]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["float"], help=f"{', '.join(SUITES)}, names from catalog.py, or files with fixed shapes")
+    parser.add_argument(
+        "models",
+        nargs="*",
+        default=["float"],
+        help=f"{', '.join(SUITES)}, names from catalog.py, or files with fixed shapes",
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5, help="turns for each engine")
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")

@@ -116,13 +116,17 @@ def int8(real: NDArray[Any], scale: float, zero_point: int) -> NDArray[np.int8]:
 def crops(count: int, size: int, seed: int = 0) -> NDArray[np.float32]:
     """Seeded parts of the three pictures, as [count, size, size, 3] from 0 to 1."""
     random = np.random.default_rng(seed)
-    pictures = [Image.open(CORPUS / "media" / f"{name}.png").convert("RGB") for name in ("chelsea", "astronaut", "text")]
+    pictures = [
+        Image.open(CORPUS / "media" / f"{name}.png").convert("RGB") for name in ("chelsea", "astronaut", "text")
+    ]
     parts = []
     for i in range(count):
         picture = pictures[i % 5 % 3]
         corner = random.uniform(0, 0.4, 2) * picture.size
         box = (*corner, *(corner + random.uniform(0.4, 0.6, 2) * picture.size))
-        parts.append(np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR, box))[:, :: random.choice([1, -1])])
+        parts.append(
+            np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR, box))[:, :: random.choice([1, -1])]
+        )
     return np.asarray(np.stack(parts) / 255, np.float32)
 
 

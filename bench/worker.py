@@ -27,7 +27,9 @@ def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], thread
     idle = peak_memory()
     try:
         call = ENGINES[engine](path, feeds[0] if len(feeds) == 1 else None, threads, precision)
-        first = [np.array(output) for inputs in feeds[:: max(len(feeds) // CHECKED_FEEDS, 1)] for output in call(inputs)]
+        first = [
+            np.array(output) for inputs in feeds[:: max(len(feeds) // CHECKED_FEEDS, 1)] for output in call(inputs)
+        ]
         pipe.send((first, peak_memory(), idle))
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
@@ -57,7 +59,9 @@ class Worker:
     def __init__(self, engine: str, path: Path, feeds: list[Arrays], threads: int, precision: str) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, engine, path, feeds, threads, precision), daemon=True)
+        self.process = context.Process(
+            target=serve, args=(theirs, engine, path, feeds, threads, precision), daemon=True
+        )
         self.process.start()
         theirs.close()
         try:

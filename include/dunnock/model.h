@@ -2,8 +2,8 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +24,8 @@ struct TensorInfo {
 
   std::string name;
   DType dtype = DType::f32;
-  Shape shape;            // -1 marks an open dimension.
-  bool has_shape = true;  // False if the file does not even give the rank.
+  Shape shape;                                              // -1 marks an open dimension.
+  bool has_shape = true;                                    // False if the file does not even give the rank.
   std::optional<Quantization> quantization = std::nullopt;  // If the file gives the tensor one scale.
 };
 

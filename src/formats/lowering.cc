@@ -3,9 +3,9 @@
 #include "core/axes.h"
 #include "core/element.h"
 #include "eval/known.h"
+#include "ops/coded.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
-#include "ops/coded.h"
 
 namespace dunnock {
 namespace {

@@ -1,8 +1,8 @@
 // Recurrent layers, for any format.
 #pragma once
 
-#include "formats/lowering.h"
 #include "dunnock/ops.h"
+#include "formats/lowering.h"
 
 namespace dunnock {
 

@@ -115,7 +115,8 @@ Types DequantizeBlocks::infer(Inputs inputs) const {
   for (const Value parameters : inputs.subspan(1)) {
     bool fits = parameters.rank() == shape.size();
     for (int axis = 0; fits && axis < shape.size(); ++axis) {
-      fits = parameters.dim(axis) == 1 || (block[axis] > 0 && parameters.dim(axis) == ceil_div(shape[axis], block[axis]));
+      fits =
+          parameters.dim(axis) == 1 || (block[axis] > 0 && parameters.dim(axis) == ceil_div(shape[axis], block[axis]));
     }
     require(fits, "scales or zero points of shape {} do not fit {} in blocks of {}", parameters.shape(), shape, block);
   }

@@ -35,8 +35,10 @@ Types IntegerLayer::infer(Inputs inputs) const {
     return x.dtype() == dtype && x.rank() == 1 && (x.dim(0) == 1 || x.dim(0) == shape.back());
   };
   const Value zero = inputs[kInputZero];
-  require(is_vector(inputs[kBias], DType::i32) && is_vector(inputs[kWeightZero], inputs[kWeights].dtype()) &&
-              is_vector(inputs[kMultiplier], DType::f32) && zero.dtype() == inputs[kInput].dtype() &&
+  const bool has_real_bias = output.dtype != DType::i32 && inputs[kBias].dtype() == DType::f32;
+  require(is_vector(inputs[kBias], has_real_bias ? DType::f32 : DType::i32) &&
+              is_vector(inputs[kWeightZero], inputs[kWeights].dtype()) && is_vector(inputs[kMultiplier], DType::f32) &&
+              zero.dtype() == inputs[kInput].dtype() &&
               broadcast_shapes(zero.shape(), inputs[kInput].shape()) == inputs[kInput].shape(),
           "the bias, scales or zero points do not fit a result of shape {}", shape);
   return {{output.dtype, shape}};
@@ -47,11 +49,12 @@ Values IntegerLayer::decompose(Inputs inputs) const {
   const auto centred = [](Value x, Value zero) { return cast(x, DType::i32) - cast(zero, DType::i32); };
   const Value weights = inputs[kWeights];
   const Value weight_zero = along_axis(inputs[kWeightZero], filter_axis(*layer, weights), weights.rank());
+  const Value bias = inputs[kBias];
   const Value sums =
-      add_node(layer, {centred(inputs[kInput], inputs[kInputZero]), centred(weights, weight_zero)}).output() +
-      inputs[kBias];
-  if (output.dtype == DType::i32) return {sums};
-  const Value reals = cast(sums, DType::f32) * inputs[kMultiplier];
+      add_node(layer, {centred(inputs[kInput], inputs[kInputZero]), centred(weights, weight_zero)}).output();
+  if (output.dtype == DType::i32) return {sums + bias};
+  const Value reals = bias.dtype() == DType::f32 ? cast(sums, DType::f32) * inputs[kMultiplier] + bias
+                                                 : cast(sums + bias, DType::f32) * inputs[kMultiplier];
   return {output.dtype == DType::f32 ? reals : quantize(reals, output)};
 }
 

@@ -13,7 +13,7 @@ struct IntegerOperands {
 
   Value input;
   Value weights;
-  Value bias;         // An int32 vector.
+  Value bias;         // An int32 vector, or an fp32 one that is added after the multiplier.
   Value weight_zero;  // A vector of the weights' type.
   Value multiplier;   // An fp32 vector.
   Value input_zero;   // Of the input's type and rank. One entry serves all the terms of a sum.

@@ -28,7 +28,8 @@ Shape windowed_shape(const Shape& image, const Window& window, const Dims& overh
 TensorType convolved_type(Inputs inputs, int64_t groups, const Shape& shape) {
   const Value x = inputs[0];
   const Value weights = inputs[1];
-  require(can_multiply(x.dtype(), weights.dtype()), "the image is {} but the weights are {}", x.dtype(), weights.dtype());
+  require(can_multiply(x.dtype(), weights.dtype()), "the image is {} but the weights are {}", x.dtype(),
+          weights.dtype());
   require(
       groups > 0 && x.dim(-1) % groups == 0 && x.dim(-1) / groups == weights.dim(-1) && weights.dim(0) % groups == 0,
       "an image with {} channels does not fit {} filters over {} channels in {} group(s)", x.dim(-1), weights.dim(0),

@@ -2,12 +2,12 @@
 
 #include "core/element.h"
 #include "graph/rewrite.h"
+#include "ops/integer_layers.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/window.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
-#include "ops/integer_layers.h"
 
 namespace dunnock {
 namespace {
@@ -37,8 +37,9 @@ Value fold(Node& node) {
     bias = bias ? bias + shift : shift;
   } else {
     if (!is_safe_factor(with->constant, with->kind == BinaryKind::div)) return {};
-    
-    weights = binary(with->kind, weights, along_axis(with->vector(-1), filter_axis(layer.op(), weights), weights.rank()));
+
+    weights =
+        binary(with->kind, weights, along_axis(with->vector(-1), filter_axis(layer.op(), weights), weights.rank()));
     if (bias) bias = binary(with->kind, bias, with->vector(-1));
   }
   return add_node(layer.shared_op(), {layer.input(0), weights, bias}).output();

@@ -3,9 +3,9 @@
 #include "graph/rewrite.h"
 #include "ops/movement.h"
 #include "ops/window.h"
+#include "passes/filters.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
-#include "passes/filters.h"
 
 namespace dunnock {
 namespace {

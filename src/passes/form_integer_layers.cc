@@ -20,7 +20,8 @@ namespace {
 
 // Past this many terms, real data could overflow an int32 sum.
 constexpr int64_t kMaxDepth = 1 << 16;
-constexpr double kMaxBias = 1 << 30;
+// Converters cap a bias near 2^30, which leaves room for the sums.
+constexpr double kMaxBias = 0x1.8p30;
 
 std::vector<double> numbers_of(Value constant) {
   return to_vector<double>(constant_of(constant)->get());
@@ -35,7 +36,7 @@ Value collapsed(Value parameters) {
   return is_uniform ? full(vector.graph(), vector.dtype(), {1}, numbers[0]) : vector;
 }
 
-// Adds a constant vector of reals to a layer's result. It joins the sums only if it is a whole number of their steps.
+// Adds a constant vector of reals to a layer's result. It joins the sums if it is a whole number of their steps.
 Value plus_bias(Value y, Value bias) {
   const auto* op = produced_by<IntegerLayer>(y);
   if (op == nullptr || y.dtype() != DType::f32 || !is_constant(bias) || uses_of(y).size() > 1) return {};
@@ -43,11 +44,14 @@ Value plus_bias(Value y, Value bias) {
   if (!is_constant(operands.multiplier) || scalar_of(operands.bias) != 0) return {};
   const std::vector<double> reals = numbers_of(bias);
   const std::vector<double> steps = numbers_of(operands.multiplier);
+  if (!std::ranges::all_of(reals, [](double real) { return std::isfinite(real); })) return {};
+  operands.bias = reshape(bias, {-1});
   std::vector<int32_t> counts(std::max(reals.size(), steps.size()));
   for (size_t i = 0; i < counts.size(); ++i) {
     const double real = reals[i % reals.size()];
     const double count = real == 0 ? 0 : real / steps[i % steps.size()];
-    if (!(std::abs(count) < kMaxBias && std::abs(count - std::round(count)) <= 1e-5 * std::abs(count))) return {};
+    if (!(std::abs(count) < kMaxBias && std::abs(count - std::round(count)) <= 1e-5 * std::abs(count)))
+      return integer_layer(op->layer, operands, op->output);
     counts[i] = static_cast<int32_t>(std::round(count));
   }
   const Tensor tensor = Tensor::from({std::ssize(counts)}, counts);
@@ -58,6 +62,7 @@ Value plus_bias(Value y, Value bias) {
 Value times_factor(Value y, Value factor) {
   if (y.dtype() != DType::f32 || uses_of(y).size() > 1) return {};
   IntegerOperands operands = IntegerOperands::of(y.producer());
+  if (operands.bias.dtype() == DType::f32) return {};
   operands.multiplier = operands.multiplier * reshape(factor, {-1});
   return integer_layer(produced_by<IntegerLayer>(y)->layer, operands, {});
 }
@@ -89,7 +94,8 @@ bool fits_integer_layer(const Node& node, const Coded& x, const Coded& weights) 
   // One zero point has to serve all the terms of a sum.
   const bool is_by_row = node.as<MatMul>() ? x.zeros.dim(-1) == 1 : x.varies_only_along(0);
   const bool has_scalars = x.varies_only_along(-1) || (!x.scales && is_by_row);
-  const bool has_vectors = weights.varies_only_along(axis) && (weights.block[axis] == 1 || weights.varies_only_along(-1));
+  const bool has_vectors =
+      weights.varies_only_along(axis) && (weights.block[axis] == 1 || weights.varies_only_along(-1));
   if (!has_scalars || !has_vectors || !is_byte(weights.codes.dtype())) return false;
   if (x.zeros.dtype() != x.codes.dtype() || weights.zeros.dtype() != weights.codes.dtype()) return false;
   if (!x.scales) return is_byte(x.codes.dtype());
@@ -103,7 +109,8 @@ Value weight_only_product(const Node& node, Coded weights) {
   if (!node.as<MatMul>() || !weights.scales || node.input(1).rank() != 2 || !is_constant(node.input(1))) return {};
   if (!is_byte(weights.codes.dtype())) return {};
   if (!node.as<MatMul>()->transpose_b) weights = weights.transposed({1, 0});
-  return apply<BlockMatMul>({weights.block, weights.bits}, {node.input(0), weights.codes, weights.scales, weights.zeros});
+  return apply<BlockMatMul>({weights.block, weights.bits},
+                            {node.input(0), weights.codes, weights.scales, weights.zeros});
 }
 
 Value form_layer(const Node& node) {
@@ -135,7 +142,8 @@ Value exact_sum(const Dequantized& x, const Dims& axes, bool averages) {
 Value exact_average(const Node& node, const PoolAttributes& op, const Dequantized& x) {
   const Shape& image = x.stored.shape();
   const Dims none = Dims::filled(op.window.size.size(), 0);
-  const bool is_unpadded = op.window.pad_before == none && op.window.pad_after == none && std::ranges::max(op.overhang) <= 0;
+  const bool is_unpadded =
+      op.window.pad_before == none && op.window.pad_after == none && std::ranges::max(op.overhang) <= 0;
   if (is_unpadded && op.window.size == spatial_dims(image)) {
     return exact_sum(x, Dims::iota(image.size() - 1).range(1, image.size() - 1), true);
   }
@@ -145,12 +153,13 @@ Value exact_average(const Node& node, const PoolAttributes& op, const Dequantize
   Window window = op.window;
   for (int axis = 0; axis < none.size(); ++axis) window.pad_after[axis] += std::max<int64_t>(op.overhang[axis], 0);
   const Value ones = full(graph, DType::i8, Dims{image.back()} + window.size + Dims{1}, 1);
-  const IntegerOperands operands = {x.stored,
-                                    ones,
-                                    full(graph, DType::i32, {1}, 0),
-                                    full(graph, DType::i8, {1}, 0),
-                                    full(graph, DType::f32, {1}, x.grid.scale / (is_unpadded ? static_cast<double>(taps) : 1)),
-                                    full(graph, x.grid.dtype, Shape::filled(image.size(), 1), x.grid.zero)};
+  const IntegerOperands operands = {
+      x.stored,
+      ones,
+      full(graph, DType::i32, {1}, 0),
+      full(graph, DType::i8, {1}, 0),
+      full(graph, DType::f32, {1}, x.grid.scale / (is_unpadded ? static_cast<double>(taps) : 1)),
+      full(graph, x.grid.dtype, Shape::filled(image.size(), 1), x.grid.zero)};
   const Value sums = integer_layer(std::make_shared<Conv>(ConvAttributes{window, image.back()}), operands, {});
   if (sums.shape() != node.output().shape()) return {};
   if (is_unpadded) return sums;

@@ -86,9 +86,10 @@ Value integer_binary(Value y, const Grid& grid) {
   const float first = a->grid.scale / grid.scale;
   const float second = multiplies ? b->grid.scale : b->grid.scale / grid.scale;
   if (!Grid::takes_scale(first) || !Grid::takes_scale(second) || std::max(first, second) > kMaxFactor) return {};
-  return apply<IntegerBinary>(
-      {multiplies, {{first, a->grid.zero}, {op->kind == BinaryKind::sub ? -second : second, b->grid.zero}}, in_steps(grid)},
-      {a->stored, b->stored});
+  return apply<IntegerBinary>({multiplies,
+                               {{first, a->grid.zero}, {op->kind == BinaryKind::sub ? -second : second, b->grid.zero}},
+                               in_steps(grid)},
+                              {a->stored, b->stored});
 }
 
 Value integer_softmax(Value y, const Grid& grid) {
@@ -125,6 +126,7 @@ Value requantized_layer(Value y, const Grid& grid) {
   if (op == nullptr || uses_of(y).size() > 1) return {};
   IntegerOperands operands = IntegerOperands::of(y.producer());
   operands.multiplier = operands.multiplier / grid.scale;
+  if (operands.bias.dtype() == DType::f32) operands.bias = operands.bias / grid.scale;
   return integer_layer(op->layer, operands, in_steps(grid));
 }
 

@@ -1,10 +1,10 @@
 #include "graph/rewrite.h"
+#include "ops/integer_layers.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/window.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
-#include "ops/integer_layers.h"
 
 namespace dunnock {
 namespace {

@@ -19,7 +19,8 @@ constexpr int kMaxHoistedSteps = 12;
 
 // The stored value for `value` on this grid, if that is exact and costs nothing.
 Value stored_on(Value value, const Grid& grid) {
-  if (const std::optional<Dequantized> found = as_dequantized(value)) return found->grid == grid ? found->stored : Value();
+  if (const std::optional<Dequantized> found = as_dequantized(value))
+    return found->grid == grid ? found->stored : Value();
   const std::optional<double> number = scalar_of(value);
   if (!number || static_cast<float>(grid.nearest(*number) - grid.zero) * grid.scale != *number) return {};
   return full(value.graph(), grid.dtype, value.shape(), grid.nearest(*number));
@@ -57,7 +58,8 @@ Value quantize_early(Value x, Grid grid, int steps) {
     grid = {grid.dtype, grid.scale, grid.zero, grid.nearest(limits->a), grid.nearest(limits->b)};
     return quantize_early(operand(x), grid, steps - 1);
   }
-  if (uses_of(x).size() > 1 || !(node.as<Reshape>() || node.as<Transpose>() || node.as<Concat>())) return quantize(x, grid);
+  if (uses_of(x).size() > 1 || !(node.as<Reshape>() || node.as<Transpose>() || node.as<Concat>()))
+    return quantize(x, grid);
   Values operands = node.operands();
   for (Value& operand : operands) operand = quantize_early(operand, grid, steps - 1);
   Node& moved = add_node(node.shared_op(), operands);

@@ -6,7 +6,8 @@
 
 namespace dunnock {
 
-// Runs them all. With `rewrite` false it only widens half floats and forms integer operations, which are rules of arithmetic and not options.
+// Runs them all. With `rewrite` false it only widens half floats and forms integer operations, which are rules of
+// arithmetic and not options.
 void optimize(Graph& graph, bool rewrite = true);
 
 bool fold_constants(Graph& graph);

@@ -5,8 +5,8 @@
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/window.h"
-#include "passes/passes.h"
 #include "passes/filters.h"
+#include "passes/passes.h"
 
 namespace dunnock {
 namespace {
@@ -72,7 +72,8 @@ Value common_conv(Value x, Filters filters, const Window& window, int64_t groups
 // Spreads the taps of one axis `dilation` apart, with zeros between.
 Value dilate(Value weights, Value zero, int axis, const WindowAxis& along) {
   const Dims none = Dims::filled(weights.rank() + 1, 0);
-  const Value spaced = pad(unsqueeze(weights, axis + 1), none, none.with(axis + 1, along.dilation - 1), PadMode::constant, zero);
+  const Value spaced =
+      pad(unsqueeze(weights, axis + 1), none, none.with(axis + 1, along.dilation - 1), PadMode::constant, zero);
   return slice(reshape(spaced, weights.shape().with(axis, -1)), axis, 0, along.extent());
 }
 
@@ -95,7 +96,8 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
     }
     const int64_t taps = ceil_div(along.size, along.stride);
     const Dims none = Dims::filled(weights.rank(), 0);
-    weights = pad(weights, none, none.with(axis + 1, taps * along.stride - along.size), PadMode::constant, filters.weight_zero());
+    weights = pad(weights, none, none.with(axis + 1, taps * along.stride - along.size), PadMode::constant,
+                  filters.weight_zero());
     // Splits the axis into [taps, phases], and moves the phases in front of the filters.
     const Shape& old = weights.shape();
     const Value split =
@@ -114,7 +116,8 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
   // The filters are now ordered [groups, outputs of a group, phases]; put the phases before the outputs.
   const int64_t phases = op.window.stride.product();
   const auto reorder = [&](Value all) {
-    return reshape(transpose(reshape(all, {op.groups, shape.back() / op.groups, phases, -1}), {0, 2, 1, 3}), all.shape());
+    return reshape(transpose(reshape(all, {op.groups, shape.back() / op.groups, phases, -1}), {0, 2, 1, 3}),
+                   all.shape());
   };
   Dims cut_before = Dims::filled(x.rank(), 0);
   Dims cut_after = cut_before;
@@ -204,7 +207,8 @@ Value common_resize(const Node& node, const Resize& op) {
 Value reduce_form(Node& node) {
   const Value x = node.input(0);
   if (x.elements() == 0 || node.output().elements() == 0) return {};
-  if (const auto* op = layer_of<Conv>(node); op != nullptr && !is_common_conv(x, node.input(1), op->window, op->groups)) {
+  if (const auto* op = layer_of<Conv>(node);
+      op != nullptr && !is_common_conv(x, node.input(1), op->window, op->groups)) {
     return common_conv(x, Filters(node), op->window, op->groups);
   }
   if (const auto* op = layer_of<ConvTranspose>(node)) return transposed_as_conv(node, *op);

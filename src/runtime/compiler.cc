@@ -40,7 +40,8 @@ Values values_to_keep(const NeedsValue& need, std::unordered_set<Value, ValueHas
 }
 
 DType precision_named(std::string_view name) {
-  require(name == "fp32" || name == "bf16" || name == "fp16", "the precision must be fp32, bf16 or fp16, not '{}'", name);
+  require(name == "fp32" || name == "bf16" || name == "fp16", "the precision must be fp32, bf16 or fp16, not '{}'",
+          name);
   return name == "fp32" ? DType::f32 : name == "bf16" ? DType::bf16 : DType::f16;
 }
 
@@ -61,7 +62,8 @@ Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std
   require(!options.backends.empty(), "the list of backends is empty");
   std::vector<std::string> names = options.backends;
   names.emplace_back(kLastResortBackend);
-  for (const std::string& name : names) owned_backends_.push_back(make_backend(name, threads, precision_named(options.precision)));
+  for (const std::string& name : names)
+    owned_backends_.push_back(make_backend(name, threads, precision_named(options.precision)));
   for (const auto& backend : owned_backends_) backends_.push_back(backend.get());
   if (options.strict) backends_.resize(1);
   for (const size_t input : input_order_) declared_.push_back(model_.inputs()[input]);

@@ -11,6 +11,7 @@
 #include "ops/resize.h"
 #include "ops/window.h"
 #include "support/sample.h"
+#include "support/windows.h"
 
 namespace dunnock {
 namespace {
@@ -31,18 +32,6 @@ Value with_epilogue(Sample& s, Value y) {
   return y;
 }
 
-Window random_window(Sample& s, int spatial, int64_t largest) {
-  Window window;
-  for (int axis = 0; axis < spatial; ++axis) {
-    window.size.push_back(s.pick(1, largest));
-    window.stride.push_back(s.one_of({1, 1, 2, 3}));
-    window.dilation.push_back(s.one_of({1, 1, 1, 2, 3}));
-    window.pad_before.push_back(s.pick(0, window.size.back() - 1));
-    window.pad_after.push_back(s.pick(0, window.size.back() - 1));
-  }
-  return window;
-}
-
 Value image_for(Sample& s, const Window& window, int64_t extra, int64_t channels) {
   Shape shape = {s.one_of({1, 1, 2, 3})};
   for (int axis = 0; axis < window.size.size(); ++axis)
@@ -60,6 +49,29 @@ TEST(Kernels, Convolution) {
     const int64_t filters = groups * s.pick(1, s.chance(30) ? 4 : 70 / groups);
     const Value weights = s.weights(Dims{filters} + window.size + Dims{x.dim(-1) / groups});
     check(s, with_epilogue(s, conv(x, weights, s.chance(70) ? s.constant({filters}) : Value(), window, groups)));
+  });
+}
+
+// The error is that of rounding weights and inputs to 8 or 11 bits, and Winograd's algorithm multiplies it.
+TEST(Kernels, SixteenBitWeights) {
+  for_seeds(60, [](Sample& s) {
+    s.precision = s.one_of({DType::bf16, DType::f16});
+    const double tolerance = s.precision == DType::bf16 ? 3e-2 : 1e-2;
+    if (s.chance(20)) {
+      const int64_t heads = s.pick(1, 3);
+      const Shape keys = {1, s.pick(1, 70), heads * s.pick(1, 20)};
+      check(s, attention(s.input(keys.with(1, s.pick(2, 30))), s.input(keys), s.input(keys), heads, 0.3f), tolerance);
+      return;
+    }
+    const bool is_square = s.chance(25);
+    const Window window =
+        is_square ? completed({{3, 3}}, {1, 1, 1, 1}) : random_window(s, s.one_of({1, 2}), s.one_of({1, 3}));
+    const int64_t groups = is_square ? 1 : s.one_of({1, 1, 2});
+    const Value x = image_for(s, window, 12, is_square ? s.pick(30, 36) : groups * s.pick(1, s.chance(20) ? 70 : 5));
+    const int64_t filters = groups * s.pick(16, 40);
+    const Value y = conv(x, s.weights(Dims{filters} + window.size + Dims{x.dim(-1) / groups}), s.constant({filters}),
+                         window, groups);
+    check(s, with_epilogue(s, y), tolerance);
   });
 }
 

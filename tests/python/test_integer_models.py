@@ -34,7 +34,9 @@ def reference(content, inputs, resolver=OpResolverType.BUILTIN_REF):
 
 def alone(model, op):
     """A model of one operator, and the tensors of the whole model that are its inputs."""
-    used = sorted({i for indices in (op.inputs, op.outputs, op.intermediates) if indices is not None for i in indices} - {-1})
+    used = sorted(
+        {i for indices in (op.inputs, op.outputs, op.intermediates) if indices is not None for i in indices} - {-1}
+    )
     tensors = [copy.copy(model.subgraphs[0].tensors[i]) for i in used]
     buffers = [schema.BufferT(), *(model.buffers[tensor.buffer] for tensor in tensors)]
     for number, tensor in enumerate(tensors, 1):
@@ -60,7 +62,9 @@ def test_each_operator_is_within_one_step(name):
     model = schema.ModelT.InitFromPackedBuf(content)
     inputs = INTEGER_MODELS[name].make_inputs()
     # The reference kernels lack yamnet's RFFT2D, so its tensors come from the plain ones.
-    whole = reference(content, inputs, *[OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES] * (name == "yamnet_mixed_int8"))
+    whole = reference(
+        content, inputs, *[OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES] * (name == "yamnet_mixed_int8")
+    )
     steps, errors = collections.Counter(), collections.Counter()
     for op in model.subgraphs[0].operators:
         code = model.operatorCodes[op.opcodeIndex]

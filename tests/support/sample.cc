@@ -68,7 +68,16 @@ Names Sample::optimized_ops() const {
 }
 
 std::set<std::string> Sample::check_on_cpu(double tolerance) const {
-  const std::vector<Tensor> wanted = expected();
+  return compare_on_cpu(expected(), tolerance);
+}
+
+std::set<std::string> Sample::check_exactly_on_cpu() const {
+  const std::unique_ptr<Graph> formed = graph.clone();
+  optimize(*formed, false);
+  return compare_on_cpu(evaluate(*formed, inputs), 0);
+}
+
+std::set<std::string> Sample::compare_on_cpu(const std::vector<Tensor>& wanted, double tolerance) const {
   const std::unique_ptr<Graph> optimized = graph.clone();
   optimize(*optimized);
   SCOPED_TRACE(to_text(graph));

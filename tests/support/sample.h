@@ -46,11 +46,16 @@ class Sample {
   // bit. Returns the names of the kernels of all those plans; those of `ref` start with "ref:".
   std::set<std::string> check_on_cpu(double tolerance = 1e-5) const;
 
+  // The same, but each must give the bits of the reference once that has formed the integer operations.
+  std::set<std::string> check_exactly_on_cpu() const;
+
   Graph graph;
   std::vector<Tensor> inputs;
   DType precision = DType::f32;
 
  private:
+  std::set<std::string> compare_on_cpu(const std::vector<Tensor>& wanted, double tolerance) const;
+
   std::mt19937 random_;
 };
 

@@ -21,7 +21,8 @@ KernelPtr single_kernel(const Target& target, const Node& node) {
   if (node.as<Bitcast>()) return bytes_kernel(target, node);
   if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
   for (const auto make :
-       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel, integer_product_kernel, integer_reduction_kernel, dynamic_quantize_kernel}) {
+       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel,
+        attention_kernel, integer_product_kernel, integer_reduction_kernel, dynamic_quantize_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   return nullptr;
@@ -122,8 +123,10 @@ class CpuBackend final : public Backend {
 
   bool has_kernel_for(const Node& composite) const override {
     const bool is_attention = composite.as<Attention>() && composite.output().dtype() == DType::f32;
-    const bool is_integer = can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
-    return !has_empty_operand(composite) && (is_attention || is_integer || Program::supports(composite) || has_row_kernel(composite) || stage_maker(composite) != nullptr);
+    const bool is_integer =
+        can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
+    return !has_empty_operand(composite) && (is_attention || is_integer || Program::supports(composite) ||
+                                             has_row_kernel(composite) || stage_maker(composite) != nullptr);
   }
 
   Answer take(const Subgraph& offered) override {

@@ -8,7 +8,8 @@
 
 namespace dunnock::cpu {
 
-std::unique_ptr<Backend> make_backend(int threads, DType precision = DType::f32,  const Simd& simd = chosen_instruction_set(), Tuning tuning = {});
+std::unique_ptr<Backend> make_backend(int threads, DType precision = DType::f32,
+                                      const Simd& simd = chosen_instruction_set(), Tuning tuning = {});
 Device describe_device();
 
 }  // namespace dunnock::cpu

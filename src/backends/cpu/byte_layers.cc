@@ -22,7 +22,8 @@ class BytePool final : public Layer {
     inputs = {{true, false}};
     phases = {{"int8_max_pool"}};
     scratch_floats = 2 * g_.y.size;
-    cycles = static_cast<double>(g_.out.pixels() * (g_.depth() + 4) * ceil_div(g_.out.channels, 4 * int64_t{simd_.lanes}));
+    cycles =
+        static_cast<double>(g_.out.pixels() * (g_.depth() + 4) * ceil_div(g_.out.channels, 4 * int64_t{simd_.lanes}));
   }
 
   Range input_rows(Range rows) const override { return g_.input_rows(rows); }
@@ -33,8 +34,9 @@ class BytePool final : public Layer {
     for (int64_t y = call.rows.begin; y < call.rows.end; ++y) {
       const Range taps = g_.y.taps_within(y, {0, g_.in.height});
       for (int64_t i = 0; i < taps.size(); ++i) rows[i] = in.row<uint8_t>(g_.y.position(y, taps.begin + i));
-      simd_.max_pool_bytes({rows, taps.size(), in.pitch, g_.in.width, g_.x.size, g_.x.stride, g_.x.dilation, g_.x.pad_before,
-                            call.out.row<uint8_t>(y), call.out.pitch, g_.out.width, g_.out.channels, flip_});
+      simd_.max_pool_bytes({rows, taps.size(), in.pitch, g_.in.width, g_.x.size, g_.x.stride, g_.x.dilation,
+                            g_.x.pad_before, call.out.row<uint8_t>(y), call.out.pitch, g_.out.width, g_.out.channels,
+                            flip_});
       epilogue.run(call, y, {0, g_.out.width}, {0, g_.out.channels});
     }
   }
@@ -89,10 +91,16 @@ class ByteResize final : public Layer {
   void run(const LayerCall& call) const override {
     const Image& in = call.inputs[0];
     for (int64_t y = call.rows.begin; y < call.rows.end; ++y) {
-      const ByteRows pixels = {in.row<uint8_t>(rows_.firsts[y]), in.pitch, call.out.row<uint8_t>(y), call.out.pitch, out_.width, out_.channels};
+      const ByteRows pixels = {in.row<uint8_t>(rows_.firsts[y]),
+                               in.pitch,
+                               call.out.row<uint8_t>(y),
+                               call.out.pitch,
+                               out_.width,
+                               out_.channels};
       if (blends_) {
-        simd_.blend_bytes({pixels, in.row<uint8_t>(rows_.pairs[2 * y + 1]), rows_.weights[y], in_.width, columns_.pairs.data(),
-                           columns_.weights.data(), reinterpret_cast<int32_t*>(call.scratch), flip_});
+        simd_.blend_bytes({pixels, in.row<uint8_t>(rows_.pairs[2 * y + 1]), rows_.weights[y], in_.width,
+                           columns_.pairs.data(), columns_.weights.data(), reinterpret_cast<int32_t*>(call.scratch),
+                           flip_});
       } else {
         simd_.pick_pixels(pixels, columns_.firsts.data());
       }
@@ -117,7 +125,9 @@ bool has_fixed_weights(const std::shared_ptr<const Taps>& taps) {
   if (!taps || taps->per_output == 1) return true;
   for (size_t i = 0; taps->per_output == 2 && i < taps->weights.size(); i += 2) {
     const float second = std::ldexp(taps->weights[i + 1], kBlendBits);
-    if (second != std::round(second) || std::min(taps->weights[i], second) < 0 || taps->weights[i] + taps->weights[i + 1] != 1) return false;
+    if (second != std::round(second) || std::min(taps->weights[i], second) < 0 ||
+        taps->weights[i] + taps->weights[i + 1] != 1)
+      return false;
   }
   return taps->per_output == 2;
 }
@@ -131,8 +141,10 @@ Stage stage_of(Target& target, Node& node, const Nodes& tail) {
 }  // namespace
 
 StageMaker byte_stage_maker(const Node& node) {
-  if (const auto* op = node.as<Pool>()) return op->kind == PoolKind::max && node.output().rank() <= 4 ? stage_of<BytePool> : nullptr;
-  return can_resize(node) && std::ranges::all_of(node.as<Resize>()->taps, has_fixed_weights) ? stage_of<ByteResize> : nullptr;
+  if (const auto* op = node.as<Pool>())
+    return op->kind == PoolKind::max && node.output().rank() <= 4 ? stage_of<BytePool> : nullptr;
+  return can_resize(node) && std::ranges::all_of(node.as<Resize>()->taps, has_fixed_weights) ? stage_of<ByteResize>
+                                                                                             : nullptr;
 }
 
 }  // namespace dunnock::cpu

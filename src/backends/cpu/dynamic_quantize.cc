@@ -15,7 +15,8 @@ class DynamicQuantizeKernel final : public Kernel {
         symmetric_(node.as<DynamicQuantize>()->symmetric),
         grids_(node.output(1).elements()),
         length_(node.output().elements() / grids_),
-        tasks_(target.tasks_for(4.0 * static_cast<double>(grids_ * length_) / simd_.lanes, grids_ > 1 ? grids_ : length_ / kCacheLine)) {
+        tasks_(target.tasks_for(4.0 * static_cast<double>(grids_ * length_) / simd_.lanes,
+                                grids_ > 1 ? grids_ : length_ / kCacheLine)) {
     scratch_bytes = tasks_ * kCacheLine;
     phases = {{"dynamic_quantize"}};
   }
@@ -59,7 +60,14 @@ class DynamicQuantizeKernel final : public Kernel {
   }
 
   void quantize(const KernelCall& call, Range part, const IntegerParameters& grid) const {
-    simd_.quantize[0]({{{call.inputs[0].as<float>() + part.begin}}, call.outputs[0].data + part.begin, 0, 1, part.size(), 0, 0, &grid});
+    simd_.quantize[0]({{{call.inputs[0].as<float>() + part.begin}},
+                       call.outputs[0].data + part.begin,
+                       0,
+                       1,
+                       part.size(),
+                       0,
+                       0,
+                       &grid});
   }
 
   const Simd& simd_;

@@ -81,7 +81,8 @@ class ChainKernel final : public Kernel {
         const Dims& strides = loops_.strides[i];
         blocks[i] = {sources[i] + offset_of(index, strides) * operands_[i].size, strides[last - 1], strides[last] == 0};
       }
-      program_.run(blocks, out + (row * loops_.shape[last] + columns.begin) * result_.size, loops_.shape[last], count, columns.size());
+      program_.run(blocks, out + (row * loops_.shape[last] + columns.begin) * result_.size, loops_.shape[last], count,
+                   columns.size());
       row += count;
     }
   }

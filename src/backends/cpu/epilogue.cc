@@ -3,6 +3,7 @@
 #include "graph/origins.h"
 #include "graph/subgraph.h"
 #include "ops/activation.h"
+#include "ops/integer_layers.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -10,14 +11,15 @@ namespace {
 // Longer names would swamp a profile.
 constexpr size_t kMaxNamedNodes = 4;
 
-// The other operand, if `reader` adds a whole tensor from outside `tail` to `value`.
-Value residual_of(const Node& reader, Value value, const Nodes& tail) {
-  const auto* op = reader.as<Binary>();
-  const auto* integer = reader.as<IntegerBinary>();
-  if (op != nullptr ? op->kind != BinaryKind::add : integer == nullptr || integer->multiplies) return {};
-  const Value other = reader.input(reader.input(0) == value ? 1 : 0);
-  const bool is_outside = other != value && std::ranges::count(tail, &other.producer()) == 0;
-  return is_outside && other.shape() == value.shape() ? other : Value();
+// The other operand, if `reader` combines `value` in this way with something from outside `tail`.
+Value other_operand(const Node* reader, BinaryKind kind, Value value, const Nodes& tail) {
+  if (reader == nullptr) return {};
+  const auto* op = reader->as<Binary>();
+  const auto* integer = reader->as<IntegerBinary>();
+  if (op != nullptr ? op->kind != kind : integer == nullptr || integer->multiplies || kind != BinaryKind::add)
+    return {};
+  const Value other = reader->input(reader->input(0) == value ? 1 : 0);
+  return other != value && std::ranges::count(tail, &other.producer()) == 0 ? other : Value();
 }
 
 }  // namespace
@@ -36,8 +38,15 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
     value = node->output();
     std::erase(tail, node);
   };
-  if (const Value addend = next() != nullptr ? residual_of(*next(), value, tail) : Value()) {
-    has_addend_ = true;
+  const bool takes_blocks = has_main_ && main->as<IntegerLayer>() && value.dtype() == DType::f32;
+  if (const Value factor = takes_blocks ? other_operand(next(), BinaryKind::mul, value, tail) : Value()) {
+    has_factor_ = true;
+    operands_.push_back(factor);
+    absorb(next());
+  }
+  for (; addends_ < (takes_blocks ? 2 : 1); ++addends_) {
+    const Value addend = other_operand(next(), BinaryKind::add, value, tail);
+    if (!addend || (!takes_blocks && addend.shape() != value.shape())) break;
     operands_.push_back(addend);
     if (next()->as<IntegerBinary>()) integer_sum_ = parameters_for(*next());
     if (next()->input(0) == addend) std::swap(integer_sum_.terms[0], integer_sum_.terms[1]);
@@ -62,7 +71,7 @@ Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input,
   if (input) inputs.insert(inputs.begin(), input);
   // A program with a main node reads its operands after the output has been written.
   while (layer->inputs.size() < inputs.size())
-    layer->inputs.push_back({true, !has_main_ || (has_addend_ && layer->inputs.size() == 1)});
+    layer->inputs.push_back({true, !has_main_ || layer->inputs.size() <= absorbed()});
   if (last_input) {
     inputs.push_back(last_input);
     layer->inputs.push_back({true, false});
@@ -82,15 +91,13 @@ Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input,
 
 void Epilogue::run_program(const LayerCall& call, int64_t y, Range pixels, Range channels) const {
   const auto block_of = [&](const Image& image) {
-    return Block{image.at(y, pixels.begin, image.repeats ? 0 : channels.begin), image.pitch,
-                 image.repeats};
+    return Block{image.at(y, pixels.begin, image.repeats ? 0 : channels.begin), image.pitch, image.repeats};
   };
   Block blocks[Program::kMaxOperands];
   Block* next = blocks;
   if (has_main_) *next++ = block_of(call.out);
-  for (const Image& image : call.inputs.subspan((has_main_ ? 1 : 0) + (has_addend_ ? 1 : 0))) *next++ = block_of(image);
-  program_.run(blocks, call.out.at(y, pixels.begin, channels.begin), call.out.pitch, pixels.size(),
-               channels.size());
+  for (const Image& image : call.inputs.subspan((has_main_ ? 1 : 0) + absorbed())) *next++ = block_of(image);
+  program_.run(blocks, call.out.at(y, pixels.begin, channels.begin), call.out.pitch, pixels.size(), channels.size());
 }
 
 }  // namespace dunnock::cpu

@@ -9,7 +9,8 @@ namespace dunnock::cpu {
 class Epilogue {
  public:
   // `tail` follows `main`, whose input is the layer's first. If the layer's kernel takes a Finish, a residual add and
-  // a clamp at the start of the tail go there. With no `main`, the tail reads nothing but the layer's inputs.
+  // a clamp at the start of the tail go there; for an integer layer with real results, so do a factor and any addend.
+  // With no `main`, the tail reads nothing but the layer's inputs.
   Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes);
 
   // Adds the epilogue to a layer that is set up otherwise, and makes the stage. `nodes` are the layer's own, and so is
@@ -19,18 +20,24 @@ class Epilogue {
   // For the pixels from the start of row y plus `pixel` on, and the channels from `channel` on.
   Finish finish(const LayerCall& call, const float* bias, int64_t y, int64_t pixel, int64_t channel) const {
     Finish result = {bias != nullptr ? bias + channel : nullptr, nullptr, 0, low_, high_};
-    if (!has_addend_) return result;
+    if (addends_ == 0) return result;
     result.addend_pitch = call.inputs[1].pitch;
     result.addend = call.inputs[1].row(y) + pixel * result.addend_pitch + channel;
     return result;
   }
 
   // The same for an integer layer, from its first channel on.
-  void add_residual(const LayerCall& call, int64_t y, int64_t pixel, IntegerFinish& finish) const {
-    if (!has_addend_) return;
-    finish.addend = reinterpret_cast<const uint8_t*>(call.inputs[1].at(y, pixel));
-    finish.addend_pitch = call.inputs[1].pitch;
-    finish.sum = integer_sum_;
+  void add_operands(const LayerCall& call, int64_t y, int64_t pixel, IntegerFinish& finish) const {
+    const Image* next = call.inputs.data() + 1;
+    const auto take = [&](Block& block) {
+      block = {next->at(y, pixel), next->pitch, next->repeats};
+      ++next;
+    };
+    if (has_factor_) take(finish.factor);
+    for (int i = 0; i < addends_; ++i) take(finish.addends[i]);
+    finish.low = low_;
+    finish.high = high_;
+    finish.sum = &integer_sum_;
   }
 
   // Runs the rest in place, on pixels that are contiguous from the start of row y.
@@ -43,9 +50,13 @@ class Epilogue {
  private:
   void run_program(const LayerCall& call, int64_t y, Range pixels, Range channels) const;
 
+  // The operands that the kernel takes come first.
+  size_t absorbed() const { return addends_ + (has_factor_ ? 1 : 0); }
+
   Program program_;
   bool has_main_;
-  bool has_addend_ = false;
+  bool has_factor_ = false;
+  int addends_ = 0;
   IntegerParameters integer_sum_{};
   float low_ = Finish().low;
   float high_ = Finish().high;

@@ -3,11 +3,11 @@
 
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/product_layer.h"
+#include "core/axes.h"
 #include "core/element.h"
 #include "eval/known.h"
 #include "ops/coded.h"
 #include "ops/matmul.h"
-#include "core/axes.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -15,8 +15,9 @@ namespace {
 double gemm_cycles(const Target& target, const ConvGeometry& g) {
   const auto weights = static_cast<double>(g.depth() * g.groups * target.padded(g.out.channels / g.groups));
   const double speed = PanelFormat(target, run_length(g)).speed();
-  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights) / speed,
-                  target.streaming_cycles(weights));
+  return std::max(
+      gemm_slowdown(target, g) * target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights) / speed,
+      target.streaming_cycles(weights));
 }
 
 double dot_cycles(const Target& target, const ConvGeometry& g) {
@@ -41,7 +42,8 @@ class FloatConvolution final : public ProductLayer {
       pack(target, node);
     }
     // The last vector of a group may reach past the padded channels.
-    bias_ = target.pack_bias(node.as<BlockMatMul>() ? Value() : node.input(2), g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
+    bias_ = target.pack_bias(node.as<BlockMatMul>() ? Value() : node.input(2),
+                             g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
     plan_blocks(target, weights_);
     cycles = direct_cycles(target, g_);
   }
@@ -57,8 +59,10 @@ class FloatConvolution final : public ProductLayer {
       for (const Part& part : parts_) {
         const int64_t width = round_up(part.channels.size(), simd_.lanes);
         panel.assign(depth * width, 0);
-        transposed ? simd_.transpose({from + part.channels.begin * depth, depth, panel.data(), width, part.channels.size(), depth})
-                   : simd_.copy({from + part.channels.begin, filters_, panel.data(), width, depth, part.channels.size()});
+        transposed
+            ? simd_.transpose(
+                  {from + part.channels.begin * depth, depth, panel.data(), width, part.channels.size(), depth})
+            : simd_.copy({from + part.channels.begin, filters_, panel.data(), width, depth, part.channels.size()});
         format_.pack(panel.data(), steps_, width, reinterpret_cast<std::byte*>(to) + part.first_column * column_bytes_);
       }
     };
@@ -111,7 +115,7 @@ class FloatConvolution final : public ProductLayer {
         format_.multiply(left, weights_.data() + part.first_column * column_bytes_, pixels.size(), steps_,
                          part.channels.size(), c, call.out.pitch, finish);
       }
-      epilogue_.run(call, y, pixels, part.channels);
+      after_part(call, y, pixels, i);
     }
   }
 

@@ -1,7 +1,5 @@
 #include "backends/cpu/float_weights.h"
 
-#include <cstring>
-
 namespace dunnock::cpu {
 namespace {
 
@@ -12,7 +10,8 @@ constexpr int64_t kMaxHalfSteps = 64;
 
 }  // namespace
 
-PanelFormat::PanelFormat(const Target& target, int64_t run) : PanelFormat(target.simd(), Kind::fp32, target.precision()) {
+PanelFormat::PanelFormat(const Target& target, int64_t run)
+    : PanelFormat(target.simd(), Kind::fp32, target.precision()) {
   if (dtype_ != DType::f32) kind_ = halves().gemm != nullptr && run >= 2 ? Kind::native : Kind::widened;
 }
 
@@ -34,17 +33,15 @@ int64_t PanelFormat::column_bytes(const Steps& steps) const {
 
 void PanelFormat::pack(const float* panel, const Steps& steps, int64_t width, std::byte* packed) const {
   auto* out = reinterpret_cast<uint16_t*>(packed);
-  if (kind_ == Kind::fp32) return simd_->copy({panel, width, reinterpret_cast<float*>(packed), width, steps.depth(), width});
+  if (kind_ == Kind::fp32)
+    return simd_->copy({panel, width, reinterpret_cast<float*>(packed), width, steps.depth(), width});
   if (kind_ == Kind::widened) return halves().narrow({panel, width, out, width, steps.depth(), width});
-  for (int64_t step = 0; step < steps.count(); ++step, out += 2 * width) {
-    uint16_t pair[2][kMaxPanelVectors * kMaxLanes] = {};
-    for (const int i : {0, 1}) {
-      if (const int64_t term = steps.term(step, i); term >= 0) halves().narrow({panel + term * width, 0, pair[i], 0, 1, width});
-    }
-    for (int64_t column = 0; column < width; ++column) {
-      out[2 * column] = pair[0][column];
-      out[2 * column + 1] = pair[1][column];
-    }
+  for (int64_t step = 0; step < steps.count(); ++step) {
+    // Only the first element of a step can be one that the step before it took.
+    const int64_t first = steps.first_term(step);
+    auto* words = reinterpret_cast<int32_t*>(packed) + step * width;
+    halves().narrow_pairs({panel + first * width, (steps.term(step, 1) - first) * width, words, 0, 2, width});
+    for (int64_t column = 0; steps.term(step, 0) < 0 && column < width; ++column) words[column] &= ~0xffff;
   }
 }
 
@@ -68,10 +65,13 @@ void PanelFormat::pack_column(const CodedColumn& source, int64_t depth, int64_t 
 const std::byte* PanelFormat::expand(const std::byte* panel, int64_t depth, Range terms, int64_t width,
                                      float* out) const {
   if (kind_ == Kind::widened) {
-    halves().widen({reinterpret_cast<const uint16_t*>(panel) + terms.begin * width, width, out, width, terms.size(), width});
+    halves().widen(
+        {reinterpret_cast<const uint16_t*>(panel) + terms.begin * width, width, out, width, terms.size(), width});
     return panel + terms.end * width * 2;
   }
-  const auto codes_at = [&](int64_t term) { return panel + (parameter_bytes(depth) + (has_nibbles_ ? term / 2 : term)) * width; };
+  const auto codes_at = [&](int64_t term) {
+    return panel + (parameter_bytes(depth) + (has_nibbles_ ? term / 2 : term)) * width;
+  };
   for (int64_t term = terms.begin, block = term / block_; term < terms.end; term = ++block * block_) {
     const float* scales = reinterpret_cast<const float*>(panel) + 2 * block * width;
     simd_->expand_codes({reinterpret_cast<const uint8_t*>(codes_at(term)), has_nibbles_, scales, scales + width,
@@ -84,8 +84,9 @@ void PanelFormat::multiply(const LeftMatrix& a, const std::byte* panel, int64_t 
                            int64_t columns, float* c, int64_t c_pitch, const Finish& finish) const {
   if (kind_ == Kind::fp32 || kind_ == Kind::native) {
     const bool has_half_sums = kind_ == Kind::native && dtype_ == DType::f16;
-    return multiply_panel(*simd_, a, reinterpret_cast<const float*>(panel), rows, steps.count(), columns, c, c_pitch, finish,
-                          kind_ == Kind::native ? halves().gemm : simd_->gemm, has_half_sums ? kMaxHalfSteps : kMaxDepth);
+    return multiply_panel(*simd_, a, reinterpret_cast<const float*>(panel), rows, steps.count(), columns, c, c_pitch,
+                          finish, kind_ == Kind::native ? halves().gemm : simd_->gemm,
+                          has_half_sums ? kMaxHalfSteps : kMaxDepth);
   }
   constexpr int64_t kTerms = kWidenedFloats / kMaxPanelVectors / kMaxLanes;
   alignas(kCacheLine) float widened[kWidenedFloats];

@@ -38,15 +38,17 @@ class PanelFormat {
   void pack_column(const CodedColumn& source, int64_t depth, int64_t column, int64_t width, std::byte* packed) const;
 
   // As multiply_panel.
-  void multiply(const LeftMatrix& a, const std::byte* panel, int64_t rows, const Steps& steps, int64_t columns, float* c,
-                int64_t c_pitch, const Finish& finish) const;
+  void multiply(const LeftMatrix& a, const std::byte* panel, int64_t rows, const Steps& steps, int64_t columns,
+                float* c, int64_t c_pitch, const Finish& finish) const;
 
  private:
   enum class Kind : uint8_t { fp32, widened, native, coded };
 
   PanelFormat(const Simd& simd, Kind kind, DType dtype) : simd_(&simd), kind_(kind), dtype_(dtype) {}
   const HalfFunctions& halves() const { return dtype_ == DType::bf16 ? simd_->bf16 : simd_->fp16; }
-  int64_t parameter_bytes(int64_t depth) const { return ceil_div(depth, block_) * 2 * static_cast<int64_t>(sizeof(float)); }
+  int64_t parameter_bytes(int64_t depth) const {
+    return ceil_div(depth, block_) * 2 * static_cast<int64_t>(sizeof(float));
+  }
   const std::byte* expand(const std::byte* panel, int64_t depth, Range terms, int64_t width, float* out) const;
 
   const Simd* simd_;

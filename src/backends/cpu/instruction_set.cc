@@ -31,7 +31,8 @@ namespace neon_i8mm { Installer add_half_products, add_integer_products, add_nar
 namespace {
 
 struct Candidate {
-  Candidate(const char* name, bool is_supported, std::initializer_list<Installer*> installers) : is_supported(is_supported) {
+  Candidate(const char* name, bool is_supported, std::initializer_list<Installer*> installers)
+      : is_supported(is_supported) {
     table.name = name;
     for (Installer* install : installers) {
       if (is_supported) install(table);
@@ -55,7 +56,8 @@ std::vector<Candidate> list_candidates() {
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
   const bool has_bf16 = has_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vbmi");
-  return {{"avx512_bf16", has_bf16,
+  return {{"avx512_bf16",
+           has_bf16,
            {avx512::add_all, avx512_vnni::add_integer_products, avx512_bf16::add_half_products, avx512_bf16::add_lookup,
             avx512_bf16::add_narrow_weights}},
           {"avx512_vnni", has_vnni, {avx512::add_all, avx512_vnni::add_integer_products}},
@@ -66,7 +68,8 @@ std::vector<Candidate> list_candidates() {
 #else
   const auto has = [](int list, uint64_t features) { return (getauxval(list) & features) == features; };
   const bool has_dot = has(AT_HWCAP, HWCAP_ASIMDDP | HWCAP_ASIMDHP);
-  return {{"neon_i8mm", has_dot && has(AT_HWCAP2, HWCAP2_I8MM | HWCAP2_BF16),
+  return {{"neon_i8mm",
+           has_dot && has(AT_HWCAP2, HWCAP2_I8MM | HWCAP2_BF16),
            {neon::add_all, neon_dot::add_half_products, neon_i8mm::add_half_products, neon_i8mm::add_integer_products,
             neon_i8mm::add_narrow_weights}},
           {"neon_dot", has_dot, {neon::add_all, neon_dot::add_half_products, neon_dot::add_integer_products}},

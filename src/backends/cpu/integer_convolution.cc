@@ -18,7 +18,8 @@ class IntegerConvolution final : public ProductLayer {
         column_bytes_(steps_.count() * steps_.size()),
         weights_(pack(target, node)),
         finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data() + panel_bytes()), false) {
-    if (needs_row_sums(node)) summer_.emplace(simd_, steps_, DType::i8).expect_row_sums();
+    if (const std::optional<int32_t> zero = shared_weight_zero(node); zero != 0)
+      summer_.emplace(simd_, steps_, DType::i8).expect_row_sums(zero.value_or(1));
     plan_blocks(target, weights_, 2);
     phases[0].name.insert(0, "int8_");
     const auto sums = static_cast<double>(g_.out.pixels() * packed_columns());
@@ -42,7 +43,8 @@ class IntegerConvolution final : public ProductLayer {
       for (const Part& part : parts_) {
         const int64_t first = part.channels.begin;
         packer.pack(reinterpret_cast<const uint8_t*>(weights.data()) + first * (transposed ? g_.depth() : 1),
-                    transposed ? g_.depth() : filters_, transposed, part.channels.size(), packed + part.first_column * column_bytes_,
+                    transposed ? g_.depth() : filters_, transposed, part.channels.size(),
+                    packed + part.first_column * column_bytes_,
                     reinterpret_cast<int32_t*>(packed + panel_bytes()) + first, scratch.get());
       }
     });
@@ -52,18 +54,32 @@ class IntegerConvolution final : public ProductLayer {
 
   void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {
     auto* row_sums = reinterpret_cast<int32_t*>(call.scratch);
-    const IntegerFinish finish = finish_.for_pixels(call, epilogue_, y, pixels, row_sums + pixels.size(), summer_ ? row_sums : nullptr);
+    IntegerFinish finish =
+        finish_.for_pixels(call, epilogue_, y, pixels, row_sums + pixels.size(), summer_ ? row_sums : nullptr);
     std::byte* out = call.out.at(y, pixels.begin);
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
       const Part& part = parts_[i];
       const LeftMatrix left = a.from_column(part.first_input);
-      if (summer_ && (i == call.parts.begin || part.first_input != parts_[i - 1].first_input)) summer_->sum_rows(left, pixels.size(), row_sums);
+      if (summer_ && (i == call.parts.begin || part.first_input != parts_[i - 1].first_input))
+        summer_->sum_rows(left, pixels.size(), row_sums);
       const std::byte* panel = weights_.data() + part.first_column * column_bytes_;
       const int64_t bytes = ((part.channels.size() + simd_.lanes - 1) & -int64_t{simd_.lanes}) * column_bytes_;
-      simd_.integer_gemm({left.data, left.pitch, left.rows, left.offsets, panel, out + part.channels.begin * call.out.size, call.out.pitch,
-                          pixels.size(), panels_.depth() * 4 / steps_.size(), part.channels.size(), {}, panel + bytes, bytes},
-                         from_column(finish, part.channels.begin));
-      epilogue_.run(call, y, pixels, part.channels);
+      finish.column = part.channels.begin;
+      simd_.integer_gemm({left.data,
+                          left.pitch,
+                          left.rows,
+                          left.offsets,
+                          panel,
+                          out + part.channels.begin * call.out.size,
+                          call.out.pitch,
+                          pixels.size(),
+                          steps_.count(),
+                          part.channels.size(),
+                          {},
+                          panel + bytes,
+                          pixels.size() > 1 ? bytes : 0},
+                         finish);
+      after_part(call, y, pixels, i);
     }
   }
 
@@ -84,8 +100,12 @@ bool can_convolve_integers(const Node& node) {
 
 Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail) {
   const ConvGeometry g(node);
-  if (g.groups > 1 && g.groups == g.in.channels && g.groups == g.out.channels) return integer_depthwise_stage(target, node, tail);
-  return ProductLayer::stage(std::make_shared<IntegerConvolution>(target, node, tail), node, LayerFinish::run_time_zero(node));
+  if (g.groups > 1 && g.groups == g.in.channels && g.groups == g.out.channels)
+    return integer_depthwise_stage(target, node, tail);
+  if (const int64_t count = best_pixel_group(target, node); count > 1)
+    return pixel_group_stage(target, node, tail, count);
+  return ProductLayer::stage(std::make_shared<IntegerConvolution>(target, node, tail), node,
+                             LayerFinish::run_time_zero(node));
 }
 
 }  // namespace dunnock::cpu

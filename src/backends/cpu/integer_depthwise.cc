@@ -18,7 +18,7 @@ constexpr int64_t kBandWords = 5120;
 
 // A weight less its zero point may not fit a signed byte. It is then split over several, which take the same taps.
 int weight_copies(const Node& node) {
-  if (!needs_row_sums(node)) return 1;
+  if (shared_weight_zero(node) == 0) return 1;
   const Tensor zeros = constant_of(node.input(IntegerOperands::kWeightZero))->get();
   return std::ranges::count(to_vector<int64_t>(zeros), Grid::of(zeros.dtype()).low) > 0 ? 3 : 2;
 }
@@ -26,7 +26,7 @@ int weight_copies(const Node& node) {
 class IntegerDepthwise final : public Layer {
  public:
   IntegerDepthwise(Target& target, const Node& node, const Nodes& tail)
-      : epilogue(target, &node, tail, is_byte(node.output().dtype())),
+      : epilogue(target, &node, tail, true),
         simd_(target.simd()),
         g_(node),
         flip_(node.input(0).dtype() != kDotOperand ? 0x80 : 0),
@@ -40,12 +40,15 @@ class IntegerDepthwise final : public Layer {
         line_pitch_(round_up(width_ * pitch_, simd_.lanes) + simd_.lanes),
         band_(std::clamp<int64_t>(kBandWords / (lines_ * line_pitch_), 1, g_.out.height)) {
     const int64_t words = band_ * lines_ * line_pitch_;
-    if (4 * words > std::numeric_limits<int32_t>::max()) unsupported("a row of the padded image is past the limit of 2 GiB");
+    if (4 * words > std::numeric_limits<int32_t>::max())
+      unsupported("a row of the padded image is past the limit of 2 GiB");
     for (int64_t i = 0; i < band_ * g_.out.width; ++i) {
-      pixels_.push_back(static_cast<int32_t>(4 * (i / g_.out.width * lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
+      pixels_.push_back(static_cast<int32_t>(
+          4 * (i / g_.out.width * lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
     }
     for (int64_t i = 0; i < panels_.depth(); ++i) {
-      taps_.push_back(static_cast<int32_t>(4 * (i / g_.x.size % lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
+      taps_.push_back(
+          static_cast<int32_t>(4 * (i / g_.x.size % lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
     }
     for (int64_t panel = 0; panel < panels_.count(); ++panel) parts_.push_back(panels_.columns(panel));
     zeros_offset_ = words;
@@ -57,7 +60,8 @@ class IntegerDepthwise final : public Layer {
     weight_bytes = weights_.type().bytes();
     channel_parts = panels_.count();
     splits_by_channel = g_.out.channels > 2 * g_.in.pixels() && channel_parts >= target.threads();
-    const double per_vector = 1.5 + static_cast<double>(lines_ * g_.x.stride) + 2.0 * static_cast<double>(panels_.depth()) / std::min(simd_.integer_speed, 4);
+    const double per_vector = 1.5 + static_cast<double>(lines_ * g_.x.stride) +
+                              2.0 * static_cast<double>(panels_.depth()) / std::min(simd_.integer_speed, 4);
     cycles = per_vector * static_cast<double>(g_.out.pixels() * ceil_div(g_.out.channels, simd_.lanes));
   }
 
@@ -115,20 +119,24 @@ class IntegerDepthwise final : public Layer {
     const int64_t left = g_.x.pad_before * pitch_;
     const int64_t right = left + g_.in.width * pitch_;
     const auto fill = [&](int64_t begin, int64_t end) {
-      for (int64_t line = 0; begin < end && line < lines; ++line) std::memset(words + line * line_pitch_ + begin, zero, (end - begin) * 4);
+      for (int64_t line = 0; begin < end && line < lines; ++line)
+        std::memset(words + line * line_pitch_ + begin, zero, (end - begin) * 4);
     };
     fill(0, left);
     const Range pixels = {0, band.size() * g_.out.width};
-    const IntegerFinish finish = finish_.for_pixels(call, epilogue, band.begin, pixels, words + zeros_offset_);
+    IntegerFinish finish = finish_.for_pixels(call, epilogue, band.begin, pixels, words + zeros_offset_);
     std::byte* out = call.out.at(band.begin);
     for (int64_t part = call.parts.begin; part < call.parts.end; ++part) {
       const Range channels = parts_[part];
-      simd_.interleave({rows, channels.begin, in.pitch, words + left, pitch_, line_pitch_, lines, g_.in.width, channels.size(), static_cast<uint8_t>(zero ^ flip_), flip_, g_.y.size > 3});
+      simd_.interleave({rows, channels.begin, in.pitch, words + left, pitch_, line_pitch_, lines, g_.in.width,
+                        channels.size(), static_cast<uint8_t>(zero ^ flip_), flip_, g_.y.size > 3});
       // Only a lone panel can be ragged, and so run into the padding.
       if (part == call.parts.begin) fill(right, width_ * pitch_);
-      simd_.integer_depthwise({words, 0, pixels_.data(), taps_.data(), weights_.data() + 4 * panels_.depth() * channels.begin,
-                               out + channels.begin * call.out.size, call.out.pitch, pixels.size(), panels_.depth(), channels.size()},
-                              from_column(finish, channels.begin));
+      finish.column = channels.begin;
+      simd_.integer_depthwise(
+          {words, 0, pixels_.data(), taps_.data(), weights_.data() + 4 * panels_.depth() * channels.begin,
+           out + channels.begin * call.out.size, call.out.pitch, pixels.size(), panels_.depth(), channels.size()},
+          finish);
       epilogue.run(call, band.begin, pixels, channels);
     }
   }

@@ -14,10 +14,10 @@ namespace dunnock::cpu {
 // A stored byte of an input, in the sign that the core takes.
 int32_t as_dot_operand(std::byte stored, DType dtype);
 
-// True unless the weights' zero points are known to vanish when the weights are made signed.
-bool needs_row_sums(const Node& node);
+// The zero point of the signed weights, if all filters have the same one.
+std::optional<int32_t> shared_weight_zero(const Node& node);
 
-// The vectors of a finish, in words: four lists of `pitch` entries, and a flag.
+// The vectors of a finish, in words: five lists of `pitch` entries, and a flag.
 class ColumnTerms {
  public:
   struct Sources {
@@ -30,21 +30,24 @@ class ColumnTerms {
 
   ColumnTerms(const Node& node, int64_t depth);
 
-  int64_t words() const { return 4 * pitch_ + 1; }
+  int64_t words() const { return kLists * pitch_ + 1; }
   void derive(const Sources& sources, int32_t* terms) const;
-  // Either list may be null. They have an entry for each row.
-  IntegerFinish finish(const int32_t* terms, const int32_t* input_zeros, const int32_t* row_sums) const;
+  IntegerFinish finish(const int32_t* terms) const;
+  // Either list may be null. They have an entry for each row, and the sums are those of IntegerPacker::sum_rows.
+  void add_row_terms(IntegerFinish& finish, const int32_t* input_zeros, const int32_t* row_sums) const;
 
  private:
+  enum List : uint8_t { kSums, kMultipliers, kShifts, kForZeros, kForRowSums, kLists };
+
   int64_t columns_;
   int64_t pitch_;
   int64_t depth_;
   int64_t steps_[3];  // Through the bias, the weights' zero points and the multipliers: 0 or 1.
   DType weight_type_;
   Grid output_;
+  bool has_real_bias_;
+  bool shares_weight_zero_;
 };
-
-IntegerFinish from_column(IntegerFinish finish, int64_t column);
 
 // The finish of a layer with constant weights. A zero point that a run computes is the last of its inputs.
 class LayerFinish {
@@ -63,6 +66,7 @@ class LayerFinish {
   DType input_type_;
   std::optional<int32_t> known_zero_;
   Tensor terms_;
+  IntegerFinish common_{};
 };
 
 }  // namespace dunnock::cpu

@@ -40,13 +40,17 @@ Rounding rounding_for(const Grid& grid) {
 
 IntegerParameters parameters_for(const Node& integer_binary) {
   const IntegerBinary& op = *integer_binary.as<IntegerBinary>();
-  const auto term = [&](int i) { return centring_for(integer_binary.input(i).dtype(), op.terms[i].zero, op.terms[i].factor); };
+  const auto term = [&](int i) {
+    return centring_for(integer_binary.input(i).dtype(), op.terms[i].zero, op.terms[i].factor);
+  };
   return {{term(0), term(1)}, rounding_for(op.output)};
 }
 
 bool IntegerInstruction::supports(const Node& node) {
-  if (!node.as<Cast>()) return node.as<Quantize>() || node.as<Dequantize>() || node.as<IntegerBinary>() || node.as<Lookup>();
-  return node.output().dtype() == DType::f32 && (is_narrow(node.input(0).dtype()) || node.input(0).dtype() == DType::i32);
+  if (!node.as<Cast>())
+    return node.as<Quantize>() || node.as<Dequantize>() || node.as<IntegerBinary>() || node.as<Lookup>();
+  return node.output().dtype() == DType::f32 &&
+         (is_narrow(node.input(0).dtype()) || node.input(0).dtype() == DType::i32);
 }
 
 IntegerInstruction::IntegerInstruction(const Simd& simd, const Node& node) {

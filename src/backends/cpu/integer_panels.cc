@@ -27,7 +27,8 @@ void IntegerPacker::pack(const uint8_t* source, int64_t pitch, bool transposed, 
     auto* ordered = reinterpret_cast<uint8_t*>(scratch);
     if (steps_.is_plain()) simd_.copy_bytes({source, pitch, ordered, length, columns, length}, flip_);
     for (int64_t column = 0; !steps_.is_plain() && column < columns; ++column) {
-      for (int64_t i = 0; i < length; ++i) ordered[column * length + i] = terms_[i] < 0 ? 0 : source[column * pitch + terms_[i]] ^ flip_;
+      for (int64_t i = 0; i < length; ++i)
+        ordered[column * length + i] = terms_[i] < 0 ? 0 : source[column * pitch + terms_[i]] ^ flip_;
     }
     simd_.transpose({reinterpret_cast<float*>(scratch), words, reinterpret_cast<float*>(panel), width, columns, words});
   } else {
@@ -45,25 +46,28 @@ void IntegerPacker::finish_layout(std::byte* panel, int64_t width) const {
   for (int64_t step = 0; steps_.size() > kWordBytes && step < steps_.count(); ++step, panel += steps_.size() * width) {
     int32_t words[2 * kMaxWidth];
     std::memcpy(words, panel, steps_.size() * width);
-    for (int64_t i = 0; i < 2 * width; ++i) std::memcpy(panel + i * kWordBytes, &words[i % 2 * width + i / 2], kWordBytes);
+    for (int64_t i = 0; i < 2 * width; ++i)
+      std::memcpy(panel + i * kWordBytes, &words[i % 2 * width + i / 2], kWordBytes);
   }
 }
 
-void IntegerPacker::expect_row_sums() {
-  ones_.resize(column_bytes() * simd_.lanes);
+void IntegerPacker::expect_row_sums(int32_t factor) {
+  factors_.resize(column_bytes() * simd_.lanes);
   for (int64_t i = 0; i < column_bytes(); ++i) {
-    ones_[i / steps_.size() * steps_.size() * simd_.lanes + i % steps_.size()] = terms_[i] >= 0 ? 1 : 0;
+    factors_[i / steps_.size() * steps_.size() * simd_.lanes + i % steps_.size()] = terms_[i] >= 0 ? factor : 0;
   }
 }
 
 void IntegerPacker::sum_rows(const LeftMatrix& a, int64_t rows, int32_t* sums) const {
-  raw_sums(a, ones_.data(), rows, 1, sums);
+  raw_sums(a, factors_.data(), rows, 1, sums);
 }
 
-void IntegerPacker::raw_sums(const LeftMatrix& a, const void* panel, int64_t rows, int64_t columns, int32_t* sums) const {
+void IntegerPacker::raw_sums(const LeftMatrix& a, const void* panel, int64_t rows, int64_t columns,
+                             int32_t* sums) const {
   static constexpr int32_t kNoBias[kMaxWidth] = {};
+  static constexpr IntegerFinish kAsTheyAre = {.bias = kNoBias, .output = IntegerOutput::sums};
   simd_.integer_gemm({a.data, a.pitch, a.rows, a.offsets, panel, sums, columns, rows, steps_.count(), columns},
-                     {.bias = kNoBias, .output = IntegerOutput::sums});
+                     kAsTheyAre);
 }
 
 }  // namespace dunnock::cpu

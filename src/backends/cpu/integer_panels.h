@@ -18,10 +18,9 @@ class IntegerPacker {
   void pack(const uint8_t* source, int64_t pitch, bool transposed, int64_t columns, std::byte* panel, int32_t* sums,
             std::byte* scratch) const;
 
-  // The sum of each row of a.
+  // Prepares for sum_rows, which then gives the sum of each row of a, times `factor`.
+  void expect_row_sums(int32_t factor);
   void sum_rows(const LeftMatrix& a, int64_t rows, int32_t* sums) const;
-  // Prepares for sum_rows.
-  void expect_row_sums();
 
  private:
   void finish_layout(std::byte* panel, int64_t width) const;
@@ -32,7 +31,7 @@ class IntegerPacker {
   uint8_t flip_;
   std::vector<int32_t> terms_;  // For each element of each step.
   std::vector<int32_t> same_step_;
-  std::vector<uint8_t> ones_;
+  std::vector<uint8_t> factors_;
 };
 
 }  // namespace dunnock::cpu

@@ -31,12 +31,15 @@ class IntegerProduct final : public Kernel {
         terms_(node, depth_),
         convert_(simd_, input_type_, kDotOperand),
         zero_step_(node.input(kInputZero).elements() > 1 ? 1 : 0),
-        needs_row_sums_(needs_row_sums(node)) {
-    packer_.expect_row_sums();
-    for (int64_t step = 0; step < steps_.count(); ++step) offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
+        needs_row_sums_(shared_weight_zero(node) != 0) {
+    packer_.expect_row_sums(shared_weight_zero(node).value_or(1));
+    for (int64_t step = 0; step < steps_.count(); ++step)
+      offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
     const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(depth_);
     scratch_tasks = target.tasks_for(target.arithmetic_cycles(flops) / simd_.integer_speed, stack_.rows());
-    const auto reserve = [&](int64_t bytes) { return std::exchange(task_scratch_bytes, task_scratch_bytes + round_up(bytes, kCacheLine)); };
+    const auto reserve = [&](int64_t bytes) {
+      return std::exchange(task_scratch_bytes, task_scratch_bytes + round_up(bytes, kCacheLine));
+    };
     reserve(panels_.floats() * 4);
     at_ = {reserve(target.padded(columns_) * 4), reserve(terms_.words() * 4), reserve(2 * kRowsPerBlock * 4),
            reserve(std::max(packer_.scratch_bytes(), kRowsPerBlock * depth_ + kCacheLine))};
@@ -82,14 +85,17 @@ class IntegerProduct final : public Kernel {
     auto* row_sums = reinterpret_cast<int32_t*>(scratch + at_.rows);
     int32_t* zeros = row_sums + kRowsPerBlock;
     if (needs_row_sums_) packer_.sum_rows(a, rows, row_sums);
-    for (int64_t i = 0; i < rows * zero_step_; ++i) zeros[i] = as_dot_operand(call.inputs[kInputZero].data[a_row + i], input_type_);
-    const IntegerFinish finish = terms_.finish(reinterpret_cast<int32_t*>(scratch + at_.terms), zero_step_ != 0 ? zeros : nullptr,
-                                               needs_row_sums_ ? row_sums : nullptr);
+    for (int64_t i = 0; i < rows * zero_step_; ++i)
+      zeros[i] = as_dot_operand(call.inputs[kInputZero].data[a_row + i], input_type_);
+    IntegerFinish finish = terms_.finish(reinterpret_cast<int32_t*>(scratch + at_.terms));
+    terms_.add_row_terms(finish, zero_step_ != 0 ? zeros : nullptr, needs_row_sums_ ? row_sums : nullptr);
     for (int64_t panel = 0; panel < panels_.count(); ++panel) {
       const Range columns = panels_.columns(panel);
-      simd_.integer_gemm({a.data, a.pitch, nullptr, a.offsets, scratch + 4 * panels_.offset(panel),
-                          out.data + (c_row * out.pitch + columns.begin) * out_size_, out.pitch, rows, steps_.count(), columns.size()},
-                         from_column(finish, columns.begin));
+      finish.column = columns.begin;
+      simd_.integer_gemm(
+          {a.data, a.pitch, nullptr, a.offsets, scratch + 4 * panels_.offset(panel),
+           out.data + (c_row * out.pitch + columns.begin) * out_size_, out.pitch, rows, steps_.count(), columns.size()},
+          finish);
     }
   }
 

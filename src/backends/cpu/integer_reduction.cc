@@ -47,7 +47,8 @@ class AxisKernel : public Kernel {
 template <class T>
 class SumKernel final : public AxisKernel {
  public:
-  SumKernel(const Target& target, const Node& node, const IntegerSum& op) : AxisKernel(target, node, op.axes), zero_(op.zero) {}
+  SumKernel(const Target& target, const Node& node, const IntegerSum& op)
+      : AxisKernel(target, node, op.axes), zero_(op.zero) {}
 
  private:
   void reduce(const KernelCall& call, Range items) const override {
@@ -93,7 +94,9 @@ class BestKernel final : public AxisKernel {
     auto* positions = call.outputs[0].as<int64_t>();
     if (sizeof(T) == 1 && gives_position_ && inner_ == 1 && length_ < 1 << kArgMaxBits) {
       const auto flip = static_cast<uint8_t>((std::is_signed_v<T> ? 0x80 : 0) ^ (kLargest ? 0 : 0xff));
-      return simd_.arg_max_rows({reinterpret_cast<const uint8_t*>(in) + items.begin * length_, length_, positions + items.begin, 1, items.size(), length_}, flip);
+      return simd_.arg_max_rows({reinterpret_cast<const uint8_t*>(in) + items.begin * length_, length_,
+                                 positions + items.begin, 1, items.size(), length_},
+                                flip);
     }
     for (int64_t item = items.begin; item < items.end; ++item) {
       for (int64_t first = 0; first < inner_; first += kBlockColumns) {
@@ -127,7 +130,8 @@ class BestKernel final : public AxisKernel {
 
 template <class T>
 KernelPtr best_kernel(const Target& target, const Node& node, const Reduce& op) {
-  if (op.kind == ReduceKind::max || op.kind == ReduceKind::arg_max) return std::make_shared<BestKernel<T, true>>(target, node, op);
+  if (op.kind == ReduceKind::max || op.kind == ReduceKind::arg_max)
+    return std::make_shared<BestKernel<T, true>>(target, node, op);
   return std::make_shared<BestKernel<T, false>>(target, node, op);
 }
 
@@ -150,7 +154,8 @@ class SoftmaxKernel final : public Kernel {
     call.in_parallel(scratch_tasks, [&](int task) {
       const Range rows = share_of(rows_, task, scratch_tasks);
       for (int64_t row = rows.begin; row < rows.end; ++row) {
-        run_row(call.inputs[0].as<uint8_t>() + row * columns_, call.outputs[0].data + row * columns_, call.scratch_of<int32_t>(task));
+        run_row(call.inputs[0].as<uint8_t>() + row * columns_, call.outputs[0].data + row * columns_,
+                call.scratch_of<int32_t>(task));
       }
     });
   }
@@ -182,7 +187,8 @@ class SoftmaxKernel final : public Kernel {
 }  // namespace
 
 bool can_reduce_integers(const Node& composite) {
-  return composite.as<IntegerSoftmax>() || (composite.as<IntegerSum>() && are_neighbours(composite.as<IntegerSum>()->axes));
+  return composite.as<IntegerSoftmax>() ||
+         (composite.as<IntegerSum>() && are_neighbours(composite.as<IntegerSum>()->axes));
 }
 
 KernelPtr integer_reduction_kernel(const Target& target, const Node& node) {
@@ -195,11 +201,14 @@ KernelPtr integer_reduction_kernel(const Target& target, const Node& node) {
     return std::make_shared<SumKernel<uint16_t>>(target, node, *op);
   }
   const auto* op = node.as<Reduce>();
-  const bool fits = op != nullptr && op->kind >= ReduceKind::max && op->kind != ReduceKind::product && are_neighbours(op->axes) &&
-                    node.input(0).elements() / node.output().elements() <= INT32_MAX;
+  const bool fits = op != nullptr && op->kind >= ReduceKind::max && op->kind != ReduceKind::product &&
+                    are_neighbours(op->axes) && node.input(0).elements() / node.output().elements() <= INT32_MAX;
   if (!fits) return nullptr;
-  if (is_byte(dtype)) return dtype == DType::i8 ? best_kernel<int8_t>(target, node, *op) : best_kernel<uint8_t>(target, node, *op);
-  return dtype == DType::i16 ? best_kernel<int16_t>(target, node, *op) : dtype == DType::f32 ? best_kernel<float>(target, node, *op) : nullptr;
+  if (is_byte(dtype))
+    return dtype == DType::i8 ? best_kernel<int8_t>(target, node, *op) : best_kernel<uint8_t>(target, node, *op);
+  return dtype == DType::i16   ? best_kernel<int16_t>(target, node, *op)
+         : dtype == DType::f32 ? best_kernel<float>(target, node, *op)
+                               : nullptr;
 }
 
 }  // namespace dunnock::cpu

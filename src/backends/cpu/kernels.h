@@ -24,6 +24,7 @@ KernelPtr cast_kernel(const Target& target, const Node& node);
 KernelPtr reduction_kernel(const Target& target, const Node& node);
 KernelPtr product_kernel(const Target& target, const Node& node);
 
+KernelPtr attention_kernel(const Target& target, const Node& node);
 KernelPtr integer_product_kernel(const Target& target, const Node& node);
 KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
 KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);

@@ -40,7 +40,7 @@ struct Image {
   int64_t width;
   int64_t ring;  // If not 0, only this many rows are kept, in a circle.
   bool repeats;  // It has one channel, which stands for all.
-  int size;  // Of an element, in bytes.
+  int size;      // Of an element, in bytes.
 };
 
 struct LayerCall {
@@ -80,6 +80,7 @@ class Layer {
   std::vector<Phase> phases;  // For the whole batch.
   std::vector<InputAccess> inputs;
   bool is_pixelwise = false;       // Input 0 lines up with the output too, so images of any width will do.
+  bool has_dense_output = false;   // It cannot leave gaps between its pixels.
   int64_t row_step = 1;            // Bands begin at multiples of this.
   int64_t channel_parts = 1;       // Shares of the output channels that can be computed apart.
   bool splits_by_channel = false;  // Threads should take channels rather than rows, as the weights outweigh the image.
@@ -109,6 +110,10 @@ int best_winograd_tile(const Target& target, const Node& node);
 bool can_convolve_integers(const Node& node);
 Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail);
 Stage integer_depthwise_stage(Target& target, Node& node, const Nodes& tail);
+
+// How many neighbouring pixels an integer convolution should compute as one.
+int64_t best_pixel_group(const Target& target, const Node& node);
+Stage pixel_group_stage(Target& target, Node& node, const Nodes& tail, int64_t count);
 
 // For a node with an 8-bit result that is not a convolution. Null if there is no layer for it.
 StageMaker byte_stage_maker(const Node& node);

@@ -61,7 +61,9 @@ class ConcatKernel final : public Kernel {
     if (size_ == 4)
       return simd_.copy(
           {reinterpret_cast<const float*>(in), in_pitch, reinterpret_cast<float*>(out), out_pitch, rows, length});
-    simd_.copy_bytes({reinterpret_cast<const uint8_t*>(in), in_pitch * size_, reinterpret_cast<uint8_t*>(out), out_pitch * size_, rows, length * size_}, 0);
+    simd_.copy_bytes({reinterpret_cast<const uint8_t*>(in), in_pitch * size_, reinterpret_cast<uint8_t*>(out),
+                      out_pitch * size_, rows, length * size_},
+                     0);
   }
 
   const Simd& simd_;

@@ -79,7 +79,8 @@ LeftMatrix PaddedBand::load(const Image& in, Range band, std::byte fill, std::by
   const Range reach = g_.y.reach(band);
   const bool is_in_place = may_read_in_place_ && in.pitch == g_.in.channels && reach.begin >= 0 &&
                            reach.end <= std::min(g_.in.height, in.run_end(reach.begin));
-  if (!is_in_place) (!planar_ && width_ == 1) ? load_column(in, reach, fill, scratch) : load_rows(in, reach, fill, scratch);
+  if (!is_in_place)
+    (!planar_ && width_ == 1) ? load_column(in, reach, fill, scratch) : load_rows(in, reach, fill, scratch);
   return {is_in_place ? in.at(reach.begin) : scratch, 0, pixels_.data(), taps_.data(), convert_.size()};
 }
 

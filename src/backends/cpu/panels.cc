@@ -49,7 +49,8 @@ GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const Floa
 }
 
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
-                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish, void (*gemm)(const GemmArgs&), int64_t max_depth) {
+                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish, void (*gemm)(const GemmArgs&),
+                    int64_t max_depth) {
   const int64_t width = (columns + simd.lanes - 1) & -int64_t{simd.lanes};
   const int64_t block = depth <= max_depth ? depth : ceil_div(depth, ceil_div(depth, max_depth));
   for (int64_t done = 0; done < depth; done += block) {
@@ -62,11 +63,11 @@ void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, i
 }
 
 void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,
-              int64_t c_pitch) {
+              int64_t c_pitch, void (*gemm)(const GemmArgs&)) {
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     const Range columns = panels.columns(panel);
     multiply_panel(simd, a, packed + panels.offset(panel), rows, panels.depth(), columns.size(), c + columns.begin,
-                   c_pitch, {});
+                   c_pitch, {}, gemm);
   }
 }
 

@@ -58,16 +58,19 @@ struct FloatResult {
   const Finish& finish;
 };
 
-// The arguments, but for b, of some steps of a product. Later ones add to what the first stored, and only the last clamps.
+// The arguments, but for b, of some steps of a product. Later ones add to what the first stored, and only the last
+// clamps.
 GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const FloatResult& result);
 
 // c[rows, columns] = a times one panel of this depth. `c` and `finish` point at the panel's first column.
-// Meanwhile the memory after the panel is prefetched, since that holds the next weights. `gemm` is by default that for fp32.
+// Meanwhile the memory after the panel is prefetched, since that holds the next weights. `gemm` is by default that for
+// fp32.
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
-                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish, void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth);
+                    int64_t columns, float* c, int64_t c_pitch, const Finish& finish,
+                    void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth);
 
 // The same for all panels, with nothing to finish.
 void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,
-              int64_t c_pitch);
+              int64_t c_pitch, void (*gemm)(const GemmArgs&) = nullptr);
 
 }  // namespace dunnock::cpu

@@ -19,11 +19,12 @@ class Pipeline final : public Kernel {
     plan_tasks(target, planner, Extent(stages.back().output().shape()).batch);
     for (Step& step : steps_) {
       if (&step == &steps_.back()) break;
-      step.ring_pitch = target.best_pitch(step.out.channels, step.size);
+      step.ring_pitch =
+          step.layer->has_dense_output ? step.out.channels : target.best_pitch(step.out.channels, step.size);
       step.ring_offset = task_floats_;
       task_floats_ += ceil_div(step.ring * step.out.width * step.ring_pitch * step.size, kCacheLine) * kLineFloats;
     }
-    output_any_pitch = true;
+    output_any_pitch = !steps_.back().layer->has_dense_output;
     scratch_tasks = static_cast<int>(tasks_.size());
     task_scratch_bytes = task_floats_ * static_cast<int64_t>(sizeof(float));
   }
@@ -69,12 +70,14 @@ class Pipeline final : public Kernel {
   template <class SourceOf>
   void add_step(const Stage& stage, SourceOf source_of, Values& operands) {
     const Layer& layer = *stage.layer;
-    Step step = {stage.layer, {}, Extent(stage.output().shape()), static_cast<int>(phases.size()), element_size(stage.output())};
+    Step step = {
+        stage.layer, {}, Extent(stage.output().shape()), static_cast<int>(phases.size()), element_size(stage.output())};
     for (size_t i = 0; i < stage.inputs.size(); ++i) {
       const Extent extent(stage.inputs[i].shape());
       const bool is_main = i == 0 && !layer.is_pixelwise;
       step.sources.push_back({source_of(i), static_cast<int>(operands.size()), extent,
-                              is_main || extent.pixels() == step.out.pixels(), extent.channels < step.out.channels, element_size(stage.inputs[i])});
+                              is_main || extent.pixels() == step.out.pixels(), extent.channels < step.out.channels,
+                              element_size(stage.inputs[i])});
       if (source_of(i) >= 0) continue;
       operands.push_back(stage.inputs[i]);
       inputs.push_back(layer.inputs[i]);
@@ -137,7 +140,13 @@ class Pipeline final : public Kernel {
   }
 
   static Image ring_of(const Step& step, float* scratch, bool repeats) {
-    return {reinterpret_cast<std::byte*>(scratch + step.ring_offset), step.ring_pitch, step.ring_pitch * step.out.width, step.out.width, step.ring, repeats, step.size};
+    return {reinterpret_cast<std::byte*>(scratch + step.ring_offset),
+            step.ring_pitch,
+            step.ring_pitch * step.out.width,
+            step.out.width,
+            step.ring,
+            repeats,
+            step.size};
   }
 
   void run_work(const KernelCall& call, const Task& task, int64_t image, const BandPlanner::Work& work, float* scratch,
@@ -146,11 +155,12 @@ class Pipeline final : public Kernel {
     Image images[Program::kMaxOperands];
     for (size_t i = 0; i < step.sources.size(); ++i) {
       const Source& s = step.sources[i];
-      images[i] = s.step >= 0 ? ring_of(steps_[s.step], scratch, s.repeats)
-                              : image_of(call.inputs[s.operand], s, image);
+      images[i] =
+          s.step >= 0 ? ring_of(steps_[s.step], scratch, s.repeats) : image_of(call.inputs[s.operand], s, image);
     }
-    const Image out = &step == &steps_.back() ? image_of(call.outputs[0], {-1, 0, step.out, true, false, step.size}, image)
-                                              : ring_of(step, scratch, false);
+    const Image out = &step == &steps_.back()
+                          ? image_of(call.outputs[0], {-1, 0, step.out, true, false, step.size}, image)
+                          : ring_of(step, scratch, false);
     const Range parts = task.parts.empty() ? Range{0, step.layer->channel_parts} : task.parts;
     const LayerCall layer_call = {
         {images, step.sources.size()}, out, work.rows, parts, scratch, clock, step.first_phase};

@@ -32,7 +32,7 @@ int64_t run_length(const ConvGeometry& g, bool planar) {
 }
 
 ProductLayer::ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step)
-    : epilogue_(target, &node, tail, !node.as<IntegerLayer>() || is_byte(node.output().dtype())),
+    : epilogue_(target, &node, tail, true),
       simd_(target.simd()),
       g_(node),
       planar_(planar_source(node) != nullptr),
@@ -73,7 +73,8 @@ void ProductLayer::plan_blocks(const Target& target, const Tensor& weights, int6
     const int64_t bands = ceil_div(g_.out.pixels(), std::max(block_, 4 * kPixelsPerBlock));
     copy_bytes = band_.emplace(g_, planar_, convert_, steps_, ceil_div(g_.out.height, bands)).bytes();
   } else if (steps_.size() > 1) {
-    for (int64_t step = 0; step < steps_.count(); ++step) offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
+    for (int64_t step = 0; step < steps_.count(); ++step)
+      offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
     if (convert_.changes_type() || steps_.overreaches()) {
       copy_pitch_ = g_.in.channels;
       copy_bytes = largest_block * copy_pitch_ * convert_.size() + kCacheLine;
@@ -101,10 +102,10 @@ void ProductLayer::run(const LayerCall& call) const {
   for (int64_t i = 0; i < bands; ++i) {
     const Range share = share_of(call.rows.size(), i, bands);
     const Range band = {call.rows.begin + share.begin, call.rows.begin + share.end};
-    const LeftMatrix a = band_->load(in, band, padding(call), reinterpret_cast<std::byte*>(call.scratch) + copy_offset_);
-    call.for_each_run(1, band, [&](Range rows) {
-      multiply_rows(call, a.from_row((rows.begin - band.begin) * g_.out.width), rows);
-    });
+    const LeftMatrix a =
+        band_->load(in, band, padding(call), reinterpret_cast<std::byte*>(call.scratch) + copy_offset_);
+    call.for_each_run(
+        1, band, [&](Range rows) { multiply_rows(call, a.from_row((rows.begin - band.begin) * g_.out.width), rows); });
   }
 }
 

@@ -37,6 +37,13 @@ class ProductLayer : public Layer {
   void plan_blocks(const Target& target, const Tensor& weights, int64_t row_scratch = 0);
   int64_t packed_columns() const { return g_.groups * round_up(filters_, simd_.lanes); }
 
+  // Runs the epilogue's program once a part is computed. A few pixels wait for the last part, which saves calls.
+  void after_part(const LayerCall& call, int64_t y, Range pixels, int64_t part) const {
+    if (pixels.size() > kFewPixels) return epilogue_.run(call, y, pixels, parts_[part].channels);
+    if (part + 1 == call.parts.end)
+      epilogue_.run(call, y, pixels, {parts_[call.parts.begin].channels.begin, parts_[part].channels.end});
+  }
+
   // Computes call.parts of these pixels, which count from the start of row y.
   virtual void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const = 0;
   virtual std::byte padding(const LayerCall& /*call*/) const { return {}; }
@@ -51,6 +58,8 @@ class ProductLayer : public Layer {
   std::vector<Part> parts_;
 
  private:
+  static constexpr int64_t kFewPixels = 4;
+
   void multiply_rows(const LayerCall& call, const LeftMatrix& a, Range rows) const;
 
   Converter convert_;

@@ -1,10 +1,13 @@
 #include "backends/cpu/program.h"
 
 #include <cmath>
+#include <cstring>
+#include <numeric>
 #include <optional>
+#include <utility>
 
-#include "ops/activation.h"
 #include "backends/cpu/target.h"
+#include "ops/activation.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -12,18 +15,21 @@ namespace {
 // All temporaries together. With the operands' blocks, they fit a first-level cache.
 constexpr int64_t kTemporaryFloats = 4096;
 constexpr int64_t kMaxBlockFloats = 1024;
+// Rows up to this long are run several at a time.
+constexpr int64_t kNarrowRow = 40;
 constexpr double kTranscendentalCost = 5;
 constexpr double kLibraryCost = 200;
 
 // The functions that are too rare for a vector form call the C library.
-template <float (*kFunction)(float, float)>
+template <float (*kFunction)(float, float), int kSecond = 1>
 void map_scalars(const MapArgs& m) {
   const auto read = [&](const Block& block, int64_t row, int64_t column) {
     return static_cast<const float*>(block.data)[row * block.pitch + (block.repeats ? 0 : column)];
   };
   for (int64_t row = 0; row < m.rows; ++row) {
     for (int64_t column = 0; column < m.columns; ++column) {
-      static_cast<float*>(m.out)[row * m.out_pitch + column] = kFunction(read(m.in[0], row, column), read(m.in[1], row, column));
+      static_cast<float*>(m.out)[row * m.out_pitch + column] =
+          kFunction(read(m.in[0], row, column), read(m.in[kSecond], row, column));
     }
   }
 }
@@ -34,7 +40,7 @@ float ignoring_second(float x, float /*unused*/) {
 }
 
 template <float (*kFunction)(float)>
-constexpr MapFunction kScalar = map_scalars<ignoring_second<kFunction>>;
+constexpr MapFunction kScalar = map_scalars<ignoring_second<kFunction>, 0>;
 
 // clang-format off
 float sign(float x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
@@ -120,7 +126,10 @@ Implementation implement(const Node& node) {
   return node.as<Select>() ? MapOp::select : Implementation();
 }
 
-
+Block from(const Block& block, int size, int64_t row, int64_t column) {
+  return {static_cast<const std::byte*>(block.data) + (row * block.pitch + (block.repeats ? 0 : column)) * size,
+          block.pitch, block.repeats};
+}
 
 double cost_of(const Implementation& found) {
   if (!found.vector) return kLibraryCost;
@@ -140,6 +149,7 @@ bool Program::supports(const Node& node) {
 
 Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     : out_size_(element_size(nodes.back()->output())), operand_count_(static_cast<int>(operands.size())) {
+  for (const Value operand : operands) sizes_.push_back(element_size(operand));
   Values slots = operands;  // What each operand and temporary holds now.
   const auto is_read_later = [&](Value value, size_t position) {
     return std::any_of(nodes.begin() + static_cast<int>(position) + 1, nodes.end(),
@@ -150,10 +160,8 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     const Implementation found = implement(node);
     Instruction step = {found.vector ? simd.map_function(*found.vector) : found.scalar,
                         static_cast<int>(node.inputs().size())};
-    for (int j = 0; j < 3; ++j) {
-      const Value source = node.input(j < step.arity ? j : 0);
-      step.sources[j] = static_cast<int>(std::ranges::find(slots, source) - slots.begin());
-      step.sizes[j] = element_size(source);
+    for (int j = 0; j < step.arity; ++j) {
+      step.sources[j] = static_cast<int>(std::ranges::find(slots, node.input(j)) - slots.begin());
     }
     if (IntegerInstruction::supports(node)) {
       step.integer = IntegerInstruction(simd, node);
@@ -165,7 +173,8 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     }
     // A wider result would overwrite its source ahead of the reads.
     const auto is_free = [&](Value held) {
-      const bool is_overrun = element_size(held) < element_size(node.output()) && std::ranges::count(node.inputs(), held) > 0;
+      const bool is_overrun =
+          element_size(held) < element_size(node.output()) && std::ranges::count(node.inputs(), held) > 0;
       return !is_read_later(held, i) && !is_overrun;
     };
     const auto free = std::find_if(slots.begin() + operand_count_, slots.end(), is_free);
@@ -175,46 +184,76 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     instructions_.push_back(step);
     cost_ += step.integer.function != nullptr ? step.integer.cost : cost_of(found);
   }
-  temporary_count_ = static_cast<int>(slots.size()) - operand_count_;
+  capacity_ =
+      std::min(kTemporaryFloats / (std::ssize(slots) - operand_count_) / kMaxLanes * kMaxLanes, kMaxBlockFloats);
 }
 
 void Program::run(const Block* operands, void* out, int64_t out_pitch, int64_t rows, int64_t columns) const {
   // Rows that follow each other in every operand are one row, which leaves no ragged ends.
   const auto runs_on = [&](const Block& block) { return block.pitch == (block.repeats ? 0 : columns); };
-  if (out_pitch == columns && std::all_of(operands, operands + operand_count_, runs_on)) {
-    columns *= rows;
-    rows = 1;
+  const auto is_shared = [&](const Block& block) { return runs_on(block) || block.pitch == 0; };
+  if (rows == 1 || (out_pitch == columns && std::all_of(operands, operands + operand_count_, runs_on))) {
+    return run_in_blocks(operands, out, 0, 1, rows * columns);
   }
-  if (instructions_.size() == 1) return run_block(operands, out, out_pitch, {0, rows}, {0, columns});
-  const int64_t capacity = std::min(kTemporaryFloats / temporary_count_ / kMaxLanes * kMaxLanes, kMaxBlockFloats);
-  const int64_t band = std::max<int64_t>(capacity / round_up(columns, kMaxLanes), 1);
+  const bool is_narrow =
+      out_pitch == columns && columns <= kNarrowRow && std::all_of(operands, operands + operand_count_, is_shared);
+  const int64_t done = is_narrow ? run_side_by_side(operands, out, rows, columns) : 0;
+  Block rest[kMaxOperands];
+  for (int i = 0; i < operand_count_; ++i) rest[i] = from(operands[i], sizes_[i], done, 0);
+  run_in_blocks(rest, static_cast<std::byte*>(out) + done * out_pitch * out_size_, out_pitch, rows - done, columns);
+}
+
+// Takes several rows as one, against as many copies of the operands that all rows share. Returns how many it did.
+int64_t Program::run_side_by_side(const Block* operands, void* out, int64_t rows, int64_t columns) const {
+  const int64_t unit = kMaxLanes / std::gcd(columns, int64_t{kMaxLanes});
+  const int64_t together = round_up(ceil_div(int64_t{8} * kMaxLanes, columns), unit);
+  if (rows < 8 * together) return 0;
+  alignas(kCacheLine) float copies[kTemporaryFloats];
+  float* next = copies;
+  Block wide[kMaxOperands];
+  for (int i = 0; i < operand_count_; ++i) {
+    wide[i] = {operands[i].data, operands[i].pitch * together, operands[i].repeats};
+    if (operands[i].pitch != 0 || operands[i].repeats) continue;
+    if (std::end(copies) - next < together * columns) return 0;
+    const int64_t bytes = columns * sizes_[i];
+    for (int64_t row = 0; row < together; ++row)
+      std::memcpy(reinterpret_cast<std::byte*>(next) + row * bytes, operands[i].data, bytes);
+    wide[i].data = std::exchange(next, next + together * columns);
+  }
+  run_in_blocks(wide, out, together * columns, rows / together, together * columns);
+  return rows / together * together;
+}
+
+void Program::run_in_blocks(const Block* operands, void* out, int64_t out_pitch, int64_t rows, int64_t columns) const {
+  if (instructions_.size() == 1 || rows * round_up(columns, kMaxLanes) <= capacity_) {
+    return run_block(operands, out, out_pitch, {0, rows}, {0, columns});
+  }
+  const int64_t band = std::max<int64_t>(capacity_ / round_up(columns, kMaxLanes), 1);
   for (int64_t row = 0; row < rows; row += band) {
-    for (int64_t column = 0; column < columns; column += capacity) {
+    for (int64_t column = 0; column < columns; column += capacity_) {
       run_block(operands, out, out_pitch, {row, std::min(row + band, rows)},
-                {column, std::min(column + capacity, columns)});
+                {column, std::min(column + capacity_, columns)});
     }
   }
 }
 
 void Program::run_block(const Block* operands, void* out, int64_t out_pitch, Range rows, Range columns) const {
   alignas(kCacheLine) float temporaries[kTemporaryFloats];
+  MapArgs args;
+  args.rows = rows.size();
+  args.columns = columns.size();
   const int64_t pitch = round_up(columns.size(), kMaxLanes);
   const auto temporary = [&](int slot) { return temporaries + (slot - operand_count_) * pitch * rows.size(); };
   for (const Instruction& step : instructions_) {
-    const bool is_last = &step == &instructions_.back();
-    MapArgs args;
-    for (int i = 0; i < 3; ++i) {
+    for (int i = 0; i < step.arity; ++i) {
       const int slot = step.sources[i];
-      args.in[i] = slot < operand_count_ ? operands[slot] : Block{temporary(slot), pitch, false};
-      if (slot >= operand_count_) continue;
-      const int64_t first = rows.begin * args.in[i].pitch + (args.in[i].repeats ? 0 : columns.begin);
-      args.in[i].data = static_cast<const std::byte*>(args.in[i].data) + first * step.sizes[i];
+      args.in[i] = slot < operand_count_ ? from(operands[slot], sizes_[slot], rows.begin, columns.begin)
+                                         : Block{temporary(slot), pitch, false};
     }
+    const bool is_last = &step == &instructions_.back();
     args.out = temporary(step.target);
     if (is_last) args.out = static_cast<std::byte*>(out) + (rows.begin * out_pitch + columns.begin) * out_size_;
     args.out_pitch = is_last ? out_pitch : pitch;
-    args.rows = rows.size();
-    args.columns = columns.size();
     args.a = step.a;
     args.b = step.b;
     args.integer = &step.integer.parameters;

@@ -1,8 +1,8 @@
 // A chain of element-wise nodes, run as one loop over blocks that stay in the first-level cache.
 #pragma once
 
-#include "backends/cpu/target.h"
 #include "backends/cpu/integer_instruction.h"
+#include "backends/cpu/target.h"
 
 namespace dunnock::cpu {
 
@@ -33,16 +33,19 @@ class Program {
     int target;      // A temporary.
     float a;
     float b;
-    int sizes[3];  // Of the elements of the sources.
+
     IntegerInstruction integer;
   };
 
+  void run_in_blocks(const Block* operands, void* out, int64_t out_pitch, int64_t rows, int64_t columns) const;
+  int64_t run_side_by_side(const Block* operands, void* out, int64_t rows, int64_t columns) const;
   void run_block(const Block* operands, void* out, int64_t out_pitch, Range rows, Range columns) const;
 
   std::vector<Instruction> instructions_;
+  std::vector<int> sizes_;  // Of the elements of each operand.
   int out_size_ = 0;
   int operand_count_ = 0;
-  int temporary_count_ = 0;
+  int64_t capacity_ = 0;  // Of a temporary.
   double cost_ = 0;
 };
 

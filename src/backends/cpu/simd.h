@@ -88,14 +88,6 @@ struct WinogradOutputArgs {
   Finish finish;
 };
 
-// A matrix operand of an element-wise function. With a pitch of 0 all rows are the same, and if `repeats` is set so
-// are all columns.
-struct Block {
-  const void* data;
-  int64_t pitch;
-  bool repeats;
-};
-
 // Comparisons give 1 or 0, and `select` tests its first operand against 0.
 enum class MapOp : uint8_t {
   // clang-format off
@@ -156,6 +148,8 @@ struct LanePick {
 struct HalfFunctions {
   void (*narrow)(const RowsOf<float, uint16_t>&);
   void (*widen)(const RowsOf<uint16_t, float>&);
+  // Word j of output row i holds entry j of input rows 2 i and 2 i + 1, or 0 past the last. It stores whole vectors.
+  void (*narrow_pairs)(const RowsOf<float, int32_t>&);
   // Null if the set has no arithmetic for it. A step is two elements, and the results are floats.
   void (*gemm)(const GemmArgs&);
 };

@@ -41,6 +41,14 @@ struct IntegerParameters {
   const void* table;
 };
 
+// A matrix operand of an element-wise function. With a pitch of 0 all rows are the same, and if `repeats` is set so
+// are all columns.
+struct Block {
+  const void* data;
+  int64_t pitch;
+  bool repeats;
+};
+
 enum class IntegerOutput : uint8_t { sums, reals, bytes };
 
 // What is done to int32 sums. The vectors have an entry for each column, and are padded to whole vectors.
@@ -52,16 +60,23 @@ struct IntegerFinish {
   };
 
   const int32_t* bias;
+  const int32_t* row_offsets;  // Null, or subtracted from all sums of each row.
   Correction corrections[2];
   int correction_count;
   IntegerOutput output;
-  const float* multipliers;  // Finite, if the output is bytes.
-  bool may_overflow;         // A sum times its multiplier may be past 32 bits.
+  bool may_overflow;  // A sum, scaled and shifted, may be past 32 bits.
+  // real = sum * multiplier + shift. Both are finite if the output is bytes, and the shifts may be null.
+  const float* multipliers;
+  const float* shifts;
   Rounding rounding;
-  // If there is an addend, the rounded result and it are the terms of `sum`. It may be the output.
-  const uint8_t* addend;
-  int64_t addend_pitch;
-  IntegerParameters sum;
+  // Any of these may have no data, and may be the output. Reals become clamp(real * factor + addends[0] + addends[1]).
+  // Bytes, once rounded, and their one addend are the terms of `sum`.
+  Block factor;
+  Block addends[2];
+  float low;
+  float high;
+  const IntegerParameters* sum;
+  int64_t column;  // Where the panel starts in all of these.
 };
 
 // Makes each line of words from four rows of bytes: byte i of a word is from row i. Whole vectors are stored, so up to

@@ -14,11 +14,16 @@ class Steps {
  public:
   // The terms of `interleaved` neighbouring runs alternate in the weights, as for the planes of a channels-first image.
   Steps(int64_t depth, int64_t run, int size, int64_t interleaved = 1)
-      : depth_(depth), run_(size > 1 ? run : depth), size_(size), per_run_(ceil_div(run_, size)), interleaved_(size > 1 ? interleaved : 1) {}
+      : depth_(depth),
+        run_(size > 1 ? run : depth),
+        size_(size),
+        per_run_(ceil_div(run_, size)),
+        count_(depth / run_ * per_run_),
+        interleaved_(size > 1 ? interleaved : 1) {}
 
   int64_t depth() const { return depth_; }
   int size() const { return size_; }
-  int64_t count() const { return depth_ / run_ * per_run_; }
+  int64_t count() const { return count_; }
   bool overreaches() const { return run_ < size_; }
   // True if the steps take the terms in order, each once.
   bool is_plain() const { return run_ % size_ == 0 && interleaved_ == 1; }
@@ -44,6 +49,7 @@ class Steps {
   int64_t run_;
   int size_;
   int64_t per_run_;
+  int64_t count_;
   int64_t interleaved_;
 };
 

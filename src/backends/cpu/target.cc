@@ -32,7 +32,8 @@ Tensor Target::pack(Value constant, Digest form, int64_t floats,
 
 Tensor Target::pack_bias(Value bias, int64_t channels) {
   const int64_t floats = padded(channels);
-  if (!bias) return prepare(Digest{}.then("zeros", floats), floats * static_cast<int64_t>(sizeof(float)), [](std::byte*) {});
+  if (!bias)
+    return prepare(Digest{}.then("zeros", floats), floats * static_cast<int64_t>(sizeof(float)), [](std::byte*) {});
   return pack(bias, Digest{}.then("bias", floats), floats,
               [&](const float* from, float* to) { std::copy_n(from, bias.elements(), to); });
 }

@@ -20,7 +20,8 @@ struct Tuning {
 
 class Target {
  public:
-  Target(const Simd& simd, int threads, DType precision, Tuning tuning) : simd_(simd), threads_(threads), precision_(precision), tuning_(tuning) {}
+  Target(const Simd& simd, int threads, DType precision, Tuning tuning)
+      : simd_(simd), threads_(threads), precision_(precision), tuning_(tuning) {}
 
   const Simd& simd() const { return simd_; }
   int threads() const { return threads_; }
@@ -33,7 +34,9 @@ class Target {
   // True if a vector holds several whole pixels.
   bool packs_pixels(int64_t channels) const { return channels < simd_.lanes && simd_.lanes % channels == 0; }
   // For an image that we lay out ourselves: no pixel straddles more vectors than it needs.
-  int64_t best_pitch(int64_t channels, int size) const { return size < 4 || packs_pixels(channels) ? channels : padded(channels); }
+  int64_t best_pitch(int64_t channels, int size) const {
+    return size < 4 || packs_pixels(channels) ? channels : padded(channels);
+  }
 
   // Rough costs in cycles of one core, which steer threading and grouping, and never a result.
   double arithmetic_cycles(double flops) const { return flops / (4.0 * simd_.lanes); }
@@ -49,8 +52,6 @@ class Target {
   Tensor pack_bias(Value bias, int64_t channels);
 
  private:
-  
-
   const Simd& simd_;
   int threads_;
   DType precision_;

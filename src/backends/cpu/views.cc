@@ -81,7 +81,10 @@ class StridedCopy final : public Kernel {
     if (size_ == 4 && columns.in_stride == 1)
       return simd_.copy({from, rows.in_stride, to, rows.out_stride, rows.count, columns.count});
     if (columns.in_stride == 1 && columns.count * size_ >= 8) {
-      return simd_.copy_bytes({reinterpret_cast<const uint8_t*>(in), rows.in_stride * size_, reinterpret_cast<uint8_t*>(out), rows.out_stride * size_, rows.count, columns.count * size_}, 0);
+      return simd_.copy_bytes(
+          {reinterpret_cast<const uint8_t*>(in), rows.in_stride * size_, reinterpret_cast<uint8_t*>(out),
+           rows.out_stride * size_, rows.count, columns.count * size_},
+          0);
     }
     if (size_ == 4 && rows.in_stride == 1 && std::min(rows.count, columns.count) >= 4) {
       return simd_.transpose({from, columns.in_stride, to, rows.out_stride, columns.count, rows.count});

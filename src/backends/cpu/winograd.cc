@@ -6,10 +6,10 @@
 
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/epilogue.h"
-#include "backends/cpu/panels.h"
-#include "eval/known.h"
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/padded_band.h"
+#include "backends/cpu/panels.h"
+#include "eval/known.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -69,9 +69,11 @@ class WinogradLayer final : public Layer {
         column_bytes_(format_.column_bytes(steps_)),
         convert_(simd_, DType::f32, format_.operand()),
         source_(constant_of(node.input(1))) {
-    weights_ = target.pack(node.input(1), panels_.identity().then("winograd", tile, format_.identity()), points_ * target.padded(g_.out.channels) * column_bytes_ / 4,
+    weights_ = target.pack(node.input(1), panels_.identity().then("winograd", tile, format_.identity()),
+                           points_ * target.padded(g_.out.channels) * column_bytes_ / 4,
                            [&](const float* from, float* to) { pack(from, reinterpret_cast<std::byte*>(to)); });
-    for (int64_t step = 0; convert_.changes_type() && step < steps_.count(); ++step) offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
+    for (int64_t step = 0; convert_.changes_type() && step < steps_.count(); ++step)
+      offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
     bias_ = target.pack_bias(node.input(2), g_.out.channels);
     zeros_ = target.pack_bias({}, std::max(g_.in.channels, g_.out.channels));
     weight_bytes = weights_.type().bytes();
@@ -79,7 +81,8 @@ class WinogradLayer final : public Layer {
     // Both sets of points of a block stay in the cache, unless that would mean reading large weights more often.
     const int64_t tiles = across_ * ceil_div(g_.out.height, tile);
     in_pitch_ = target.padded(g_.in.channels);
-    const int64_t tile_bytes = points_ * (in_pitch_ * convert_.size() + panels_.width(0) * static_cast<int64_t>(sizeof(float)));
+    const int64_t tile_bytes =
+        points_ * (in_pitch_ * convert_.size() + panels_.width(0) * static_cast<int64_t>(sizeof(float)));
     const int64_t fitting = target.cache_bytes() * 3 / 8 / tile_bytes;
     block_ = std::min(tiles, std::clamp<int64_t>(fitting / 6 * 6, weight_bytes > target.cache_bytes() ? 56 : 18, 96));
     // An odd number of cache lines keeps the points of a tile out of each other's cache sets.
@@ -150,7 +153,8 @@ class WinogradLayer final : public Layer {
       }
       float* wide = call.scratch + wide_offset_;
       transform_input(call.inputs[0], tile, wide, in_pitch_ + kMaxLanes);
-      convert_({reinterpret_cast<std::byte*>(wide), in_pitch_ + kMaxLanes, reinterpret_cast<std::byte*>(points), 2 * in_point_pitch_, points_, in_pitch_});
+      convert_({reinterpret_cast<std::byte*>(wide), in_pitch_ + kMaxLanes, reinterpret_cast<std::byte*>(points),
+                2 * in_point_pitch_, points_, in_pitch_});
     }
     call.charge(0);
     for (int64_t panel = call.parts.begin; panel < call.parts.end; ++panel) {
@@ -158,8 +162,10 @@ class WinogradLayer final : public Layer {
       const Range channels = panels_.columns(panel);
       const std::byte* weights = weights_.data() + weight_offset(panel, 0);
       for (int64_t point = 0; point < points_; ++point) {
-        const LeftMatrix a = {in_points + point * in_point_pitch_, in_pitch_, nullptr, offsets_.empty() ? nullptr : offsets_.data(), convert_.size()};
-        format_.multiply(a, weights + point * width * column_bytes_, tiles.size(), steps_, width, out_points + point * out_point_pitch_, width, {});
+        const LeftMatrix a = {in_points + point * in_point_pitch_, in_pitch_, nullptr,
+                              offsets_.empty() ? nullptr : offsets_.data(), convert_.size()};
+        format_.multiply(a, weights + point * width * column_bytes_, tiles.size(), steps_, width,
+                         out_points + point * out_point_pitch_, width, {});
       }
       call.charge(1);
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {

@@ -118,7 +118,8 @@ const Operators& operators() {
     for (const auto family :
          {math_operators, shape_operators, reduction_operators, layer_operators, window_operators, resize_operators,
           indexing_operators, control_flow_operators, recurrent_operators, attention_operators, signal_operators,
-          detection_operators, loss_operators, random_operators, quantization_operators, packing_operators, fused_operators, quantized_fused_operators}) {
+          detection_operators, loss_operators, random_operators, quantization_operators, packing_operators,
+          fused_operators, quantized_fused_operators}) {
       std::ranges::copy(family(), std::back_inserter(rows));
     }
     return rows;

@@ -24,7 +24,8 @@ std::optional<Grid> single_grid(const Call& n, Value scale, Value zero_point) {
 Coded laid_out(Value x, Value scale, Value zero_point, ScaleLayout layout) {
   const auto lined_up = [&](Value parameter) {
     if (parameter.rank() != 1 || parameter.elements() == 1) {
-      return reshape(parameter, parameter.elements() == 1 ? Shape::filled(x.rank(), 1) : with_rank(parameter.shape(), x.rank()));
+      return reshape(parameter,
+                     parameter.elements() == 1 ? Shape::filled(x.rank(), 1) : with_rank(parameter.shape(), x.rank()));
     }
     return along_axis(parameter, normalize_axis(layout.axis, x.rank()), x.rank());
   };
@@ -47,7 +48,8 @@ ScaleLayout layout_of(const Call& n) {
 }
 
 Value quantize_linear(const Call& n) {
-  const DType precision = type_attribute(n, "precision", is_float(n.input(1).dtype()) ? n.input(1).dtype() : DType::f64);
+  const DType precision =
+      type_attribute(n, "precision", is_float(n.input(1).dtype()) ? n.input(1).dtype() : DType::f64);
   return stored_output(n, cast(n.input(0), precision), 1, type_attribute(n, "output_dtype", DType::u8), layout_of(n));
 }
 
@@ -99,7 +101,8 @@ Value stored_output(const Call& n, Value real, size_t scale, DType dtype, ScaleL
   const Value zero_point = n.optional(scale + 1) ? n.input(scale + 1) : full(n.graph(), dtype, {}, 0);
   const Grid whole = Grid::of(zero_point.dtype());
   const bool is_ordinary = real.dtype() == DType::f32 && is_narrow(whole.dtype);
-  if (const auto grid = is_ordinary ? single_grid(n, n.input(scale), zero_point) : std::nullopt) return quantize(real, *grid);
+  if (const auto grid = is_ordinary ? single_grid(n, n.input(scale), zero_point) : std::nullopt)
+    return quantize(real, *grid);
   const Coded coded = laid_out(real, n.input(scale), zero_point, layout);
   const DType wide = is_narrow(whole.dtype) ? DType::f32 : DType::f64;
   const auto spread = [&](Value x, DType to) { return spread_over_blocks(cast(x, to), coded.block, real.shape()); };

@@ -55,7 +55,8 @@ Value scaled_sums(Value sums, Value a_scale, Value b_scale, Value bias) {
 
 Value dynamic_quantize_matmul(const Call& n) {
   const Values a = dynamic_quantize(n.input(0), 0);
-  return scaled_sums(integer_matmul(a[0], a[2], n.input(1), n.optional(3)), reshape(a[1], {}), n.input(2), n.optional(4));
+  return scaled_sums(integer_matmul(a[0], a[2], n.input(1), n.optional(3)), reshape(a[1], {}), n.input(2),
+                     n.optional(4));
 }
 
 Value matmul_integer_to_float(const Call& n) {
@@ -78,7 +79,8 @@ Values dynamic_quantize_lstm(const Call& n) {
 // The first `count` codes of each of the packed rows.
 Value unpacked_rows(Value packed, int bits, int64_t rows, int64_t count) {
   if (!is_constant(packed)) unsupported("packed weights that are not constant are not supported");
-  require(packed.dtype() == DType::u8 && packed.elements() % rows == 0, "{} does not hold {} rows", packed.type(), rows);
+  require(packed.dtype() == DType::u8 && packed.elements() % rows == 0, "{} does not hold {} rows", packed.type(),
+          rows);
   const TensorType type = {DType::u8, {rows, packed.elements() / rows * 8 / bits}};
   return slice(packed.graph().add_constant(unpack_codes(constant_of(packed), bits, type)), 1, 0, count);
 }

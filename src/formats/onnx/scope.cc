@@ -31,8 +31,7 @@ Value Scope::value_of(int tensor) {
     return lowering_.local(outer_->value_of(outside));
   }
   const ConstantPtr& constant = entry.initializer->codes ? entry.initializer->codes : entry.initializer->constant;
-  if (!constant)
-    unsupported("tensor '{}': {}", entry.name, unsupported_type(entry.initializer->element_type));
+  if (!constant) unsupported("tensor '{}': {}", entry.name, unsupported_type(entry.initializer->element_type));
   return value.emplace(lowering_.graph().add_constant(constant));
 }
 

@@ -4,12 +4,12 @@
 
 #include "core/check.h"
 #include "core/element.h"
+#include "core/integer.h"
 #include "eval/known.h"
 #include "formats/onnx/wire.h"
+#include "formats/sub_byte.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
-#include "formats/sub_byte.h"
-#include "core/integer.h"
 
 namespace dunnock::onnx {
 namespace {

@@ -4,11 +4,11 @@
 #include <unordered_set>
 
 #include "core/check.h"
+#include "core/element.h"
+#include "formats/sub_byte.h"
 #include "formats/tflite/builtin_names.h"
 #include "formats/tflite/sparse.h"
-#include "formats/sub_byte.h"
 #include "ops/quantize.h"
-#include "core/element.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -56,12 +56,14 @@ void read_coding(const schema::QuantizationParameters& stored, FileTensor& tenso
   const size_t given = count(stored.zero_point());
   require(given <= 1 || given == scales.size(), "it has {} scales, but {} zero points", length, given);
   for (int64_t i = 0; i < length; ++i) {
-    require(scales[i] >= 0 && std::isfinite(scales[i]), "its scale is {}, but must be finite and not negative", scales[i]);
+    require(scales[i] >= 0 && std::isfinite(scales[i]), "its scale is {}, but must be finite and not negative",
+            scales[i]);
     // The list need not be aligned to its 64-bit entries.
     int64_t zero = 0;
     if (given > 0) std::memcpy(&zero, stored.zero_point()->Data() + (given > 1 ? i : 0) * sizeof(zero), sizeof(zero));
     store_element(dtype, zeros.data(), i, zero);
-    require(load_element<int64_t>(dtype, zeros.data(), i) == zero, "its zero point {} is not a value of {}", zero, dtype);
+    require(load_element<int64_t>(dtype, zeros.data(), i) == zero, "its zero point {} is not a value of {}", zero,
+            dtype);
   }
   // Converters have given a depthwise bias the axis of its weights.
   const Shape& shape = tensor.stored_shape;
@@ -88,7 +90,7 @@ FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const 
   tensor.is_complex = element.name == std::string_view("complex64");
   if (is_packed) tensor.problem = "int4 is supported only for quantised weights";
   if (!element.dtype) {
- const bool is_excluded = element.name == std::string_view("string") || element.name == std::string_view("variant");
+    const bool is_excluded = element.name == std::string_view("string") || element.name == std::string_view("variant");
     tensor.problem = text("the element type {} is {}", element.name, is_excluded ? "out of scope" : "not supported");
   } else if (quantization != nullptr && quantization->details_type() != 0) {
     tensor.problem = "custom and blockwise quantisation are not supported";

@@ -3,12 +3,12 @@
 #include <cstring>
 
 #include "formats/tflite/operator.h"
+#include "formats/tflite/quantization.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/resize.h"
 #include "ops/window.h"
-#include "formats/tflite/quantization.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -45,8 +45,9 @@ Value convolution(const Call& n, Value weights) {
   const int64_t groups = x.dim(-1) / std::max<int64_t>(weights.dim(-1), 1);
   const auto layer = [&](Value image, Value filters) { return conv(image, filters, {}, window, groups); };
   const bool is_symmetric = is_dynamic_range(n) && n.declared_input(1)->info.quantization;
-  const Value y = is_dynamic_range(n) && groups == 1 ? plus_bias(dynamic_range_layer(x, weights, 1, is_symmetric, layer), n.optional(2))
-                                                     : conv(x, weights, n.optional(2), window, groups);
+  const Value y = is_dynamic_range(n) && groups == 1
+                      ? plus_bias(dynamic_range_layer(x, weights, 1, is_symmetric, layer), n.optional(2))
+                      : conv(x, weights, n.optional(2), window, groups);
   return activate(y, options.fused_activation_function());
 }
 

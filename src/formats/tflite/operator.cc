@@ -1,8 +1,8 @@
 #include "formats/tflite/operator.h"
 
 #include "dunnock/ops.h"
-#include "formats/tflite/translator.h"
 #include "formats/tflite/quantization.h"
+#include "formats/tflite/translator.h"
 
 namespace dunnock::tflite {
 
@@ -28,7 +28,8 @@ const void* Call::empty_table() {
 
 void Call::assign(size_t input, Value value) const {
   const FileTensor& tensor = graph_.tensors[op_.inputs[input]];
-  if (tensor.is_variable) translator_.variable(lowering_, tensor) = stored_result(tensor, reshape(value, inputs_[input].shape()));
+  if (tensor.is_variable)
+    translator_.variable(lowering_, tensor) = stored_result(tensor, reshape(value, inputs_[input].shape()));
 }
 
 std::span<const uint8_t> Call::custom_options() const {

@@ -51,7 +51,8 @@ Grid grid_of(const FileTensor& tensor) {
   if (found) return Grid::of(tensor.info.dtype, found->scale, found->zero_point);
   require(tensor.coding, "tensor '{}' has no scale", tensor.info.name);
   const Tensor scales = tensor.coding->scales->get();
-  if (scales.elements() > 1) unsupported("tensor '{}' has a scale for each channel, as only weights may", tensor.info.name);
+  if (scales.elements() > 1)
+    unsupported("tensor '{}' has a scale for each channel, as only weights may", tensor.info.name);
   fail("tensor '{}' has the scale {}, but a scale must be positive; convert the model again", tensor.info.name,
        scales.values<float>()[0]);
 }

@@ -2,8 +2,8 @@
 #include "formats/recurrent.h"
 
 #include "formats/tflite/operator.h"
-#include "ops/movement.h"
 #include "formats/tflite/quantization.h"
+#include "ops/movement.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -50,7 +50,8 @@ void round_as_integers(const Call& n, Recurrence& layer, size_t first_state) {
                        [=](Value c) { return snap(tanh(c), gates); }};
   layer.limit_cell = [=, limit = layer.limit_cell](Value c) { return snap(limit(c), cell); };
   layer.project = [=, project = layer.project](Lowering& inner, Value h) {
-    return project ? snap(project(inner, snap(h, hidden)), state) : dequantize(quantize(h, hidden), state.scale, state.zero);
+    return project ? snap(project(inner, snap(h, hidden)), state)
+                   : dequantize(quantize(h, hidden), state.scale, state.zero);
   };
 }
 

@@ -1,8 +1,8 @@
 #include "formats/tflite/translator.h"
 
 #include "formats/tflite/operator.h"
-#include "ops/constants.h"
 #include "formats/tflite/quantization.h"
+#include "ops/constants.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -85,9 +85,11 @@ Values Translator::lower(Lowering& lowering, const FileGraph& graph, const std::
       for (const int index : op.inputs) operands.push_back(value_of(index));
       const Operator* known = find_operator(op.type);
       if (known == nullptr) unsupported("the operator is not supported");
-      const Values results = known->lower(Call(*this, lowering, graph, op, real_operands(graph, op, std::move(operands))));
+      const Values results =
+          known->lower(Call(*this, lowering, graph, op, real_operands(graph, op, std::move(operands))));
       require(results.size() >= op.outputs.size(), "it has {} outputs, not {}", results.size(), op.outputs.size());
-      for (size_t i = 0; i < op.outputs.size(); ++i) values[op.outputs[i]] = stored_result(graph.tensors[op.outputs[i]], results[i]);
+      for (size_t i = 0; i < op.outputs.size(); ++i)
+        values[op.outputs[i]] = stored_result(graph.tensors[op.outputs[i]], results[i]);
     });
   }
   Values results;

@@ -17,8 +17,12 @@ void copy_bytes(const ByteRows& matrix, uint8_t flip) {
 // Stores the first kVectors vectors of words.
 template <int kVectors>
 HWY_INLINE void store_words(const Bytes (&rows)[4], int32_t* to) {
-  const auto low = [](auto tag, auto a, auto b) DUNNOCK_INLINE_LAMBDA { return hn::InterleaveLower(tag, hn::BitCast(tag, a), hn::BitCast(tag, b)); };
-  const auto high = [](auto tag, auto a, auto b) DUNNOCK_INLINE_LAMBDA { return hn::InterleaveUpper(tag, hn::BitCast(tag, a), hn::BitCast(tag, b)); };
+  const auto low = [](auto tag, auto a, auto b) DUNNOCK_INLINE_LAMBDA {
+    return hn::InterleaveLower(tag, hn::BitCast(tag, a), hn::BitCast(tag, b));
+  };
+  const auto high = [](auto tag, auto a, auto b) DUNNOCK_INLINE_LAMBDA {
+    return hn::InterleaveUpper(tag, hn::BitCast(tag, a), hn::BitCast(tag, b));
+  };
   DUNNOCK_UNROLL
   for (int i = 0; i < kVectors; ++i) {
     const Bytes first = i < 2 ? low(kBytes, rows[0], rows[1]) : high(kBytes, rows[0], rows[1]);
@@ -64,7 +68,8 @@ template <int kVectors = 4>
 void interleave_part(const InterleaveArgs& t, int64_t first, int64_t pixels, int64_t columns, int64_t in_pitch,
                      int64_t out_pitch) {
   if constexpr (kVectors > 1) {
-    if (columns <= (kVectors - 1) * kLanes) return interleave_part<kVectors - 1>(t, first, pixels, columns, in_pitch, out_pitch);
+    if (columns <= (kVectors - 1) * kLanes)
+      return interleave_part<kVectors - 1>(t, first, pixels, columns, in_pitch, out_pitch);
   }
   if (t.flip != 0) return interleave_pixels<kVectors, 4, true>(t, first, pixels, columns, in_pitch, out_pitch);
   if (t.needs_last_row) return interleave_pixels<kVectors, 4, false>(t, first, pixels, columns, in_pitch, out_pitch);
@@ -104,7 +109,8 @@ void pick_pixels(const ByteRows& matrix, const int32_t* indices) {
   for (int64_t pixel = 0; pixel < m.rows; ++pixel) {
     const uint8_t* in = m.in + indices[pixel] * m.in_pitch;
     uint8_t* out = m.out + pixel * m.out_pitch;
-    for_each_byte_vector(m.columns, [&](auto load, auto store, int64_t at) DUNNOCK_INLINE_LAMBDA { store(load(in + at), out + at); });
+    for_each_byte_vector(
+        m.columns, [&](auto load, auto store, int64_t at) DUNNOCK_INLINE_LAMBDA { store(load(in + at), out + at); });
   }
 }
 
@@ -124,7 +130,8 @@ void blend_channels(const ByteBlendArgs& args, int64_t channel) {
   for (int64_t x = 0; x < b.in_width; ++x) {
     for_each_vector(count, [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA {
       const int64_t offset = x * m.in_pitch + channel + at;
-      const Int both = mix(load_widened(m.in + offset, access) ^ flip, load_widened(b.second_row + offset, access) ^ flip, b.row_weight);
+      const Int both = mix(load_widened(m.in + offset, access) ^ flip,
+                           load_widened(b.second_row + offset, access) ^ flip, b.row_weight);
       hn::StoreU(both, kInts, b.scratch + x * kVectors * kLanes + at);
     });
   }

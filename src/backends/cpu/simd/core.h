@@ -82,7 +82,8 @@ template <class Product, int kVectors, int kRows = tile_rows<typename Product::D
 HWY_INLINE void multiply_tiles_of(int64_t rows, const GemmArgs& g, const Product& product, int64_t first_row,
                                   int64_t tiles, Prefetch& prefetch) {
   if (rows == kRows) return multiply_tiles<Product, kRows, kVectors>(g, product, first_row, tiles, prefetch);
-  if constexpr (kRows > 1) multiply_tiles_of<Product, kVectors, kRows - 1>(rows, g, product, first_row, tiles, prefetch);
+  if constexpr (kRows > 1)
+    multiply_tiles_of<Product, kVectors, kRows - 1>(rows, g, product, first_row, tiles, prefetch);
 }
 
 template <class Product, int kVectors = kPanelVectors>
@@ -96,7 +97,9 @@ void multiply(const GemmArgs& g, const Product& product) {
   const int64_t height = tiles == 1 ? g.rows : g.rows / tiles;
   const int64_t taller = g.rows - height * tiles;
   const int64_t steps = tiles * g.depth;
-  const int64_t step = g.prefetch_bytes >= 64 * steps ? 64 : (g.prefetch_bytes + steps - 1) / steps;
+  const int64_t step = g.prefetch_bytes == 0            ? 0
+                       : g.prefetch_bytes >= 64 * steps ? 64
+                                                        : (g.prefetch_bytes + steps - 1) / steps;
   Prefetch prefetch = {reinterpret_cast<uintptr_t>(g.prefetch), step};
   if (taller > 0) multiply_tiles_of<Product, kVectors>(height + 1, g, product, 0, taller, prefetch);
   multiply_tiles_of<Product, kVectors>(height, g, product, taller * (height + 1), tiles - taller, prefetch);

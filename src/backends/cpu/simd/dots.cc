@@ -37,7 +37,8 @@ HWY_INLINE void tile(const GemmArgs& g, int64_t run, const float* const (&a)[kRo
     for_each_vector(run, [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec weights[kColumns];
       DUNNOCK_UNROLL
-      for (int j = 0; j < kColumns; ++j) weights[j] = in_register(access.load(static_cast<const float*>(g.b) + (first + j) * g.depth + k + at));
+      for (int j = 0; j < kColumns; ++j)
+        weights[j] = in_register(access.load(static_cast<const float*>(g.b) + (first + j) * g.depth + k + at));
       const int64_t offset = opaque(start + at);
       DUNNOCK_UNROLL
       for (int i = 0; i < kRows; ++i) {

@@ -39,6 +39,9 @@ struct FloatDot : WordDot<float, Vec> {
 
 #if HWY_ARCH_X86
 
+// Highway's integer vectors on x86 have 64-bit lanes to the compiler, which then keeps each sum in both forms.
+using IntSum = uint32_t __attribute__((vector_size(sizeof(Int))));
+
 // Halves go to even. |x| is below 2^31.
 HWY_INLINE Int nearest(Vec x) {
   return Int{DUNNOCK_X86(cvtps_epi32)(x.raw)};
@@ -53,23 +56,23 @@ HWY_INLINE Bytes saturate_blocks(Int a, Int b, Int c, Int d, Shorts zero) {
 // Unsigned bytes of a times signed bytes of b. The instructions are spelled out, since GCC 12 copies the sum around
 // their intrinsics.
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-struct ByteDot : WordDot<uint8_t, Int> {
+struct ByteDot : WordDot<uint8_t, IntSum> {
   static constexpr int kSpeed = 4;
-  static HWY_INLINE Int add(Int sum, Int a, Int b) {
+  static HWY_INLINE Sum add(Sum sum, Int a, Int b) {
 #if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a.raw), "v"(b.raw));
 #else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a.raw), "x"(b.raw));
 #endif
     return sum;
   }
 };
 #else
 // The one instruction that multiplies bytes saturates, so the even and the odd ones are widened to 16 bits.
-struct ByteDot : WordDot<uint8_t, Int> {
+struct ByteDot : WordDot<uint8_t, IntSum> {
   static constexpr int kSpeed = 1;
   static constexpr int kParts = 2;
-  static constexpr int kSpareRegisters = 4;
+  static constexpr int kSpareRegisters = kRegisters == 32 ? 6 : 4;
   struct Halves {
     Shorts even;
     Shorts odd;
@@ -83,10 +86,9 @@ struct ByteDot : WordDot<uint8_t, Int> {
     const Shorts pairs = hn::BitCast(kShorts, hn::LoadU(kInts, words));
     return {hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)), hn::ShiftRight<8>(pairs)};
   }
-  static HWY_INLINE Int add(Int sum, Halves a, Halves b) {
-    sum = sum + Int{DUNNOCK_X86(madd_epi16)(a.even.raw, b.even.raw)};
-    asm("" : "+v"(sum.raw));  // Left alone, the compiler forms all of a tile's products first, and spills them.
-    return sum + Int{DUNNOCK_X86(madd_epi16)(a.odd.raw, b.odd.raw)};
+  static HWY_INLINE Sum add(Sum sum, Halves a, Halves b) {
+    return sum + Sum(DUNNOCK_X86(madd_epi16)(a.even.raw, b.even.raw)) +
+           Sum(DUNNOCK_X86(madd_epi16)(a.odd.raw, b.odd.raw));
   }
 };
 #endif
@@ -95,13 +97,14 @@ using LaneByteDot = ByteDot;
 #ifdef __AVX512BF16__
 struct BFloatDot : WordDot<uint16_t, Vec> {
   static HWY_INLINE Vec add(Vec sum, Int a, Int b) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
+    return Vec{_mm512_dpbf16_ps(sum.raw, reinterpret_cast<__m512bh>(a.raw), reinterpret_cast<__m512bh>(b.raw))};
   }
 };
 #endif
 
 #else  // AArch64
+
+using IntSum = Int;
 
 HWY_INLINE Int nearest(Vec x) {
   return Int(vcvtnq_s32_f32(x.raw));
@@ -115,7 +118,7 @@ HWY_INLINE Bytes saturate_blocks(Int a, Int b, Int c, Int d, Shorts zero) {
 
 // Signed bytes on both sides.
 #ifdef __ARM_FEATURE_DOTPROD
-struct LaneByteDot : WordDot<uint8_t, Int> {
+struct LaneByteDot : WordDot<uint8_t, IntSum> {
   static constexpr int kSpeed = 4;
   static HWY_INLINE Int add(Int sum, Int a, Int b) {
     return Int(vdotq_s32(sum.raw, vreinterpretq_s8_s32(a.raw), vreinterpretq_s8_s32(b.raw)));
@@ -123,7 +126,7 @@ struct LaneByteDot : WordDot<uint8_t, Int> {
 };
 #else
 // Each word's bytes go to the same lane of four 16-bit half vectors.
-struct LaneByteDot : WordDot<uint8_t, Int> {
+struct LaneByteDot : WordDot<uint8_t, IntSum> {
   static constexpr int kSpeed = 1;
   static constexpr int kParts = 2;
   static constexpr int kSpareRegisters = 4;
@@ -149,7 +152,7 @@ struct LaneByteDot : WordDot<uint8_t, Int> {
 
 #ifdef __ARM_FEATURE_MATMUL_INT8
 // Two rows times two columns, eight bytes deep. The two vectors of sums of a pair of rows then hold two columns each.
-struct ByteDot : WordDot<uint8_t, Int> {
+struct ByteDot : WordDot<uint8_t, IntSum> {
   static constexpr int kSpeed = 8;
   static constexpr int kWords = 2;
   static constexpr int kSpareRegisters = 4;
@@ -171,7 +174,8 @@ struct ByteDot : WordDot<uint8_t, Int> {
     int8x16_t pairs[(kRows + 1) / 2];
     DUNNOCK_UNROLL
     for (int row = 0; row < kRows; row += 2) {
-      pairs[row / 2] = vreinterpretq_s8_u8(vcombine_u8(vld1_u8(a[row] + k), vld1_u8(a[smaller(row + 1, kRows - 1)] + k)));
+      pairs[row / 2] =
+          vreinterpretq_s8_u8(vcombine_u8(vld1_u8(a[row] + k), vld1_u8(a[smaller(row + 1, kRows - 1)] + k)));
     }
     DUNNOCK_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {

@@ -5,110 +5,194 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
 
-// The finishes that follow deep sums, where a trip through the first-level cache costs little and saves much code.
-template <int kVectors>
-HWY_NOINLINE void finish_from_memory(const Int* sums, int64_t rows, const GemmArgs& g, const IntegerFinish& f,
-                                     int64_t top) {
-  const int64_t columns = g.columns;
-  const int64_t pitch = g.c_pitch;
-  const Part last(columns - (kVectors - 1) * kLanes);
-  const auto for_each_place = [&](auto visit) DUNNOCK_INLINE_LAMBDA {
-    DUNNOCK_UNROLL
-    for (int vector = 0; vector < kVectors - 1; ++vector) visit(vector, Whole());
-    visit(kVectors - 1, last);
+// Calls visit(vector, access) for each vector of a row of a panel.
+template <int kVectors, class Visit>
+HWY_INLINE void for_each_place(const Part& last, Visit visit) {
+  DUNNOCK_UNROLL
+  for (int vector = 0; vector < kVectors - 1; ++vector) visit(vector, Whole());
+  visit(kVectors - 1, last);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void to_reals(const Int (&sums)[kRows][kVectors], const IntegerFinish& f, Vec (&reals)[kRows][kVectors]) {
+  for_each_sum(reals, [&](Vec& x, int row, int v) DUNNOCK_INLINE_LAMBDA {
+    x = hn::ConvertTo(kFloats, sums[row][v]) * Whole().load(f.multipliers + f.column + v * kLanes);
+  });
+  if (f.shifts == nullptr) return;
+  for_each_sum(
+      reals, [&](Vec& x, int, int v) DUNNOCK_INLINE_LAMBDA { x = x + Whole().load(f.shifts + f.column + v * kLanes); });
+}
+
+// Narrow rows fill a vector of bytes together.
+template <int kFirst = 0, int kRows, int kVectors>
+HWY_INLINE void store_rows(const Packer& packer, const Int (&steps)[kRows][kVectors], uint8_t* out, int64_t pitch,
+                           int64_t columns) {
+  constexpr int kTogether = 4 / kVectors;
+  const auto at = [&](int i) DUNNOCK_INLINE_LAMBDA {
+    return steps[smaller(kFirst + i / kVectors % kTogether, kRows - 1)][i % kVectors];
   };
-  if (f.output == IntegerOutput::sums) {
-    for (auto* out = static_cast<int32_t*>(g.c) + top * pitch; rows > 0; --rows, sums += kVectors, out += pitch) {
-      for_each_place([&](int v, auto access) DUNNOCK_INLINE_LAMBDA { store_narrowed(sums[v], out + v * kLanes, access); });
-    }
-    return;
-  }
-  Vec multipliers[kVectors];
-  for_each_place([&](int v, auto) DUNNOCK_INLINE_LAMBDA { multipliers[v] = Whole().load(f.multipliers + v * kLanes); });
-  const auto real = [&](int v) DUNNOCK_INLINE_LAMBDA { return hn::ConvertTo(kFloats, sums[v]) * multipliers[v]; };
-  if (f.output == IntegerOutput::reals) {
-    for (auto* out = static_cast<float*>(g.c) + top * pitch; rows > 0; --rows, sums += kVectors, out += pitch) {
-      for_each_place([&](int v, auto access) DUNNOCK_INLINE_LAMBDA { access.store(real(v), out + v * kLanes); });
-    }
-    return;
-  }
+  store_parts<kTogether, smaller(kTogether, kRows - kFirst)>(kBytes, packer.pack(at(0), at(1), at(2), at(3)), out,
+                                                             pitch, columns);
+  if constexpr (kFirst + kTogether < kRows)
+    store_rows<kFirst + kTogether>(packer, steps, opaque(out + kTogether * pitch), pitch, columns);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void store_steps(const Int (&steps)[kRows][kVectors], const Rounding& rounding, const GemmArgs& g,
+                            int64_t top) {
+  const Packer packer(rounding);
+  const int64_t pitch = g.c_pitch;
   auto* out = static_cast<uint8_t*>(g.c) + top * pitch;
-  const Limiter limit(f.rounding);
-  Int steps[kVectors];
-  if (f.addend == nullptr) {
-    for (const Packer packer(f.rounding); rows > 0; --rows, sums += kVectors, out += pitch) {
-      for_each_place([&](int v, auto) DUNNOCK_INLINE_LAMBDA { steps[v] = nearest(limit(real(v))); });
-      packer.store(steps, out, columns);
-    }
-    return;
-  }
-  const Vec shift = splat(static_cast<float>(f.rounding.zero) - f.sum.terms[0].zero);
-  const Vec factor = splat(f.sum.terms[0].factor);
-  const Centrer centre(f.sum.terms[1]);
-  const int64_t addend_pitch = f.addend_pitch;
-  const uint8_t* addend = f.addend + top * addend_pitch;
-  for (const Packer packer(f.sum.rounding); rows > 0; --rows, sums += kVectors, out += pitch, addend += addend_pitch) {
-    for_each_place([&](int v, auto access) DUNNOCK_INLINE_LAMBDA {
-      steps[v] = nearest((hn::Round(limit(real(v))) + shift) * factor + centre(load_widened(addend + v * kLanes, access)));
-    });
-    packer.store(steps, out, columns);
+  if (kRows == 1 || kVectors == 4 || pitch != kVectors * kLanes || g.columns != pitch)
+    return store_rows(packer, steps, out, pitch, g.columns);
+  // Rows that follow each other need one store for each four vectors.
+  const auto at = [&](int i) DUNNOCK_INLINE_LAMBDA { return steps[smaller(i / kVectors, kRows - 1)][i % kVectors]; };
+  DUNNOCK_UNROLL
+  for (int i = 0; i < kRows * kVectors; i += 4) {
+    store_first(kBytes, packer.pack(at(i), at(i + 1), at(i + 2), at(i + 3)), out + i * kLanes,
+                (kRows * kVectors - i) * kLanes);
   }
 }
 
-template <class IntegerDot, bool kIsLaneWise>
+// Each step is taken for the whole tile before the next, since one vector's steps wait for each other.
+template <bool kIsPlain, int kRows, int kVectors>
+HWY_INLINE void finish_bytes(Int (&sums)[kRows][kVectors], const GemmArgs& g, const IntegerFinish& f, int64_t top) {
+  Vec reals[kRows][kVectors];
+  const auto change = [&](auto step) DUNNOCK_INLINE_LAMBDA {
+    for_each_sum(reals, [&](Vec& x, int row, int v) DUNNOCK_INLINE_LAMBDA { x = in_register(step(x, row, v)); });
+  };
+  to_reals(sums, f, reals);
+  if (!kIsPlain) change([limit = Limiter(f.rounding)](Vec x, int, int) DUNNOCK_INLINE_LAMBDA { return limit(x); });
+  const bool adds = !kIsPlain && f.addends[0].data != nullptr;
+  if (adds) {
+    change([shift = splat(static_cast<float>(f.rounding.zero) - f.sum->terms[0].zero)](Vec x, int, int)
+               DUNNOCK_INLINE_LAMBDA { return hn::Round(x) + shift; });
+    change([factor = splat(f.sum->terms[0].factor)](Vec x, int, int) DUNNOCK_INLINE_LAMBDA { return x * factor; });
+    const Centrer centre(f.sum->terms[1]);
+    const Part last(g.columns - (kVectors - 1) * kLanes);
+    const int64_t pitch = f.addends[0].pitch;
+    const uint8_t* addend = static_cast<const uint8_t*>(f.addends[0].data) + top * pitch + f.column;
+    change([&](Vec x, int row, int v) DUNNOCK_INLINE_LAMBDA {
+      if (v == 0) addend = opaque(row == 0 ? addend : addend + pitch);
+      return x + centre(v + 1 < kVectors ? load_widened(addend + v * kLanes, Whole())
+                                         : load_widened(addend + v * kLanes, last));
+    });
+  }
+  for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = nearest(reals[row][v]); });
+  store_steps(sums, adds ? f.sum->rounding : f.rounding, g, top);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void finish_reals(const Int (&sums)[kRows][kVectors], const GemmArgs& g, const IntegerFinish& f,
+                             int64_t top) {
+  const Part last(g.columns - (kVectors - 1) * kLanes);
+  Vec reals[kRows][kVectors];
+  to_reals(sums, f, reals);
+  const auto combine = [&](const Block& block, auto operation) DUNNOCK_INLINE_LAMBDA {
+    if (block.data == nullptr) return;
+    DUNNOCK_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const float* from = static_cast<const float*>(block.data) + (top + row) * block.pitch;
+      for_each_place<kVectors>(last, [&](int v, auto access) DUNNOCK_INLINE_LAMBDA {
+        reals[row][v] =
+            operation(reals[row][v], block.repeats ? splat(*from) : access.load(from + f.column + v * kLanes));
+      });
+    }
+  };
+  combine(f.factor, [](Vec a, Vec b) DUNNOCK_INLINE_LAMBDA { return a * b; });
+  for (const Block& addend : f.addends) combine(addend, [](Vec a, Vec b) DUNNOCK_INLINE_LAMBDA { return a + b; });
+  finish_tile(reals, {.low = f.low, .high = f.high}, nullptr, static_cast<float*>(g.c) + top * g.c_pitch, g.c_pitch,
+              last);
+}
+
+// Any finish, for tiles in memory. That saves much code, and costs little after deep sums.
+template <int kVectors, int kRows = kRegisters < 32 ? 2
+                                                    : kVectors<4 ? 4 : 3>
+                                                          HWY_NOINLINE void finish_from_memory(
+                                                              const Int (*tile)[kVectors], int64_t rows,
+                                                              const GemmArgs& g, const IntegerFinish& f, int64_t top) {
+  for (; rows >= kRows; rows -= kRows, tile += kRows, top += kRows) {
+    Int sums[kRows][kVectors];
+    for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = tile[row][v]; });
+    for (int i = 0; i < f.correction_count; ++i) {
+      for_each_sum(sums, [&, term = f.corrections[i]](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
+        sum = sum + hn::Set(kInts, term.rows[top + row]) * hn::LoadU(kInts, term.columns + f.column + v * kLanes);
+      });
+    }
+    if (f.output == IntegerOutput::bytes) {
+      finish_bytes<false>(sums, g, f, top);
+    } else if (f.output == IntegerOutput::reals) {
+      finish_reals(sums, g, f, top);
+    } else {
+      const Part last(g.columns - (kVectors - 1) * kLanes);
+      DUNNOCK_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        int32_t* out = static_cast<int32_t*>(g.c) + (top + row) * g.c_pitch;
+        for_each_place<kVectors>(last, [&](int v, auto access) DUNNOCK_INLINE_LAMBDA {
+          store_narrowed(sums[row][v], out + v * kLanes, access);
+        });
+      }
+    }
+  }
+  if constexpr (kRows > 1) {
+    if (rows > 0) finish_from_memory<kVectors, kRows / 2>(tile, rows, g, f, top);
+  }
+}
+
+// The plain form has no corrections or addend, and rounds its sums to bytes in registers.
+template <class IntegerDot, bool kIsLaneWise, bool kIsPlain>
 struct IntegerProduct {
   using Dot = IntegerDot;
   static constexpr bool kLaneWise = kIsLaneWise;
 
-  static void run(const GemmArgs& g, const IntegerFinish& f) { multiply(g, IntegerProduct{f}); }
-
   template <int kRows, int kVectors>
-  HWY_INLINE void start(Int (&sums)[kRows][kVectors], const GemmArgs& /*g*/, int64_t top) const {
-    for_each_sum(sums, [&](Int& sum, int, int v) DUNNOCK_INLINE_LAMBDA { sum = hn::LoadU(kInts, f.bias + v * kLanes); });
-    for (int i = 0; i < f.correction_count; ++i) {
-      const IntegerFinish::Correction term = f.corrections[i];
-      for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
-        sum = sum + hn::Set(kInts, term.rows[top + row]) * hn::LoadU(kInts, term.columns + v * kLanes);
-      });
+  HWY_INLINE void start(IntSum (&sums)[kRows][kVectors], const GemmArgs& g, int64_t top) const {
+    // Rows of one panel are too far apart for the hardware to see a pattern.
+    if (!kIsPlain && f.output == IntegerOutput::bytes && f.addends[0].data != nullptr) {
+      DUNNOCK_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        __builtin_prefetch(static_cast<const uint8_t*>(f.addends[0].data) + (top + row) * f.addends[0].pitch +
+                           f.column);
+        __builtin_prefetch(static_cast<uint8_t*>(g.c) + (top + row) * g.c_pitch, 1);
+      }
     }
+    for_each_sum(sums, [&](IntSum& sum, int, int v) DUNNOCK_INLINE_LAMBDA {
+      sum = __builtin_bit_cast(IntSum, hn::LoadU(kInts, f.bias + f.column + v * kLanes));
+    });
+    if (kLaneWise || f.row_offsets == nullptr) return;
+    for_each_sum(sums, [&](IntSum& sum, int row, int) DUNNOCK_INLINE_LAMBDA {
+      sum = sum - __builtin_bit_cast(IntSum, hn::Set(kInts, f.row_offsets[top + row]));
+    });
   }
 
   template <int kRows, int kVectors>
-  HWY_INLINE void finish(Int (&sums)[kRows][kVectors], const GemmArgs& g, int64_t top) const {
-    if (f.output != IntegerOutput::bytes || f.addend != nullptr || f.may_overflow) {
-      Int tile[kRows * kVectors];
-      for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { tile[row * kVectors + v] = sum; });
-      return finish_from_memory<kVectors>(tile, kRows, g, f, top);
+  HWY_INLINE void finish(IntSum (&sums)[kRows][kVectors], const GemmArgs& g, int64_t top) const {
+    Int tile[kRows][kVectors];
+    for_each_sum(tile,
+                 [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = __builtin_bit_cast(Int, sums[row][v]); });
+    if constexpr (kIsPlain) {
+      finish_bytes<true>(tile, g, f, top);
+    } else {
+      finish_from_memory<kVectors>(tile, kRows, g, f, top);
     }
-    for_each_sum(sums, [&, multipliers = f.multipliers](Int& sum, int, int v) DUNNOCK_INLINE_LAMBDA {
-      sum = nearest(hn::ConvertTo(kFloats, sum) * Whole().load(multipliers + v * kLanes));
-    });
-    const Packer packer(f.rounding);
-    const int64_t pitch = g.c_pitch;
-    const int64_t columns = g.columns;
-    auto* out = static_cast<uint8_t*>(g.c) + top * pitch;
-    // Narrow rows that follow each other fill whole vectors together.
-    if (kVectors < 4 && pitch == kVectors * kLanes && columns == pitch) {
-      const auto at = [&](int i) DUNNOCK_INLINE_LAMBDA { return sums[smaller(i / kVectors, kRows - 1)][i % kVectors]; };
-      DUNNOCK_UNROLL
-      for (int i = 0; i < kRows * kVectors; i += 4) {
-        store_first(kBytes, packer.pack(at(i), at(i + 1), at(i + 2), at(i + 3)), out + i * kLanes,
-                    (kRows * kVectors - i) * kLanes);
-      }
-      return;
-    }
-    DUNNOCK_UNROLL
-    for (int row = 0; row < kRows; ++row, out = opaque(out + pitch)) packer.store(sums[row], out, columns);
   }
 
   const IntegerFinish& f;
 };
 
+template <class Dot, bool kLaneWise>
+void multiply_integers(const GemmArgs& g, const IntegerFinish& f) {
+  const bool is_plain =
+      f.output == IntegerOutput::bytes && f.addends[0].data == nullptr && !f.may_overflow && f.correction_count == 0;
+  is_plain ? multiply(g, IntegerProduct<Dot, kLaneWise, true>{f})
+           : multiply(g, IntegerProduct<Dot, kLaneWise, false>{f});
+}
+
 }  // namespace
 
 void add_integer_products(Simd& table) {
-  table.integer_gemm = IntegerProduct<ByteDot, false>::run;
-  table.integer_depthwise = IntegerProduct<LaneByteDot, true>::run;
+  table.integer_gemm = multiply_integers<ByteDot, false>;
+  table.integer_depthwise = multiply_integers<LaneByteDot, true>;
   table.integer_step = 4 * ByteDot::kWords;
   table.integer_speed = ByteDot::kSpeed;
 }

@@ -85,7 +85,8 @@ HWY_INLINE Bytes reorder_words(Bytes bytes) {
       }
       return order;
     }();
-    return hn::BitCast(kBytes, hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::SetTableIndices(kInts, kOrder.words)));
+    return hn::BitCast(kBytes,
+                       hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::SetTableIndices(kInts, kOrder.words)));
   }
 }
 
@@ -119,6 +120,20 @@ class Packer {
   bool is_plain_;
 };
 
+// Cuts a vector into kParts, and stores the first `count` bytes of the first kRows of them, `pitch` apart.
+template <int kParts, int kRows, class D>
+HWY_INLINE void store_parts(D tag, hn::Vec<D> bytes, uint8_t* to, int64_t pitch, int64_t count) {
+  if constexpr (kParts == 1) {
+    store_first(tag, bytes, to, count);
+  } else {
+    constexpr int kHalf = kParts / 2;
+    const hn::Half<D> half;
+    store_parts<kHalf, smaller(kRows, kHalf)>(half, hn::LowerHalf(half, bytes), to, pitch, count);
+    if constexpr (kRows > kHalf)
+      store_parts<kHalf, kRows - kHalf>(half, hn::UpperHalf(half, bytes), to + kHalf * pitch, pitch, count);
+  }
+}
+
 // Limits a number of steps, which is not NaN, to those of a grid.
 class Limiter {
  public:
@@ -133,7 +148,8 @@ class Limiter {
 
 class Centrer {
  public:
-  HWY_INLINE explicit Centrer(const Centring& c) : flip_(hn::Set(kInts, c.flip)), zero_(splat(c.zero)), factor_(splat(c.factor)) {}
+  HWY_INLINE explicit Centrer(const Centring& c)
+      : flip_(hn::Set(kInts, c.flip)), zero_(splat(c.zero)), factor_(splat(c.factor)) {}
   HWY_INLINE Vec operator()(Int stored) const { return (hn::ConvertTo(kFloats, stored ^ flip_) - zero_) * factor_; }
 
  private:

@@ -7,7 +7,8 @@ namespace {
 HWY_INLINE Bytes look_up(const uint8_t* table, Bytes indices) {
 #if defined(__AVX512VBMI__)
   const auto half = [&](int64_t first) DUNNOCK_INLINE_LAMBDA {
-    return _mm512_permutex2var_epi8(_mm512_loadu_si512(table + first), indices.raw, _mm512_loadu_si512(table + first + 64));
+    return _mm512_permutex2var_epi8(_mm512_loadu_si512(table + first), indices.raw,
+                                    _mm512_loadu_si512(table + first + 64));
   };
   return Bytes{_mm512_mask_blend_epi8(_mm512_movepi8_mask(indices.raw), half(0), half(128))};
 #elif HWY_ARCH_ARM_A64
@@ -28,15 +29,15 @@ HWY_INLINE Bytes look_up(const uint8_t* table, Bytes indices) {
 #endif
 }
 
-void lookup(const MapArgs& args) {
-  const MapArgs m = args;
+void lookup(const MapArgs& m) {
   const auto* table = static_cast<const uint8_t*>(m.integer->table);
   for (int64_t row = 0; row < m.rows; ++row) {
     const uint8_t* in = static_cast<const uint8_t*>(m.in[0].data) + row * m.in[0].pitch;
     uint8_t* out = static_cast<uint8_t*>(m.out) + row * m.out_pitch;
-    for_each_byte_vector(m.columns, [&](auto load, auto store, int64_t column) DUNNOCK_INLINE_LAMBDA {
-      store(look_up(table, m.in[0].repeats ? hn::Set(kBytes, *in) : load(in + column)), out + column);
-    });
+    for_each_byte_vector(m.columns,
+                         [&, repeats = m.in[0].repeats](auto load, auto store, int64_t column) DUNNOCK_INLINE_LAMBDA {
+                           store(look_up(table, repeats ? hn::Set(kBytes, *in) : load(in + column)), out + column);
+                         });
   }
 }
 

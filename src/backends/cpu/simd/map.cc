@@ -1,6 +1,6 @@
 // Element-wise functions over a matrix.
-#include "backends/cpu/simd/functions.h"
 #include "backends/cpu/simd/map.h"
+#include "backends/cpu/simd/functions.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
@@ -55,9 +55,9 @@ HWY_INLINE Vec read(const float* row, bool repeats, int64_t column, const Access
 // Stores value(rows, column, access) at each vector of the output; `rows` holds each operand's current row.
 template <int kOperands, class Compute>
 HWY_INLINE void fill(const MapArgs& args, Compute value) {
-  for_each_result<float, float, kOperands>(args, [&](auto& rows, float* out, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-    access.store(value(rows, column, access), out + column);
-  });
+  for_each_result<float, float, kOperands>(
+      args, [&](auto& rows, float* out, int64_t column, auto access)
+                DUNNOCK_INLINE_LAMBDA { access.store(value(rows, column, access), out + column); });
 }
 
 template <MapOp kOp>

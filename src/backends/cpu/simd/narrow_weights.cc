@@ -8,43 +8,57 @@ template <class In, class Out, class Convert>
 HWY_INLINE void convert_rows(RowsOf<In, Out> m, Convert convert) {
   if (m.in_pitch == m.columns && m.out_pitch == m.columns) m = {m.in, 0, m.out, 0, 1, m.rows * m.columns};
   for (; m.rows > 0; --m.rows, m.in += m.in_pitch, m.out += m.out_pitch) {
-    for_each_vector(m.columns, [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA { convert(m.in + at, m.out + at, access); });
+    for_each_vector(m.columns,
+                    [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA { convert(m.in + at, m.out + at, access); });
   }
 }
 
 constexpr hn::Rebind<uint16_t, decltype(kInts)> kHalfBits;
 constexpr hn::Rebind<hwy::float16_t, decltype(kInts)> kHalves;
 
-template <class Access>
-HWY_INLINE void store_halves(hn::Vec<decltype(kHalfBits)> bits, uint16_t* to, const Access& access) {
-  Access::kIsWhole ? hn::StoreU(bits, kHalfBits, to) : store_first(kHalfBits, bits, to, access.count());
-}
+using Halves = hn::Vec<hn::Rebind<uint16_t, hn::ScalableTag<int32_t>>>;
 
 // Rounds to nearest even.
-void to_bf16(const RowsOf<float, uint16_t>& matrix) {
-  convert_rows(matrix, [](const float* from, uint16_t* to, auto access) DUNNOCK_INLINE_LAMBDA {
-    const Vec x = access.load(from);
+HWY_INLINE Halves to_bf16(Vec x) {
 #if defined(__AVX512BF16__)
-    store_halves({reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(x.raw))}, to, access);
+  return {reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(x.raw))};
 #elif defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
-    store_halves(hn::Vec<decltype(kHalfBits)>(vreinterpret_u16_bf16(vcvt_bf16_f32(x.raw))), to, access);
+  return Halves(vreinterpret_u16_bf16(vcvt_bf16_f32(x.raw)));
 #else
-    const Int bits = hn::BitCast(kInts, hn::IfThenElse(x == x, x, splat(__builtin_nanf(""))));
-    const Int rounded = bits + hn::Set(kInts, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kInts, 1));
-    store_narrowed(hn::ShiftRight<16>(rounded) & hn::Set(kInts, 0xffff), to, access);
+  const Int bits = hn::BitCast(kInts, hn::IfThenElse(x == x, x, splat(__builtin_nanf(""))));
+  const Int rounded = bits + hn::Set(kInts, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kInts, 1));
+  return hn::DemoteTo(kHalfBits, hn::ShiftRight<16>(rounded) & hn::Set(kInts, 0xffff));
 #endif
+}
+
+HWY_INLINE Halves to_fp16(Vec x) {
+  return hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, x));
+}
+
+template <Halves (*kNarrow)(Vec)>
+void narrow(const RowsOf<float, uint16_t>& matrix) {
+  convert_rows(matrix, [](const float* from, uint16_t* to, auto access) DUNNOCK_INLINE_LAMBDA {
+    const Halves halves = kNarrow(access.load(from));
+    access.kIsWhole ? hn::StoreU(halves, kHalfBits, to) : store_first(kHalfBits, halves, to, access.count());
   });
+}
+
+template <Halves (*kNarrow)(Vec)>
+void narrow_pairs(const RowsOf<float, int32_t>& matrix) {
+  const RowsOf<float, int32_t> m = matrix;
+  for (int64_t row = 0; row < m.rows; row += 2) {
+    const float* in = m.in + row * m.in_pitch;
+    for_each_vector(m.columns, [&](int64_t at, auto access) DUNNOCK_INLINE_LAMBDA {
+      const Int first = hn::PromoteTo(kInts, kNarrow(access.load(in + at)));
+      const Int second = hn::PromoteTo(kInts, kNarrow(row + 1 < m.rows ? access.load(in + m.in_pitch + at) : splat(0)));
+      hn::StoreU(first | hn::ShiftLeft<16>(second), kInts, m.out + row / 2 * m.out_pitch + at);
+    });
+  }
 }
 
 void from_bf16(const RowsOf<uint16_t, float>& matrix) {
   convert_rows(matrix, [](const uint16_t* from, float* to, auto access) DUNNOCK_INLINE_LAMBDA {
     access.store(hn::BitCast(kFloats, hn::ShiftLeft<16>(load_widened(from, access))), to);
-  });
-}
-
-void to_fp16(const RowsOf<float, uint16_t>& matrix) {
-  convert_rows(matrix, [](const float* from, uint16_t* to, auto access) DUNNOCK_INLINE_LAMBDA {
-    store_halves(hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, access.load(from))), to, access);
   });
 }
 
@@ -78,9 +92,11 @@ void expand_codes(const ExpandArgs& args) {
 }  // namespace
 
 void add_narrow_weights(Simd& table) {
-  table.bf16.narrow = to_bf16;
+  table.bf16.narrow = narrow<to_bf16>;
+  table.bf16.narrow_pairs = narrow_pairs<to_bf16>;
   table.bf16.widen = from_bf16;
-  table.fp16.narrow = to_fp16;
+  table.fp16.narrow = narrow<to_fp16>;
+  table.fp16.narrow_pairs = narrow_pairs<to_fp16>;
   table.fp16.widen = from_fp16;
   table.expand_codes = expand_codes;
 }

@@ -129,7 +129,9 @@ class Part {
 #endif
   }
 
-  HWY_INLINE void store(Vec value, float* to) const { store_first(kFloats, value, to, count_); }
+  HWY_INLINE void store(Vec value, float* to) const {
+    store_first(kFloats, value, to, count_);
+  }
 #endif
 
  private:
