@@ -5,7 +5,20 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LAYERS = ["dunnock", "core", "graph", "ops", "eval", "formats", "passes", "plan", "backends", "runtime", "media"]
+LAYERS = [
+    "dunnock",
+    "core",
+    "graph",
+    "ops",
+    "eval",
+    "formats",
+    "passes",
+    "plan",
+    "backends",
+    "runtime",
+    "quantize",
+    "media",
+]
 # A sub-folder of one of these is private to itself and to the files directly in its parent.
 PRIVATE = {"formats", "backends"}
 

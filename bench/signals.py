@@ -29,9 +29,9 @@ def imagenet_input() -> Arrays:
     return [for_imagenet(photo(224, "chelsea"))]
 
 
-def tokens(length: int) -> Arrays:
+def tokens(length: int, seed: int | None = None) -> Arrays:
     """Seeded word ids between [CLS] and [SEP], with their mask and segment ids."""
-    ids = np.random.default_rng(length).integers(1996, 20000, (1, length))
+    ids = np.random.default_rng(length if seed is None else seed).integers(1996, 20000, (1, length))
     ids[0, 0], ids[0, -1] = 101, 102
     return [ids, np.ones_like(ids), np.zeros_like(ids)]
 

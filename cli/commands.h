@@ -13,6 +13,9 @@ struct Arguments {
   std::vector<std::string> shapes;  // [NAME=]1x3x224x224
   media::ImageOptions image;
   std::string output_folder;
+  std::string output_file;
+  std::string data;
+  QuantizeOptions quantization;
   std::string labels;
   std::string dot;
   int top = 5;
@@ -32,6 +35,7 @@ void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
+void quantize_model(const Arguments& arguments);
 void list_devices(const Arguments& arguments);
 
 }  // namespace dunnock::cli

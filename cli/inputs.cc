@@ -52,6 +52,21 @@ Shape parse_shape(const std::string& word) {
   return shape;
 }
 
+Tensor invent(const TensorInfo& input, uint32_t seed) {
+  const std::optional<TensorType> type = concrete_type(input);
+  if (!type)
+    throw UsageError(text("input '{}' is {}; give its shape with --shape, or a file with -i", input.name, input));
+  Tensor tensor(*type);
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<double> uniform;
+  for (int64_t i = 0, count = tensor.elements(); i < count; ++i) {
+    store_element(type->dtype, tensor.data(), i, is_float(type->dtype) ? uniform(random) : 1);
+  }
+  return tensor;
+}
+
+}  // namespace
+
 // The content tells the format, except for ONNX tensors, which have no signature.
 media::Prepared load_file(const std::string& path, const TensorInfo& wanted, const media::ImageOptions& options) {
   const auto place = [&] { return path; };
@@ -68,20 +83,12 @@ media::Prepared load_file(const std::string& path, const TensorInfo& wanted, con
   });
 }
 
-Tensor invent(const TensorInfo& input, uint32_t seed) {
-  const std::optional<TensorType> type = concrete_type(input);
-  if (!type)
-    throw UsageError(text("input '{}' is {}; give its shape with --shape, or a file with -i", input.name, input));
-  Tensor tensor(*type);
-  std::mt19937 random(seed);
-  std::uniform_real_distribution<double> uniform;
-  for (int64_t i = 0, count = tensor.elements(); i < count; ++i) {
-    store_element(type->dtype, tensor.data(), i, is_float(type->dtype) ? uniform(random) : 1);
-  }
-  return tensor;
+std::string file_stem_for(const std::string& name) {
+  std::string stem = name.substr(0, 200);
+  std::ranges::replace_if(
+      stem, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  return stem.empty() || stem[0] == '.' ? "_" + stem : stem;
 }
-
-}  // namespace
 
 std::vector<TensorInfo> shaped_inputs(const std::vector<TensorInfo>& declared, const Arguments& arguments) {
   std::vector<TensorInfo> inputs = declared;

@@ -5,6 +5,12 @@
 
 namespace dunnock::cli {
 
+// A picture or a sound is fitted to the input.
+media::Prepared load_file(const std::string& path, const TensorInfo& wanted, const media::ImageOptions& options);
+
+// A name from the model as the name of one file, whatever characters it has.
+std::string file_stem_for(const std::string& name);
+
 // The model's inputs, with the shapes that --shape gives.
 std::vector<TensorInfo> shaped_inputs(const std::vector<TensorInfo>& declared, const Arguments& arguments);
 // The type with an open first dimension taken as 1, or nothing if another one is open.

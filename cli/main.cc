@@ -31,6 +31,7 @@ class CommandLine {
 
     add_timing_options(*add_model_command("bench", "Time loading and running", bench));
     add_timing_options(*add_model_command("profile", "Time each kernel", profile));
+    add_quantize_options(*add_command("quantize", "Make a float model an integer one, as ONNX", quantize_model));
     add_command("devices", "List the backends, and measure the CPU's limits", list_devices);
   }
 
@@ -53,22 +54,44 @@ class CommandLine {
     return command;
   }
 
+  void add_model_options(CLI::App& command, int& threads) {
+    command.add_option("model", arguments_.model, "An ONNX or TFLite file")->required()->type_name("FILE");
+    command.add_option("--threads", threads, "Default: all that this process may use")->check(CLI::Range(1, 256));
+    command.add_option("--shape", arguments_.shapes, "The shape of an input with open dimensions")
+        ->type_name("[NAME=]1x3x224x224");
+    command.add_option("--signature", arguments_.session.signature, "The entry point of a TFLite file")
+        ->type_name("KEY");
+  }
+
+  void add_quantize_options(CLI::App& command) {
+    QuantizeOptions& options = arguments_.quantization;
+    add_model_options(command, options.threads);
+    command.add_option("--data", arguments_.data, "Sample inputs: a folder, or a .npy file that stacks them")
+        ->required()
+        ->type_name("PATH");
+    command.add_option("-o,--out", arguments_.output_file, "The ONNX file to write")->required()->type_name("FILE");
+    command.add_option("--mode", options.mode, "The last two narrow only the weights")
+        ->check(CLI::IsMember({"int8", "weights8", "weights4"}))
+        ->capture_default_str();
+    command
+        .add_option_function<double>(
+            "--max-error", [&options](double bound) { options.max_error = bound; },
+            "The relative error to stay within (default: 0.03, and 0.15 for weights4)")
+        ->check(CLI::NonNegativeNumber);
+    add_image_options(command);
+  }
+
   CLI::App* add_model_command(const char* name, const char* description, Handler handler) {
     CLI::App* command = add_command(name, description, handler);
     SessionOptions& session = arguments_.session;
-    command->add_option("model", arguments_.model, "An ONNX or TFLite file")->required()->type_name("FILE");
+    add_model_options(*command, session.threads);
     command->add_option("--backends", session.backends, "In order of preference (default: cpu)")
         ->delimiter(',')
         ->allow_extra_args(false);
     command->add_flag("--strict", session.strict, "Do not fall back past the first backend");
-    command->add_option("--threads", session.threads, "Default: all that this process may use")
-        ->check(CLI::Range(1, 256));
-    command->add_option("--precision", session.precision)
+    command->add_option("--precision", session.precision, "Of the weights of float layers")
         ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
         ->capture_default_str();
-    command->add_option("--shape", arguments_.shapes, "The shape of an input with open dimensions")
-        ->type_name("[NAME=]1x3x224x224");
-    command->add_option("--signature", session.signature, "The entry point of a TFLite file")->type_name("KEY");
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
         ->type_name("TENSOR");
     return command;
@@ -84,9 +107,13 @@ class CommandLine {
   }
 
   void add_input_options(CLI::App& command) {
-    media::ImageOptions& image = arguments_.image;
     command.add_option("-i,--input", arguments_.inputs, "A .npy, ONNX .pb, PNG, JPEG or WAV file")
         ->type_name("[NAME=]FILE");
+    add_image_options(command);
+  }
+
+  void add_image_options(CLI::App& command) {
+    media::ImageOptions& image = arguments_.image;
     add_choice(command, "--resize", image.fit, {"stretch", "crop", "none"}, "How a picture is fitted to the input");
     add_choice(command, "--layout", image.layout, {"auto", "nchw", "nhwc"}, "Where the input has its channels");
     command.add_flag("--bgr", image.bgr, "Put blue first");

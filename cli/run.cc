@@ -16,12 +16,8 @@ namespace {
 constexpr size_t kMaxListedValues = 16;
 constexpr int64_t kMaxRankedRows = 16;
 
-// A name from the model becomes one file in the folder, whatever characters it has.
 std::filesystem::path file_for(const std::string& folder, const std::string& name, std::set<std::string>& used) {
-  std::string stem = name.substr(0, 200);
-  std::ranges::replace_if(
-      stem, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
-  if (stem.empty() || stem[0] == '.') stem.insert(0, "_");
+  const std::string stem = file_stem_for(name);
   std::string unique = stem;
   for (int copy = 2; !used.insert(unique).second; ++copy) unique = text("{}_{}", stem, copy);
   return std::filesystem::path(folder) / (unique + ".npy");

@@ -6,30 +6,15 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "arrays.h"
 #include "core/check.h"
 #include "dunnock/dunnock.hpp"
+#include "feeds.h"
 
 namespace dunnock::python {
 namespace {
 
 namespace nb = nanobind;
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
-
-// Names and messages hold text from model files, which need not be valid UTF-8.
-nb::str to_text(std::string_view bytes) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
-}
-
-Model load_model(nb::handle source) {
-  if (PyObject_CheckBuffer(source.ptr()) != 0) {
-    const nb::bytes bytes(source);
-    return Model::from_bytes({static_cast<const std::byte*>(bytes.data()), bytes.size()});
-  }
-  std::filesystem::path path;
-  require(nb::try_cast(source, path), "the model must be a path or bytes, not {}", nb::inst_name(source).c_str());
-  return Model::load(path);
-}
 
 class PythonSession {
  public:
@@ -38,7 +23,7 @@ class PythonSession {
   }
 
   nb::dict run(nb::handle feed) const {
-    const Arguments arguments = collect(feed);
+    const Feed arguments = collect_feed(session.inputs(), feed);
     std::vector<Tensor> results;
     {
       const nb::gil_scoped_release unlocked;
@@ -50,7 +35,7 @@ class PythonSession {
   }
 
   std::vector<KernelRecord> profile(nb::handle feed, int repeats) const {
-    const Arguments arguments = collect(feed);
+    const Feed arguments = collect_feed(session.inputs(), feed);
     const nb::gil_scoped_release unlocked;
     return session.profile(arguments.tensors, repeats);
   }
@@ -63,35 +48,6 @@ class PythonSession {
   Session session;
 
  private:
-  struct Arguments {
-    std::vector<Tensor> tensors;
-    std::vector<nb::object> keepers;
-  };
-
-  Arguments collect(nb::handle feed) const {
-    const std::vector<TensorInfo>& inputs = session.inputs();
-    Arguments arguments = {std::vector<Tensor>(inputs.size()), std::vector<nb::object>(inputs.size())};
-    const auto give = [&](size_t i, nb::handle value) {
-      arguments.tensors[i] = borrow_tensor(value, inputs[i], arguments.keepers[i]);
-    };
-    if (nb::isinstance<nb::list>(feed) || nb::isinstance<nb::tuple>(feed)) {
-      require(nb::len(feed) == inputs.size(), "the model takes {} input(s), but the list has {}", inputs.size(),
-              nb::len(feed));
-      for (size_t i = 0; i < inputs.size(); ++i) give(i, feed[i]);
-      return arguments;
-    }
-    const bool is_dict = nb::isinstance<nb::dict>(feed);
-    if (!is_dict && !nb::hasattr(feed, "keys"))
-      fail("the inputs must be a dict by name or a list, not {}", nb::inst_name(feed).c_str());
-    for (const auto [name, value] :
-         is_dict ? nb::borrow<nb::dict>(feed) : nb::borrow<nb::dict>(nb::handle(&PyDict_Type)(feed))) {
-      give(session.input_index(nb::str(name).c_str()), value);
-    }
-    for (size_t i = 0; i < inputs.size(); ++i)
-      require(arguments.keepers[i].is_valid(), "input '{}', {}, is missing", inputs[i].name, inputs[i]);
-    return arguments;
-  }
-
   std::vector<nb::str> output_names_;
 };
 
@@ -128,6 +84,13 @@ void bind_reports(nb::module_& module) {
       .def_prop_ro("name", [](const TensorInfo& info) { return to_text(info.name); })
       .def_prop_ro("dtype", [](const TensorInfo& info) { return dtype_object(info.dtype); })
       .def_prop_ro("shape", shape_object)
+      .def_prop_ro(
+          "scale",
+          [](const TensorInfo& info) { return info.quantization ? nb::cast(info.quantization->scale) : nb::none(); })
+      .def_prop_ro("zero_point",
+                   [](const TensorInfo& info) {
+                     return info.quantization ? nb::cast(info.quantization->zero_point) : nb::none();
+                   })
       .def("__repr__", [](const TensorInfo& info) { return to_text(text("TensorInfo('{}', {})", info.name, info)); });
   nb::class_<KernelRecord>(module, "KernelRecord")
       .def_ro("kernel", &KernelRecord::kernel)
@@ -211,4 +174,5 @@ NB_MODULE(_native, module) {  // NOLINT
   dunnock::python::bind_errors(module);
   dunnock::python::bind_reports(module);
   dunnock::python::bind_session(module);
+  dunnock::python::bind_quantizer(module);
 }

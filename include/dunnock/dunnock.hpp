@@ -3,5 +3,6 @@
 
 #include "dunnock/builder.h"
 #include "dunnock/error.h"
+#include "dunnock/quantize.h"
 #include "dunnock/session.h"
 #include "dunnock/tensor_file.h"

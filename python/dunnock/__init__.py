@@ -9,6 +9,8 @@ from dunnock._native import (
     Error,
     KernelRecord,
     OperatorInfo,
+    QuantizedNode,
+    QuantizeReport,
     Session,
     TensorInfo,
     Unsupported,
@@ -16,6 +18,7 @@ from dunnock._native import (
     devices,
     measure_memory_bandwidth,
     measure_peak_flops,
+    quantize,
     supported_operators,
 )
 
@@ -25,6 +28,8 @@ __all__ = [
     "Error",
     "KernelRecord",
     "OperatorInfo",
+    "QuantizeReport",
+    "QuantizedNode",
     "Session",
     "TensorInfo",
     "Unsupported",
@@ -32,6 +37,7 @@ __all__ = [
     "devices",
     "measure_memory_bandwidth",
     "measure_peak_flops",
+    "quantize",
     "supported_operators",
 ]
 

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -22,6 +22,8 @@ class TensorInfo:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...] | None
+    scale: float | None
+    zero_point: int | None
 
 class KernelRecord:
     kernel: str
@@ -64,6 +66,33 @@ class Session:
     def set_state(self, input: str, value: ArrayLike) -> None: ...
     def profile(self, inputs: _Inputs, repeats: int = 20) -> list[KernelRecord]: ...
 
+class QuantizedNode:
+    name: str
+    op_type: str
+    form: str
+    damage: float
+
+class QuantizeReport:
+    samples: int
+    bytes_before: int
+    bytes_after: int
+    seconds_before: float
+    seconds_after: float
+    max_error: float
+    error: float
+    error_of_all: float
+    nodes: list[QuantizedNode]
+
+def quantize(
+    model: str | PathLike[str] | bytes,
+    output: str | PathLike[str],
+    samples: Iterable[_Inputs],
+    *,
+    mode: str = "int8",
+    max_error: float | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> QuantizeReport: ...
 def supported_operators() -> list[OperatorInfo]: ...
 def devices() -> list[Device]: ...
 def measure_peak_flops() -> float: ...

@@ -5,25 +5,36 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <vector>
 
 #include "core/check.h"
 
 namespace dunnock {
 
-void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
+void write_files(std::initializer_list<FileContent> files) {
   namespace fs = std::filesystem;
   std::error_code error;
-  // A device, a pipe or a link is written through, since a rename would replace it.
-  const fs::file_status status = fs::symlink_status(path, error);
-  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const fs::path draft = in_place ? path : fs::path(text("{}.{}.tmp", path.string(), getpid()));
-  std::ofstream file(draft, std::ios::binary);
-  for (const std::string_view part : parts) file << part;
-  file.close();
-  if (file && (in_place || std::rename(draft.c_str(), path.c_str()) == 0)) return;
-  const std::string reason = std::strerror(errno);
-  if (!in_place) fs::remove(draft, error);
-  fail("{}: cannot write the file: {}", path.string(), reason);
+  std::vector<std::pair<fs::path, fs::path>> renames;
+  const auto give_up = [&](const fs::path& path) {
+    const std::string reason = std::strerror(errno);
+    for (const auto& [draft, target] : renames) fs::remove(draft, error);
+    fail("{}: cannot write the file: {}", path.string(), reason);
+  };
+  for (const auto& [path, parts] : files) {
+    // A link is followed, and a device or a pipe is written through, since a rename would replace them.
+    const fs::file_status status = fs::status(path, error);
+    const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
+    const fs::path target = fs::is_regular_file(status) ? fs::canonical(path, error) : path;
+    const fs::path draft = in_place ? path : fs::path(text("{}.{}.tmp", target.string(), getpid()));
+    if (!in_place) renames.emplace_back(draft, target);
+    std::ofstream file(draft, std::ios::binary);
+    for (const std::string_view part : parts) file << part;
+    file.close();
+    if (!file) give_up(path);
+  }
+  for (const auto& [draft, target] : renames) {
+    if (std::rename(draft.c_str(), target.c_str()) != 0) give_up(target);
+  }
 }
 
 }  // namespace dunnock

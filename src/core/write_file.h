@@ -1,13 +1,27 @@
-// Writing a file so that it appears whole or not at all.
+// Writing files so that they appear whole or not at all.
 #pragma once
 
 #include <filesystem>
 #include <initializer_list>
+#include <span>
 #include <string_view>
 
 namespace dunnock {
 
-// Writes the parts one after another. A failure leaves any earlier file of this name as it was.
-void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+struct FileContent {
+  std::filesystem::path path;
+  std::span<const std::string_view> parts;  // They are written one after another.
+};
+
+// None of the files appears before all are written. A failure leaves any earlier files of these names as they were.
+void write_files(std::initializer_list<FileContent> files);
+
+inline void write_file(const std::filesystem::path& path, std::span<const std::string_view> parts) {
+  write_files({{path, parts}});
+}
+
+inline void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
+  write_file(path, std::span(parts.begin(), parts.size()));
+}
 
 }  // namespace dunnock

@@ -26,6 +26,7 @@ class ModelSource {
 
   std::vector<std::string> signatures;
   std::string label = "the model";  // The file's path, for messages.
+  int64_t file_bytes = 0;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
 };

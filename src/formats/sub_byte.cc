@@ -23,4 +23,12 @@ ConstantPtr unpack_codes(const ConstantPtr& packed, int bits, const TensorType& 
   });
 }
 
+Tensor pack_codes(const Tensor& codes, int bits) {
+  Tensor packed = Tensor::zeros({DType::u8, {ceil_div(codes.elements() * bits, 8)}});
+  const auto mask = static_cast<std::byte>((1 << bits) - 1);
+  for (int64_t i = 0, count = codes.elements(); i < count; ++i)
+    packed.data()[i * bits >> 3] |= (codes.data()[i] & mask) << (i * bits & 7);
+  return packed;
+}
+
 }  // namespace dunnock

@@ -96,6 +96,17 @@ struct Pool final : OpWith<PoolAttributes> {
   Types infer(Inputs inputs) const override;
 };
 
+// A convolution or a pool on operands as ONNX lays them out. It stands only in graphs that are written to a file.
+struct ChannelsFirst final : Op {
+  ChannelsFirst(OpPtr layer, const Shape& shape) : layer(std::move(layer)), shape(shape) {}
+  std::string_view name() const override { return layer->name(); }
+  Digest identity() const override { return layer->identity().then("channels first"); }
+  Types infer(Inputs inputs) const override { return {inputs[0].type().with_shape(shape)}; }
+
+  OpPtr layer;
+  Shape shape;
+};
+
 // The inputs under each window: [batch, spatial..., taps, channels]. Padding and overhang read `fill`.
 Value patches(Value x, const Window& window, const Dims& overhang, Value fill);
 // How far the last window reaches past the padding, if a window that fits only in part is kept.

@@ -104,8 +104,9 @@ Value integer_softmax(Value y, const Grid& grid) {
 
 Value integer_resize(Value y, const Grid& grid) {
   const auto* op = produced_by<Resize>(y);
-  const Value stored = op != nullptr ? without_round_trip(operand(y), grid) : Value();
-  if (!stored) return {};
+  const std::optional<Dequantized> x = op != nullptr ? as_dequantized(operand(y)) : std::nullopt;
+  // It rounds to the input's grid, which would show on a finer one.
+  if (!x || !is_byte(x->grid.dtype) || grid.scale < x->grid.scale) return {};
   Resize::AxisTaps all = op->taps;
   for (std::shared_ptr<const Taps>& axis : all) {
     if (!axis || axis->per_output == 1) continue;
@@ -118,7 +119,9 @@ Value integer_resize(Value y, const Grid& grid) {
     }
     axis = std::make_shared<Taps>(std::move(taps));
   }
-  return apply<Resize>(all, {stored});
+  const Value resized = apply<Resize>(all, {x->stored});
+  if (grid == x->grid) return resized;
+  return Tabulator().lookup_for(quantize(apply<Dequantize>(x->grid, {resized}), grid).producer());
 }
 
 Value requantized_layer(Value y, const Grid& grid) {

@@ -10,6 +10,9 @@ namespace dunnock {
 // arithmetic and not options.
 void optimize(Graph& graph, bool rewrite = true);
 
+// Readies a graph to be written to a file. Its convolutions and pools become ChannelsFirst.
+void prepare_for_export(Graph& graph, const std::function<bool(const Node&)>& keeps_composite);
+
 bool fold_constants(Graph& graph);
 bool merge_common_subexpressions(Graph& graph);
 bool remove_dead_code(Graph& graph);

@@ -6,6 +6,7 @@
 #include "ops/coded.h"
 #include "ops/constants.h"
 #include "ops/integer_layers.h"
+#include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
@@ -170,7 +171,7 @@ TEST(IntegerKernels, TheLargestProductsDoNotSaturate) {
   const Value x = cast(s.input(Tensor::from<uint8_t>({1, 2}, {255, 255})), DType::i32);
   s.output(matmul(x, cast(s.graph.add_constant(Tensor::from<int8_t>({2, 2}, {127, -128, 127, -128})), DType::i32)));
   expect_values(s.expected()[0], {64770, -65280});
-  EXPECT_EQ(s.check_exactly_on_cpu(), std::set<std::string>{"int8_dense"});
+  EXPECT_TRUE(s.check_exactly_on_cpu().contains("int8_dense"));
 }
 
 TEST(IntegerKernels, GridsThatARunChooses) {

@@ -71,7 +71,7 @@ TEST(Kernels, SixteenBitWeights) {
     const int64_t filters = groups * s.pick(16, 40);
     const Value y = conv(x, s.weights(Dims{filters} + window.size + Dims{x.dim(-1) / groups}), s.constant({filters}),
                          window, groups);
-    check(s, with_epilogue(s, y), tolerance);
+    check(s, s.chance(50) ? y : relu(y + s.input(y.shape())), tolerance);
   });
 }
 

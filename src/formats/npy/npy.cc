@@ -36,7 +36,14 @@ Shape parse_shape(std::string_view tuple) {
   return shape;
 }
 
-Tensor parse(std::string_view bytes) {
+struct StoredArray {
+  TensorType type;  // With the axes as they are stored.
+  std::string_view data;
+  bool is_big_endian;
+  bool is_fortran;
+};
+
+StoredArray parse(std::string_view bytes) {
   require(bytes.starts_with(kMagic), "not a .npy file{}",
           bytes.starts_with("PK") ? "; save one array with numpy.save" : "");
   const size_t length_bytes = bytes.size() > 6 && bytes[6] == 1 ? 2 : 4;
@@ -59,9 +66,14 @@ Tensor parse(std::string_view bytes) {
   const std::string_view data = bytes.substr(header_start + length);
   require(std::ssize(data) >= type.bytes(), "the file is cut short: {} takes {} bytes, but it has {}", type,
           type.bytes(), data.size());
+  return {type, data, descr[0] == '>', is_fortran};
+}
+
+Tensor read(const StoredArray& stored) {
+  const auto& [type, data, is_big_endian, is_fortran] = stored;
   Tensor tensor = Tensor::copy_of(type, std::as_bytes(std::span(data)).first(type.bytes()));
   const size_t size = size_of(type.dtype);
-  for (int64_t i = 0; descr[0] == '>' && i < type.elements(); ++i)
+  for (int64_t i = 0; is_big_endian && i < type.elements(); ++i)
     std::ranges::reverse(tensor.bytes().subspan(i * size, size));
   if (!is_fortran) return tensor;
   Dims order = Dims::iota(type.shape.size());
@@ -72,7 +84,35 @@ Tensor parse(std::string_view bytes) {
 }  // namespace
 
 Tensor load_npy(const std::filesystem::path& path) {
-  return with_context([&] { return path.string(); }, [&] { return parse(FileBytes::map(path).view()); });
+  return with_context([&] { return path.string(); }, [&] { return read(parse(FileBytes::map(path).view())); });
+}
+
+// In Fortran order an entry is spread over the whole file, which is then read at once.
+struct NpyFile::Content {
+  explicit Content(const std::filesystem::path& path) : file(FileBytes::map(path)), array(parse(file.view())) {
+    if (!array.is_fortran) return;
+    reordered = read(array);
+    array = {
+        reordered.type(), {reinterpret_cast<const char*>(reordered.data()), reordered.bytes().size()}, false, false};
+  }
+
+  FileBytes file;
+  StoredArray array;
+  Tensor reordered;
+};
+
+NpyFile::NpyFile(const std::filesystem::path& path)
+    : content_(with_context([&] { return path.string(); }, [&] { return std::make_shared<Content>(path); })),
+      type_(content_->array.type) {}
+
+Tensor NpyFile::entry(int64_t index) const {
+  require(!type_.shape.empty() && index >= 0 && index < type_.shape[0], "{} has no entry {}", type_, index);
+  StoredArray part = content_->array;
+  part.type.shape = type_.shape.range(1, type_.shape.size());
+  part.data = part.data.substr(index * part.type.bytes());
+  Tensor tensor = read(part);
+  content_->file.release(content_->file.view());
+  return tensor;
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& tensor) {

@@ -54,7 +54,7 @@ std::vector<const GraphIndex::NodeEntry*> GraphIndex::needed_nodes(const std::ve
   return order;
 }
 
-ModelIndex::ModelIndex(const ModelProto& model) {
+ModelIndex::ModelIndex(const ModelProto& model, bool merges_repeats) : merges_repeats_(merges_repeats) {
   for (const FunctionProto& function : model.functions) {
     functions_[{function.signature.domain, function.signature.op_type, function.signature.overload}] = &function;
   }
@@ -82,7 +82,7 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
   for (const TensorProto& tensor : graph.initializers) {
     if (const int own = number(tensor.name); own >= 0) index.tensors[own].initializer = &tensor;
   }
-  // Readers of a repeated node read the first of its kind, so that it is lowered only once for each new shape.
+
   std::unordered_map<Digest, int, Digest::Hash> first_with_key;
   std::unordered_map<int, int> first_of;
   for (const NodeProto& node : graph.nodes) {
@@ -95,7 +95,7 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
       if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
     }
     const bool is_random = std::ranges::count(random, node.op_type, &Operator::name) > 0;
-    if (const std::optional<Digest> key = is_random ? std::nullopt : repeat_key(entry)) {
+    if (const std::optional<Digest> key = is_random || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
       first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
     }
     for (const int output : entry.outputs) {

@@ -39,7 +39,8 @@ struct GraphIndex {
 
 class ModelIndex {
  public:
-  explicit ModelIndex(const ModelProto& model);
+  // With `merges_repeats`, the readers of a repeated node read the first of its kind, so that only that one is lowered.
+  explicit ModelIndex(const ModelProto& model, bool merges_repeats = true);
 
   const GraphIndex& of(const GraphProto& graph) const { return graphs_.at(&graph); }
   bool draws_random_numbers() const { return draws_random_numbers_; }
@@ -50,6 +51,7 @@ class ModelIndex {
 
   std::unordered_map<const GraphProto*, GraphIndex> graphs_;
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
+  bool merges_repeats_;
   bool draws_random_numbers_ = false;
 };
 

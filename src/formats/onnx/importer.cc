@@ -59,14 +59,16 @@ class BlockerSearch {
 
 class OnnxModel final : public ModelSource {
  public:
-  OnnxModel(const FileBytes& file, const std::optional<std::filesystem::path>& path)
-      : file_(file), proto_(parse_model(file, path)), index_(proto_) {
+  explicit OnnxModel(ModelProto proto) : proto_(std::move(proto)), index_(proto_) {
+    file_bytes = proto_.file_bytes;
     for (const ValueInfoProto& input : proto_.graph.inputs) {
       if (main().tensors[number_of(input.info.name)].initializer == nullptr) inputs.push_back(input.info);
     }
     for (const ValueInfoProto& output : proto_.graph.outputs) outputs.push_back(output.info);
     require(!outputs.empty(), "the model has no outputs");
   }
+
+  const ModelProto& proto() const { return proto_; }
 
   std::vector<std::string> blockers(std::span<const std::string> wanted) const override {
     BlockerSearch search(index_);
@@ -120,7 +122,6 @@ class OnnxModel final : public ModelSource {
     return numbers;
   }
 
-  FileBytes file_;
   ModelProto proto_;
   ModelIndex index_;
 };
@@ -128,7 +129,18 @@ class OnnxModel final : public ModelSource {
 }  // namespace
 
 std::shared_ptr<ModelSource> open(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
-  return std::make_shared<OnnxModel>(file, path);
+  return std::make_shared<OnnxModel>(parse_model(file, path));
+}
+
+Model model_of(ModelProto proto, const std::string& label) {
+  const auto source = std::make_shared<OnnxModel>(std::move(proto));
+  source->label = label;
+  return Model(source);
+}
+
+const ModelProto* proto_of(const ModelSource& source) {
+  const auto* model = dynamic_cast<const OnnxModel*>(&source);
+  return model != nullptr ? &model->proto() : nullptr;
 }
 
 std::vector<OperatorInfo> list_operators() {

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "formats/onnx/editor.h"
 #include "formats/onnx/scope.h"
 #include "ops/random.h"
 
@@ -80,8 +81,7 @@ Value Call::input(size_t index) const {
 }
 
 const AttributeProto* Call::find(std::string_view name) const {
-  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
-  return found != node_.attributes.end() ? &*found : nullptr;
+  return find_attribute(node_, name);
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {

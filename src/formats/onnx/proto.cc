@@ -55,6 +55,7 @@ void parse_type(std::string_view bytes, ValueInfoProto& value) {
 ValueInfoProto parse_value_info(std::string_view bytes) {
   ValueInfoProto value;
   value.info.has_shape = false;
+  value.encoded = bytes;
   for (Message message(bytes); const uint32_t field = message.next();) {
     switch (field) {
       case 1: value.info.name = message.bytes(); break;
@@ -88,14 +89,21 @@ class Parser {
     for (Message message(bytes); const uint32_t field = message.next();) {
       has_graph |= field == 7;
       switch (field) {
+        case 1: result.ir_version = message.integer(); break;
+        case 4:
+        case 6:
+        case 14: result.kept_fields.emplace_back(field, message.bytes()); break;
         case 7: result.graph = graph(message.bytes(), 0); break;
         case 8: parse_opset(message.bytes(), result.opsets); break;
-        case 25: result.functions.push_back(function(message.bytes())); break;
+        case 25:
+          result.functions.push_back(function(result.kept_fields.emplace_back(field, message.bytes()).second));
+          break;
         default: message.skip();
       }
     }
     require(has_graph, "not an ONNX or TFLite model: it holds no graph");
     require(!result.opsets.empty(), "the file is cut short or damaged: it names no operator set");
+    result.file_bytes = std::ssize(bytes) + tensors_.external_bytes();
     return result;
   }
 
@@ -106,6 +114,7 @@ class Parser {
     for (Message message(bytes); const uint32_t field = message.next();) {
       switch (field) {
         case 1: result.nodes.push_back(node(message.bytes(), depth)); break;
+        case 2: result.name = message.bytes(); break;
         case 5: result.initializers.push_back(tensors_.read(message.bytes())); break;
         case 11: result.inputs.push_back(parse_value_info(message.bytes())); break;
         case 12: result.outputs.push_back(parse_value_info(message.bytes())); break;
@@ -173,6 +182,7 @@ class Parser {
         default: message.skip();
       }
     }
+    result.type = static_cast<AttributeType>(type > 0 && type <= 8 ? type : 0);
     // Proto3 writers leave out a value of zero.
     if (type == 1) result.floats.resize(1);
     if (type == 2) result.ints.resize(1);
@@ -187,7 +197,9 @@ class Parser {
 
 ModelProto parse_model(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
   try {
-    return Parser(TensorReader(file, path)).model(file.view());
+    ModelProto model = Parser(TensorReader(file, path)).model(file.view());
+    model.owners = {file.owner()};
+    return model;
   } catch (const protozero::exception&) {
     // Every writer starts with field 1, the IR version.
     require(file.view().starts_with('\x08'), "not an ONNX or TFLite model");

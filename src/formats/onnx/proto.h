@@ -21,8 +21,12 @@ struct TensorProto {
 
 struct GraphProto;
 
+// The numbers are those of AttributeProto.AttributeType.
+enum class AttributeType : uint8_t { undefined, real, integer, string, tensor, graph, floats, ints, strings };
+
 struct AttributeProto {
   std::string_view name;
+  AttributeType type = AttributeType::undefined;
   std::string_view refers_to;  // In a function's body: the attribute of the calling node that gives the value.
   // A single value is held as a list of one.
   std::vector<int64_t> ints;
@@ -44,7 +48,8 @@ struct NodeProto {
 
 struct ValueInfoProto {
   TensorInfo info;
-  std::string problem;  // Why we cannot hold a value of this type, if we cannot.
+  std::string problem;            // Why we cannot hold a value of this type, if we cannot.
+  std::string_view encoded = {};  // As the file has it, with the names of its open dimensions.
 };
 
 struct GraphProto {
@@ -53,6 +58,7 @@ struct GraphProto {
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
   std::vector<ValueInfoProto> value_infos;
+  std::string_view name;
 };
 
 using Opsets = std::map<std::string_view, int64_t>;
@@ -64,9 +70,14 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  int64_t ir_version = 0;
   GraphProto graph;
   Opsets opsets;
   std::vector<FunctionProto> functions;
+  // What a writer copies as it is, by field: the description, the metadata and the functions.
+  std::vector<std::pair<uint32_t, std::string_view>> kept_fields;
+  std::vector<std::shared_ptr<const void>> owners;  // Of the characters.
+  int64_t file_bytes = 0;                           // With the external data.
 };
 
 // External data is looked for beside `path`.
@@ -74,7 +85,9 @@ ModelProto parse_model(const FileBytes& file, const std::optional<std::filesyste
 
 // For a TensorProto.DataType. Nothing if we lack the type.
 std::optional<DType> find_dtype(int64_t element_type);
-// The same, but throws with the type's name.
+// The reverse. With `bits`, for packed codes that unpack to this type.
+int64_t element_type_for(DType dtype, int bits = 0);
+// The same as find_dtype, but throws with the type's name.
 DType dtype_for(int64_t element_type);
 // "the element type string is not supported".
 std::string unsupported_type(int64_t element_type);

@@ -68,6 +68,14 @@ std::optional<DType> find_dtype(int64_t element_type) {
   return is_listed(element_type) ? kElementTypes[element_type].dtype : std::nullopt;
 }
 
+int64_t element_type_for(DType dtype, int bits) {
+  const auto fits = [&](const ElementType& element) {
+    return bits == 0 ? element.dtype == dtype
+                     : element.packed_bits == bits && (element.name[0] == 'u') == (dtype == DType::u8);
+  };
+  return std::ranges::find_if(kElementTypes, fits) - kElementTypes;
+}
+
 std::string unsupported_type(int64_t element_type) {
   const std::string name = is_listed(element_type) ? kElementTypes[element_type].name : std::to_string(element_type);
   return name == "string" ? "strings are out of scope" : text("the element type {} is not supported", name);
@@ -154,6 +162,12 @@ TensorProto TensorReader::read_sparse(std::string_view bytes) {
       at.rank() == 1 ? scatter_elements(reshape(zeros, {-1}), at, stored, 0) : scatter_nd(zeros, at, stored);
   values.constant = constant_of(reshape(dense, zeros.shape()));
   return values;
+}
+
+int64_t TensorReader::external_bytes() const {
+  int64_t total = 0;
+  for (const auto& [location, file] : external_files_) total += std::ssize(file.view());
+  return total;
 }
 
 ConstantPtr TensorReader::external(const TensorType& type, Entries& entries) {

@@ -13,6 +13,8 @@ class TensorReader {
   TensorProto read(std::string_view bytes);
   // From a SparseTensorProto.
   TensorProto read_sparse(std::string_view bytes);
+  // The size of the other files that tensors have been read from.
+  int64_t external_bytes() const;
 
  private:
   using Entries = std::map<std::string_view, std::string_view>;

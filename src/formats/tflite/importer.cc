@@ -102,6 +102,7 @@ class TfliteModel final : public ModelSource {
     for (const auto& [name, index] : signature_.outputs) outputs.push_back(info_of(name, index));
     for (const Signature& other : file_->signatures) signatures.push_back(other.key);
     require(!outputs.empty(), "the model has no outputs");
+    file_bytes = std::ssize(file_->bytes.view());
   }
 
   std::shared_ptr<ModelSource> with_signature(size_t index) const override {

@@ -1,0 +1,26 @@
+// Models, inputs and text as Python passes and takes them.
+#pragma once
+
+#include "arrays.h"
+#include "dunnock/model.h"
+
+namespace dunnock::python {
+
+// Names and messages hold text from model files, which need not be valid UTF-8.
+nanobind::str to_text(std::string_view bytes);
+
+// From a path or from bytes.
+Model load_model(nanobind::handle source);
+
+// The tensors are valid for as long as the keepers live.
+struct Feed {
+  std::vector<Tensor> tensors;
+  std::vector<nanobind::object> keepers;
+};
+
+// From a dict by name or a list in order.
+Feed collect_feed(const std::vector<TensorInfo>& inputs, nanobind::handle feed);
+
+void bind_quantizer(nanobind::module_& module);
+
+}  // namespace dunnock::python
