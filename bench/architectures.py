@@ -18,9 +18,9 @@ import torchvision
 import transformers
 
 from catalog import EXPORTS
-from signals import imagenet_input, speech
 from engines import relative_error
 from export_models import seeded
+from signals import imagenet_input, speech
 
 FOLDER = EXPORTS / "architectures"
 TOLERANCE = 1e-4

@@ -9,6 +9,8 @@ from typing import Any
 import onnx
 from onnxruntime.quantization import CalibrationMethod, QuantType, quant_pre_process, quantize_static
 
+PER_CHANNEL_OPSET = 13
+
 
 def quantize_with_onnxruntime(
     source: Path, target: Path, samples: Iterable[dict[str, Any]], method: str = "MinMax"
@@ -16,7 +18,10 @@ def quantize_with_onnxruntime(
     remaining = iter(samples)
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder, "prepared.onnx")
-        onnx.save(onnx.load(source), prepared)  # The next step cannot find external data.
+        model = onnx.load(source)
+        if next(opset.version for opset in model.opset_import if not opset.domain) < PER_CHANNEL_OPSET:
+            model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+        onnx.save(model, prepared)  # The next step cannot find external data.
         quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
         reader = SimpleNamespace(get_next=lambda: next(remaining, None))
         quantize_static(

@@ -14,8 +14,8 @@ from pathlib import Path
 import dunnock
 
 from catalog import EXPORTS, SUITES, Entry, inputs_for_file
-from signals import Arrays
 from engines import ENGINES, PEERS, relative_error
+from signals import Arrays
 from worker import Worker
 
 # A peer is taken to be wrong, and does not count, if its error is past both this and twice the model's tolerance.

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from signals import Arrays
 from engines import ENGINES
+from signals import Arrays
 
 MIN_RUNS = 3
 # So many inputs of a stream, spread over it, have their outputs checked.

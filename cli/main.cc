@@ -76,7 +76,7 @@ class CommandLine {
     command
         .add_option_function<double>(
             "--max-error", [&options](double bound) { options.max_error = bound; },
-            "The relative error to stay within (default: 0.03, and 0.15 for weights4)")
+            "The relative error to stay within (default: 0.05, and 0.15 for weights4)")
         ->check(CLI::NonNegativeNumber);
     add_image_options(command);
   }

@@ -11,7 +11,7 @@ namespace dunnock {
 struct QuantizeOptions {
   // "int8" gives weights and activations 8 bits. "weights8" and "weights4" narrow only the weights.
   std::string mode = "int8";
-  // The relative L2 error of an output that is allowed. By default 0.03, and 0.15 for "weights4".
+  // The relative L2 error of an output that is allowed. By default 0.05, and 0.15 for "weights4".
   std::optional<double> max_error = std::nullopt;
   int threads = 0;
   // Is called between the steps of each stage. `total` is 0 if it is not known. An exception from it ends the job.

@@ -50,13 +50,28 @@ Value sink(Node& node) {
   return finds_position(node) ? moved.output() : apply<Dequantize>(first->grid, {moved.output()});
 }
 
+struct Clamped {
+  Value value;
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
+};
+
+std::optional<Clamped> as_clamped(Value x) {
+  if (const Activation* op = as_activation(x, ActivationKind::clamp)) return Clamped{operand(x), op->a, op->b};
+  const std::optional<WithConstant> with = as_with_constant(x.producer());
+  const std::optional<double> limit = with ? scalar_of(with->constant) : std::nullopt;
+  if (!with || !limit) return std::nullopt;
+  if (with->kind == BinaryKind::max) return Clamped{.value = with->value, .low = *limit};
+  return with->kind == BinaryKind::min ? std::optional(Clamped{.value = with->value, .high = *limit}) : std::nullopt;
+}
+
 Value quantize_early(Value x, Grid grid, int steps) {
   const Node& node = x.producer();
   if (const Value stored = without_round_trip(x, grid)) return stored;
   if (steps == 0 || is_constant(x)) return quantize(x, grid);
-  if (const Activation* limits = as_activation(x, ActivationKind::clamp); limits != nullptr && limits->a <= limits->b) {
-    grid = {grid.dtype, grid.scale, grid.zero, grid.nearest(limits->a), grid.nearest(limits->b)};
-    return quantize_early(operand(x), grid, steps - 1);
+  if (const std::optional<Clamped> clamped = as_clamped(x); clamped && clamped->low <= clamped->high) {
+    grid = {grid.dtype, grid.scale, grid.zero, grid.nearest(clamped->low), grid.nearest(clamped->high)};
+    return quantize_early(clamped->value, grid, steps - 1);
   }
   if (uses_of(x).size() > 1 || !(node.as<Reshape>() || node.as<Transpose>() || node.as<Concat>()))
     return quantize(x, grid);

@@ -142,7 +142,7 @@ QuantizeReport quantize(const Model& model, const std::filesystem::path& output,
                         const QuantizeOptions& options) {
   const Form fewest = form_named(options.mode);
   QuantizeReport report;
-  report.max_error = options.max_error.value_or(fewest == Form::weights4 ? 0.15 : 0.03);
+  report.max_error = options.max_error.value_or(fewest == Form::weights4 ? 0.15 : 0.05);
   require(report.max_error >= 0, "the error bound must be 0 or more, not {}", report.max_error);
   std::error_code ignored;
   require(std::filesystem::is_directory(std::filesystem::absolute(output, ignored).parent_path(), ignored),

@@ -5,6 +5,7 @@
 #include "ops/activation.h"
 #include "ops/coded.h"
 #include "ops/constants.h"
+#include "ops/indexing.h"
 #include "ops/integer_layers.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
@@ -271,6 +272,27 @@ TEST(IntegerKernels, Resize) {
                           : nearest_taps(x.dim(axis), length, [&](int64_t i) { return std::round(centre(i)); }));
     }
     check(s, resize(x, axes), grid);
+  });
+}
+
+TEST(IntegerKernels, ShufflesAndPaddingOfChannels) {
+  for_seeds(50, [](Sample& s) {
+    const Grid grid = any_grid(s, any_byte(s));
+    const Value x = real_input(s, {1, s.pick(1, 9), s.pick(2, 30), s.pick(2, 90)}, grid);
+    std::vector<int64_t> order(s.pick(2, 90));
+    for (int64_t& channel : order) channel = s.pick(0, x.dim(-1) - 1);
+    const Value y = s.chance(50) ? gather(x, index_vector(s.graph, order), 3)
+                                 : pad(x, {0, 0, 0, s.pick(0, 3)}, {0, 0, 0, s.pick(1, 40)});
+    EXPECT_TRUE(has_kernel(check(s, y, grid), "pick_channels"));
+  });
+}
+
+TEST(IntegerKernels, SpelledOutLimitsJoinTheLayer) {
+  for_seeds(10, [](Sample& s) {
+    const Value y = conv(real_input(s, {1, 5, 5, 9}, any_grid(s, any_byte(s))), real_weights(s, {12, 1, 1, 9}));
+    const auto kernels =
+        check(s, minimum(maximum(y, scalar_like(y, 0)), scalar_like(y, 0.5)), any_grid(s, any_byte(s)));
+    EXPECT_FALSE(has_kernel(kernels, "clamp"));
   });
 }
 

@@ -69,8 +69,12 @@ def check_onnx(model, inputs):
     check_against(content, inputs, onnxruntime.InferenceSession(content).run(None, inputs))
 
 
-def single_node(op, x, *constants, opset=21, outputs=1, **attributes):
-    """A model of one node, whose first input is "x". The others are constants, or are left out if None."""
+def single_node(op, x, *constants, opset=21, outputs=1, more=None, **attributes):
+    """A model of one node, whose first input is "x". The others are constants, or are left out if None.
+
+    `more` holds attributes whose names are taken here.
+    """
+    attributes |= more or {}
     stored = {f"c{i}": np.asarray(value) for i, value in enumerate(constants) if value is not None}
     names = ["x", *(f"c{i}" if f"c{i}" in stored else "" for i in range(len(constants)))]
     results = [f"y{i}" for i in range(outputs)]
@@ -136,10 +140,8 @@ class TfliteBuilder:
         return keep_as_seed(bytes(builder.Output()))
 
 
-def litert_runner(content):
-    interpreter = Interpreter(
-        model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    )
+def litert_runner(content, resolver=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=resolver)
     interpreter.allocate_tensors()
 
     def run(inputs):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import wave
 from pathlib import Path
 
@@ -13,22 +12,12 @@ from onnx import helper, numpy_helper
 from PIL import Image, ImageOps
 
 from catalog import MODELS
-from signals import CORPUS
 from models import keep_as_seed, onnx_model, rand, single_node, value_info
+from program import dunnock
+from signals import CORPUS
 
-PROGRAM = os.environ.get("DUNNOCK_PROGRAM", Path(__file__).resolve().parents[2] / "build/dunnock")
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def dunnock(*words, status=0):
-    result = subprocess.run([PROGRAM, *map(str, words)], capture_output=True, text=True, check=False)
-    assert result.returncode == status, result.stderr
-    return result
 
 
 def save_identity(shape, dtype=np.float32, output="y"):

@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import dataclasses
 
 import dunnock
 import numpy as np
@@ -108,3 +107,64 @@ def test_has_the_same_bits_everywhere(name, monkeypatch):
         assert relative_error(outputs, expected) <= (0 if is_exact else entry.tolerance)
         for threads in (2, 3):
             assert relative_error(run(threads=threads), outputs) == 0
+
+
+def outputs_of(name, *inputs):
+    """As real numbers."""
+    session = dunnock.Session(INTEGER_MODELS[name].path)
+    results = session.run(inputs or INTEGER_MODELS[name].make_inputs()).values()
+    return [
+        (array.astype(np.float32) - info.zero_point) * info.scale if info.scale else array
+        for array, info in zip(results, session.outputs, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v2_224_int8", "mobilenet_v2_224_uint8"])
+def test_the_cat_is_a_cat(name):
+    labels = (CORPUS / "media/imagenet_labels.txt").read_text().splitlines()
+    scores = outputs_of(name)[0][0]
+    assert "cat" in labels[scores.argmax() + len(labels) - len(scores)]
+
+
+def test_the_astronaut_is_a_person_and_the_cat_is_not():
+    for name, mode in [("mlperf_vww_int8", "RGB"), ("tflm_person_detect_int8", "L")]:
+        found = [
+            outputs_of(name, int8(photo(96, picture, mode), 1 / 255, -128))[0] for picture in ("astronaut", "chelsea")
+        ]
+        assert [scores.argmax() for scores in found] == [1, 0]
+
+
+@pytest.mark.parametrize(("picture", "label"), [("astronaut", "person"), ("chelsea", "cat")])
+def test_boxes(picture, label):
+    name, inputs = "ssd_mobilenet_v1_coco_uint8", [pixels(300, picture)]
+    boxes, classes, scores, _ = outputs_of(name, *inputs)
+    assert label in (CORPUS / "media/coco_labels.txt").read_text().splitlines()[int(classes[0, 0])]
+    assert scores[0, 0] > 0.5
+    expected = ENGINES["litert"](INTEGER_MODELS[name].path, inputs, 1)(inputs)
+    np.testing.assert_allclose(boxes[0, 0], expected[0][0, 0], atol=0.03)
+
+
+def test_segments_and_joints():
+    person = 15
+    assert outputs_of("deeplabv3_mnv2_dm05_uint8")[0][0, 300, 200] == person
+    nose = outputs_of("movenet_lightning_int8")[0][0, 0, 0]
+    np.testing.assert_allclose(nose[:2], [0.25, 0.44], atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "classes"),
+    [
+        ("arm_kws_ds_cnn_l_int8", lambda word: cepstrum(word, 640).reshape(1, 490), [2, 3]),
+        ("arm_kws_unrolled_lstm_s_int8", lambda word: cepstrum(word, 640).reshape(1, 490), [2, 3]),
+        # This model hears "go" in the second clip, in LiteRT too.
+        ("mlperf_kws_dynrange", lambda word: cepstrum(word, 480, True).reshape(1, 49, 10, 1), [9, 1]),
+        ("mlperf_kws_int8", lambda word: int8(cepstrum(word, 480, True), 0.5847, 83).reshape(1, 49, 10, 1), [9, 1]),
+        ("tflm_micro_speech_int8", lambda word: band_levels(word).reshape(1, 1960), [2, 3]),
+    ],
+)
+def test_yes_and_no(name, features, classes):
+    assert [outputs_of(name, features(word))[0].argmax() for word in ("yes", "no")] == classes
+
+
+def test_speech_is_speech():
+    assert outputs_of("yamnet_mixed_int8")[0].argmax() == 0

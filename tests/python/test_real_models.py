@@ -7,8 +7,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from catalog import MODELS, STREAMING, file_bytes
-from signals import CORPUS
 from engines import ENGINES, PEERS, relative_error
+from signals import CORPUS
 
 pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus; set DUNNOCK_CORPUS")
 

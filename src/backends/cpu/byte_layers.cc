@@ -141,6 +141,7 @@ Stage stage_of(Target& target, Node& node, const Nodes& tail) {
 }  // namespace
 
 StageMaker byte_stage_maker(const Node& node) {
+  if (can_pick_channels(node)) return channel_pick_stage;
   if (const auto* op = node.as<Pool>())
     return op->kind == PoolKind::max && node.output().rank() <= 4 ? stage_of<BytePool> : nullptr;
   return can_resize(node) && std::ranges::all_of(node.as<Resize>()->taps, has_fixed_weights) ? stage_of<ByteResize>

@@ -56,7 +56,7 @@ std::vector<LanePick> plan_picks(std::vector<int64_t> sources, int64_t in_channe
       std::ranges::fill(pick.lanes, -1);
       for (size_t lane = 0; lane < wanted.size(); ++lane) {
         if (wanted[lane] < first || wanted[lane] >= first + lanes) continue;
-        pick.lanes[lane] = static_cast<int32_t>(wanted[lane] - first);
+        pick.lanes[lane] = static_cast<int8_t>(wanted[lane] - first);
         wanted[lane] = -1;
       }
     } while (std::ranges::max(wanted) >= 0);
@@ -72,7 +72,8 @@ class ChannelPickLayer final : public Layer {
         simd_(target.simd()),
         in_channels_(node.input(0).dim(-1)),
         out_channels_(node.output().dim(-1)),
-        picks_(plan_picks(map.sources, in_channels_, simd_.lanes)),
+        has_bytes_(is_byte(node.output().dtype())),
+        picks_(plan_picks(map.sources, in_channels_, has_bytes_ ? kMaxLanes : simd_.lanes)),
         fill_(map.fill) {
     is_pixelwise = true;
     inputs = {{true, false}};
@@ -86,13 +87,20 @@ class ChannelPickLayer final : public Layer {
       const int64_t pixels = rows.size() * call.out.width;
       for (int64_t first = 0; first < pixels; first += kPixelsPerBlock) {
         const Range block = {first, std::min(first + kPixelsPerBlock, pixels)};
-        const Rows matrix = {in.row(rows.begin) + first * in.pitch,
-                             in.pitch,
-                             call.out.row(rows.begin) + first * call.out.pitch,
-                             call.out.pitch,
-                             block.size(),
-                             out_channels_};
-        simd_.pick_lanes(matrix, in_channels_, picks_.data(), std::ssize(picks_), fill_);
+        const auto matrix = [&]<class T>(T) {
+          return RowsOf<T, T>{in.row<T>(rows.begin) + first * in.pitch,
+                              in.pitch,
+                              call.out.row<T>(rows.begin) + first * call.out.pitch,
+                              call.out.pitch,
+                              block.size(),
+                              out_channels_};
+        };
+        if (has_bytes_) {
+          simd_.pick_bytes(matrix(uint8_t{}), in_channels_, picks_.data(), std::ssize(picks_),
+                           static_cast<uint8_t>(static_cast<int>(fill_)));
+        } else {
+          simd_.pick_lanes(matrix(float{}), in_channels_, picks_.data(), std::ssize(picks_), fill_);
+        }
         epilogue.run(call, rows.begin, block, {0, out_channels_});
       }
     });
@@ -104,6 +112,7 @@ class ChannelPickLayer final : public Layer {
   const Simd& simd_;
   int64_t in_channels_;
   int64_t out_channels_;
+  bool has_bytes_;
   std::vector<LanePick> picks_;
   float fill_;
 };

@@ -139,9 +139,9 @@ struct BlendArgs {
 
 // Fills some lanes of one output vector from one input vector.
 struct LanePick {
-  alignas(64) int32_t lanes[kMaxLanes];  // For each output lane: the input lane, or -1 to keep what it has.
-  int32_t source;                        // The column at which the input vector starts.
-  int32_t target;                        // The same for the output vector. Picks for one target are neighbours.
+  alignas(16) int8_t lanes[kMaxLanes];  // For each output lane: the input lane, or -1 to keep what it has.
+  int32_t source;                       // The column at which the input vector starts.
+  int32_t target;                       // The same for the output vector. Picks for one target are neighbours.
 };
 
 // For one kind of 16-bit float.
@@ -204,6 +204,8 @@ struct Simd {
   void (*find_range)(const float* values, int64_t count, float* bounds);
 
   void (*copy_bytes)(const ByteRows&, uint8_t flip);
+  // As pick_lanes, on vectors of kMaxLanes bytes.
+  void (*pick_bytes)(const ByteRows&, int64_t in_columns, const LanePick* picks, int64_t count, uint8_t fill);
   // Row i of the output is row indices[i] of the input.
   void (*pick_pixels)(const ByteRows&, const int32_t* indices);
   void (*blend_bytes)(const ByteBlendArgs&);

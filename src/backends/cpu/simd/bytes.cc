@@ -114,6 +114,35 @@ void pick_pixels(const ByteRows& matrix, const int32_t* indices) {
   }
 }
 
+// A target at a time, down all the rows. Its first two picks are kept in registers, and few targets have more.
+void pick_bytes(const ByteRows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, uint8_t fill) {
+  const ByteRows m = matrix;
+  const hn::FixedTag<uint8_t, kMaxLanes> d;
+  const auto table_of = [&](const LanePick* pick) DUNNOCK_INLINE_LAMBDA {
+    return hn::Load(d, reinterpret_cast<const uint8_t*>(pick->lanes));
+  };
+  // What is stored is the difference from `fill`, so a lane that no pick fills comes out as that.
+  const auto filler = hn::Set(d, fill);
+  for (const LanePick *first = picks, *end = picks; first < picks + count; first = end) {
+    while (end < picks + count && end->target == first->target) ++end;
+    const LanePick* second = first + 1 < end ? first + 1 : first;
+    const decltype(table_of(first)) tables[] = {table_of(first), table_of(second)};
+    const int64_t sources[] = {first->source, second->source};
+    const int64_t width = m.columns - first->target;
+    const uint8_t* in = m.in;
+    uint8_t* out = m.out + first->target;
+    for (int64_t row = 0; row < m.rows; ++row, in += m.in_pitch, out += m.out_pitch) {
+      const auto picked = [&](int64_t source, auto table) DUNNOCK_INLINE_LAMBDA {
+        return hn::TableLookupBytesOr0(load_first(d, in + source, in_columns) ^ filler, table);
+      };
+      auto result = picked(sources[0], tables[0]) | picked(sources[1], tables[1]);
+      for (const LanePick* pick = second + 1; pick < end; ++pick)
+        result = result | picked(pick->source, table_of(pick));
+      store_first(d, result ^ filler, out, width);
+    }
+  }
+}
+
 // Up to kVectors vectors of channels, from `channel` on.
 template <int kVectors = 4>
 void blend_channels(const ByteBlendArgs& args, int64_t channel) {
@@ -193,6 +222,7 @@ void add_byte_functions(Simd& table) {
   table.copy_bytes = copy_bytes;
   table.interleave = interleave;
   table.max_pool_bytes = max_pool_bytes;
+  table.pick_bytes = pick_bytes;
   table.pick_pixels = pick_pixels;
   table.blend_bytes = blend_bytes;
   table.sum_columns = sum_columns;

@@ -117,7 +117,7 @@ void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, i
       results[i] = splat(fill);
     }
     for (const LanePick* pick = picks; pick < picks + count; ++pick) {
-      const auto lanes = hn::Load(kInts, pick->lanes);
+      const auto lanes = hn::PromoteTo(kInts, hn::Load(hn::Rebind<int8_t, decltype(kInts)>(), pick->lanes));
       const auto kept = hn::RebindMask(kFloats, lanes < hn::Zero(kInts));
       const auto table = hn::IndicesFromVec(kFloats, lanes & hn::Set(kInts, kLanes - 1));
       DUNNOCK_UNROLL
