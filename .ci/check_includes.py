@@ -17,6 +17,7 @@ LAYERS = [
     "backends",
     "runtime",
     "quantize",
+    "train",
     "media",
 ]
 # A sub-folder of one of these is private to itself and to the files directly in its parent.

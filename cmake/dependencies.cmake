@@ -16,6 +16,7 @@ use_headers(hwy/highway.h hwy libhwy-dev)
 use_headers(protozero/pbf_reader.hpp protozero libprotozero-dev)
 use_headers(flatbuffers/flatbuffers.h flatbuffers libflatbuffers-dev)
 use_headers(fmt/core.h fmt libfmt-dev)
+use_headers(nlohmann/json.hpp nlohmann nlohmann-json3-dev)
 use_headers(xxhash.h xxhash.h libxxhash-dev)
 
 find_program(FLATC flatc REQUIRED)

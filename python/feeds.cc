@@ -14,6 +14,7 @@ nb::str to_text(std::string_view bytes) {
 }
 
 Model load_model(nb::handle source) {
+  if (nb::isinstance<Model>(source)) return nb::cast<Model>(source);
   if (PyObject_CheckBuffer(source.ptr()) != 0) {
     const nb::bytes bytes(source);
     return Model::from_bytes({static_cast<const std::byte*>(bytes.data()), bytes.size()});

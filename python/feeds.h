@@ -9,7 +9,7 @@ namespace dunnock::python {
 // Names and messages hold text from model files, which need not be valid UTF-8.
 nanobind::str to_text(std::string_view bytes);
 
-// From a path or from bytes.
+// From a path, from bytes, or from a Model.
 Model load_model(nanobind::handle source);
 
 // The tensors are valid for as long as the keepers live.
@@ -22,5 +22,6 @@ struct Feed {
 Feed collect_feed(const std::vector<TensorInfo>& inputs, nanobind::handle feed);
 
 void bind_quantizer(nanobind::module_& module);
+void bind_trainer(nanobind::module_& module);
 
 }  // namespace dunnock::python

@@ -123,7 +123,8 @@ using Names = std::optional<std::vector<std::string>>;
 
 void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
                   const std::string& precision, nb::handle memory_budget, nb::handle cache_dir, const Names& outputs,
-                  const std::optional<Links>& state, const std::optional<std::string>& signature, bool optimize) {
+                  const std::optional<Links>& state, const std::optional<std::string>& signature, bool optimize,
+                  const std::optional<std::filesystem::path>& adapter) {
   if (!memory_budget.is_none() || !cache_dir.is_none())
     unsupported("memory_budget and cache_dir are not supported in this version");
   const SessionOptions options = {threads.value_or(0),
@@ -133,7 +134,8 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                                   outputs.value_or(std::vector<std::string>()),
                                   state.value_or(Links()),
                                   signature.value_or(""),
-                                  optimize};
+                                  optimize,
+                                  adapter.value_or("")};
   const Model loaded = load_model(model);
   const auto plan = [&] {
     const nb::gil_scoped_release unlocked;
@@ -146,7 +148,13 @@ void bind_session(nb::module_& module) {
   nb::class_<PythonSession>(module, "Session", "Runs an ONNX or TFLite model, given as a path or as bytes.")
       .def("__init__", open_session, "model"_a, "threads"_a = nb::none(), "backends"_a = nb::none(), "strict"_a = false,
            "precision"_a = "fp32", "memory_budget"_a = nb::none(), "cache_dir"_a = nb::none(), "outputs"_a = nb::none(),
-           "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true)
+           "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true, "adapter"_a = nb::none())
+      .def(
+          "set_adapter",
+          [](PythonSession& self, const std::optional<std::filesystem::path>& path) {
+            self.session.set_adapter(path.value_or(""));
+          },
+          "path"_a.none(), nb::call_guard<nb::gil_scoped_release>(), "Swaps the adapter, or with None, drops it.")
       .def_prop_ro("inputs", [](const PythonSession& self) { return self.session.inputs(); })
       .def_prop_ro("outputs", [](const PythonSession& self) { return self.session.outputs(); })
       .def_prop_ro("threads", [](const PythonSession& self) { return self.session.threads(); })
@@ -175,4 +183,5 @@ NB_MODULE(_native, module) {  // NOLINT
   dunnock::python::bind_reports(module);
   dunnock::python::bind_session(module);
   dunnock::python::bind_quantizer(module);
+  dunnock::python::bind_trainer(module);
 }

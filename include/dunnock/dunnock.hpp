@@ -3,6 +3,8 @@
 
 #include "dunnock/builder.h"
 #include "dunnock/error.h"
+#include "dunnock/layers.h"
 #include "dunnock/quantize.h"
 #include "dunnock/session.h"
 #include "dunnock/tensor_file.h"
+#include "dunnock/train.h"

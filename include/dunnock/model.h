@@ -49,6 +49,9 @@ class Model {
   // A TFLite file may have several entry points, each with its own names for inputs and outputs.
   const std::vector<std::string>& signatures() const;
   Model with_signature(const std::string& key) const;
+  // The model with the weights of an adapter or a checkpoint that was trained on it. The others are shared.
+  Model with_adapter(const std::filesystem::path& path) const;
+
   // Everything that keeps the model from running and shows without input shapes, a line for each cause.
   std::vector<std::string> blockers() const;
   const ModelSource& source() const { return *source_; }

@@ -23,6 +23,7 @@ struct SessionOptions {
   std::map<std::string, std::string> state = {};
   std::string signature = {};  // The entry point of a TFLite file.
   bool optimize = true;        // False runs the graph as it was lowered, with no rewrite and no reuse of memory.
+  std::filesystem::path adapter = {};  // See Session::set_adapter.
 };
 
 // A plan is made on first use of each set of input shapes, and kept. Several threads may run one session at once;
@@ -59,6 +60,10 @@ class Session {
   // These two copy an input that an output feeds. It starts as zeros; one with an open shape has to be set.
   Tensor state(std::string_view input) const;
   void set_state(std::string_view input, const Tensor& value);
+
+  // Takes the weights of an adapter in place of the last one's, or with an empty path, none. It waits for the runs that
+  // are under way, and keeps the state. The shapes in outputs() change with the head.
+  void set_adapter(const std::filesystem::path& path);
 
   // The number of plans that runs have needed so far.
   int64_t plans_made() const;

@@ -1,17 +1,27 @@
-"""Dunnock runs neural networks on the device."""
+"""Dunnock runs and trains neural networks on the device."""
 
 from importlib import import_module
 from types import ModuleType
 
 from dunnock._native import (
+    SGD,
+    Adam,
+    AdamW,
     Cancelled,
     Device,
+    EpochRecord,
     Error,
     KernelRecord,
+    Lora,
+    Loss,
+    Metrics,
+    Model,
     OperatorInfo,
     QuantizedNode,
     QuantizeReport,
+    Schedule,
     Session,
+    StepRecord,
     TensorInfo,
     Unsupported,
     __version__,
@@ -21,20 +31,34 @@ from dunnock._native import (
     quantize,
     supported_operators,
 )
+from dunnock.training import Dataset, Trainer, from_layers
 
 __all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
     "Cancelled",
+    "Dataset",
     "Device",
+    "EpochRecord",
     "Error",
     "KernelRecord",
+    "Lora",
+    "Loss",
+    "Metrics",
+    "Model",
     "OperatorInfo",
     "QuantizeReport",
     "QuantizedNode",
+    "Schedule",
     "Session",
+    "StepRecord",
     "TensorInfo",
+    "Trainer",
     "Unsupported",
     "__version__",
     "devices",
+    "from_layers",
     "measure_memory_bandwidth",
     "measure_peak_flops",
     "quantize",

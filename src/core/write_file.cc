@@ -1,5 +1,6 @@
 #include "core/write_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,6 +11,18 @@
 #include "core/check.h"
 
 namespace dunnock {
+
+namespace {
+
+// Otherwise a power cut after the rename could leave an empty file.
+bool reaches_storage(const std::filesystem::path& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool is_synced = file >= 0 && (fsync(file) == 0 || errno == EINVAL);
+  if (file >= 0) close(file);
+  return is_synced;
+}
+
+}  // namespace
 
 void write_files(std::initializer_list<FileContent> files) {
   namespace fs = std::filesystem;
@@ -30,7 +43,7 @@ void write_files(std::initializer_list<FileContent> files) {
     std::ofstream file(draft, std::ios::binary);
     for (const std::string_view part : parts) file << part;
     file.close();
-    if (!file) give_up(path);
+    if (!file || (!in_place && !reaches_storage(draft))) give_up(path);
   }
   for (const auto& [draft, target] : renames) {
     if (std::rename(draft.c_str(), target.c_str()) != 0) give_up(target);

@@ -4,6 +4,7 @@
 
 #include "core/axes.h"
 #include "eval/evaluate.h"
+#include "ops/gradients.h"
 #include "ops/indexing.h"
 
 namespace dunnock {
@@ -73,43 +74,68 @@ struct Neighbours {
   std::array<double, 2> weights{};
 };
 
-void eval_roi_align(const RoiAlign& op, Arrays in, Arrays out) {
+// Calls visit(offset, weight) for each pixel that one bin reads, and returns the number of its samples.
+template <class Visit>
+int64_t for_each_corner(const RoiAlignAttributes& op, Arrays in, const Dims& index, Visit visit) {
   const Shape& image = in[0].shape();
   const Dims strides = row_major_strides(image);
-  for_each_index(out[0].shape(), [&](const Dims& index, int64_t position) {
-    const auto region = [&](int entry) { return in[1].get<double>(4 * index[0] + entry); };
-    const int64_t first = checked_index(in[2].get<int64_t>(index[0]), image[0]) * strides[0] + index[3];
-    const double bin[] = {region(3) / static_cast<double>(op.height), region(2) / static_cast<double>(op.width)};
-    Shape samples;
-    for (const double size : bin) {
-      const double count = op.samples > 0 ? static_cast<double>(op.samples) : std::ceil(size);
-      require(count <= kMaxSamples, "region {} is too large, or is not a number", index[0]);
-      samples.push_back(static_cast<int64_t>(std::max(count, 0.0)));
+  const auto region = [&](int entry) { return in[1].get<double>(4 * index[0] + entry); };
+  const int64_t first = checked_index(in[2].get<int64_t>(index[0]), image[0]) * strides[0] + index[3];
+  const double bin[] = {region(3) / static_cast<double>(op.height), region(2) / static_cast<double>(op.width)};
+  Shape samples;
+  for (const double size : bin) {
+    const double count = op.samples > 0 ? static_cast<double>(op.samples) : std::ceil(size);
+    require(count <= kMaxSamples, "region {} is too large, or is not a number", index[0]);
+    samples.push_back(static_cast<int64_t>(std::max(count, 0.0)));
+  }
+
+  for_each_index(samples, [&](const Dims& sample, int64_t) {
+    const auto around = [&](int axis) {
+      const double within = (static_cast<double>(sample[axis]) + 0.5) / static_cast<double>(samples[axis]);
+      return Neighbours(region(1 - axis) + (static_cast<double>(index[axis + 1]) + within) * bin[axis],
+                        image[axis + 1]);
+    };
+    const Neighbours y = around(0);
+    const Neighbours x = around(1);
+    for (int corner = 0; corner < 4; ++corner) {
+      visit(first + y.pixels[corner / 2] * strides[1] + x.pixels[corner % 2] * strides[2],
+            y.weights[corner / 2] * x.weights[corner % 2]);
     }
-    double result = op.takes_max && samples.product() > 0 ? -HUGE_VAL : 0;
-    for_each_index(samples, [&](const Dims& sample, int64_t) {
-      const auto around = [&](int axis) {
-        const double within = (static_cast<double>(sample[axis]) + 0.5) / static_cast<double>(samples[axis]);
-        return Neighbours(region(1 - axis) + (static_cast<double>(index[axis + 1]) + within) * bin[axis],
-                          image[axis + 1]);
-      };
-      const Neighbours y = around(0);
-      const Neighbours x = around(1);
-      for (int corner = 0; corner < 4; ++corner) {
-        const double term =
-            y.weights[corner / 2] * x.weights[corner % 2] *
-            in[0].get<double>(first + y.pixels[corner / 2] * strides[1] + x.pixels[corner % 2] * strides[2]);
-        result = op.takes_max ? std::max(result, term) : result + term / static_cast<double>(samples.product());
-      }
+  });
+  return samples.product();
+}
+
+void eval_roi_align(const RoiAlign& op, Arrays in, Arrays out) {
+  for_each_index(out[0].shape(), [&](const Dims& index, int64_t position) {
+    double result = op.takes_max ? -HUGE_VAL : 0;
+    const int64_t samples = for_each_corner(op, in, index, [&](int64_t offset, double weight) {
+      const double term = weight * in[0].get<double>(offset);
+      result = op.takes_max ? std::max(result, term) : result + term;
     });
-    out[0].set(position, result);
+    out[0].set(position, samples == 0 ? 0 : op.takes_max ? result : result / static_cast<double>(samples));
+  });
+}
+
+void eval_roi_align_gradient(const RoiAlignGradient& op, Arrays in, Arrays out) {
+  std::fill_n(out[0].data, out[0].type->bytes(), std::byte{});
+  for_each_index(in[3].shape(), [&](const Dims& index, int64_t position) {
+    double best = -HUGE_VAL;
+    const int64_t samples = for_each_corner(op, in, index, [&](int64_t offset, double weight) {
+      best = std::max(best, weight * in[0].get<double>(offset));
+    });
+    double dy = in[3].get<double>(position) / (op.takes_max ? 1 : static_cast<double>(samples));
+    for_each_corner(op, in, index, [&](int64_t offset, double weight) {
+      if (op.takes_max && weight * in[0].get<double>(offset) != best) return;
+      out[0].set(offset, out[0].get<double>(offset) + weight * (op.takes_max ? std::exchange(dy, 0) : dy));
+    });
   });
 }
 
 }  // namespace
 
 EvaluatorRows detection_evaluators() {
-  return {evaluator<Suppress, eval_suppress>(), evaluator<RoiAlign, eval_roi_align>()};
+  return {evaluator<Suppress, eval_suppress>(), evaluator<RoiAlign, eval_roi_align>(),
+          evaluator<RoiAlignGradient, eval_roi_align_gradient>()};
 }
 
 }  // namespace dunnock

@@ -88,6 +88,7 @@ EvaluatorRows linear_evaluators();
 EvaluatorRows indexing_evaluators();
 EvaluatorRows detection_evaluators();
 EvaluatorRows random_evaluators();
+EvaluatorRows gradient_evaluators();
 
 // One element of a binary op. T is a wide type.
 template <class T>

@@ -10,7 +10,9 @@ namespace {
 
 class BuiltModel final : public ModelSource {
  public:
-  explicit BuiltModel(const Graph& graph) : graph_(graph.clone()) {
+  BuiltModel(const Graph& graph, const std::map<std::string, Value>& parameters) : graph_(graph.clone()) {
+    is_built = true;
+    for (const auto& [name, value] : parameters) parameters_[name] = produced_by<ConstantOp>(value)->constant;
     for (const Node* node : graph_->inputs()) {
       inputs.push_back({node->as<InputOp>()->label, node->output().dtype(), node->output().shape()});
     }
@@ -21,6 +23,8 @@ class BuiltModel final : public ModelSource {
 
   std::vector<std::string> blockers(std::span<const std::string>) const override { return {}; }
   TensorInfo describe(const std::string& name) const override { return outputs[position_of(name)]; }
+
+  std::map<std::string, ConstantPtr> stored_tensors() const override { return parameters_; }
 
   Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const override {
     const std::lock_guard lock(reading_);
@@ -38,6 +42,7 @@ class BuiltModel final : public ModelSource {
   }
 
   std::unique_ptr<Graph> graph_;
+  std::map<std::string, ConstantPtr> parameters_;
   mutable std::mutex reading_;
 };
 
@@ -55,6 +60,12 @@ Value Builder::constant(const Tensor& tensor) {
   return graph_->add_constant(Tensor::copy_of(tensor.type(), tensor.bytes()));
 }
 
+Value Builder::parameter(const std::string& name, const Tensor& first_value) {
+  require(first_value.dtype() == DType::f32, "the parameter '{}' must be float32, not {}", name, first_value.dtype());
+  require(!name.empty() && !parameters_.contains(name), "two parameters are named '{}'", name);
+  return parameters_[name] = constant(first_value);
+}
+
 void Builder::output(const std::string& name, Value value, const std::optional<Shape>& declared) {
   if (declared && *declared != value.shape()) {
     fail("the output '{}' is declared as {}, but its shape is {}", name, *declared, value.shape());
@@ -64,7 +75,7 @@ void Builder::output(const std::string& name, Value value, const std::optional<S
 
 Model Builder::model() const {
   require(!graph_->outputs().empty(), "the model has no outputs");
-  return Model(std::make_shared<BuiltModel>(*graph_));
+  return Model(std::make_shared<BuiltModel>(*graph_, parameters_));
 }
 
 }  // namespace dunnock

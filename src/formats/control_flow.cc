@@ -106,7 +106,8 @@ Values lower_loop(Lowering& lowering, std::optional<int64_t> limit, Value condit
   if (rounds == 1 && scalar_of(starts) == 1) return unroll(lowering, 1, {}, carried, body, std::nullopt);
   const std::optional<Nested> nested = try_nested_body(lowering, carried, body, true);
   const bool is_counted = nested && is_constant(starts) && scalar_of(nested->graph->outputs()[0]->input(0)) == 1;
-  if (!nested || (is_counted && (rounds <= kMaxUnrolledNodes / nested->graph->id_limit() || scalar_of(starts) == 0))) {
+  if (!nested || (is_counted && (rounds <= kMaxUnrolledNodes / nested->graph->id_limit() ||
+                                 (limit && lowering.training()) || scalar_of(starts) == 0))) {
     return unroll(lowering, rounds, starts, carried, body, nested);
   }
   require(limit || !is_counted, "the loop never ends");

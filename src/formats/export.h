@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "dunnock/model.h"
 #include "graph/graph.h"
@@ -14,7 +15,9 @@ bool is_onnx(const Model& model);
 // True for the composites that ONNX has an operator for.
 bool has_onnx_form(const Node& composite);
 // The graph has been through prepare_for_export. Throws, with its name, at a node that has no ONNX form.
-Model onnx_model_of(const Graph& graph, const std::string& label);
+// The inputs that `weights` names become initializers.
+Model onnx_model_of(const Graph& graph, const std::string& label,
+                    const std::map<std::string, ConstantPtr>& weights = {});
 
 // The model is_onnx. The file appears whole or not at all. Past 2 GB, the weights go to a second file, whose name has
 // ".data" added. Returns the size of both.

@@ -18,15 +18,25 @@ struct NeedsValue {
 // Thrown when the body of a branch or a loop cannot be a graph of its own, so it has to be spelled out in its parent.
 struct CannotNest {};
 
+// How a model is lowered for a trainer. Counted loops are spelled out, and an LSTM is one op.
+struct TrainingMode {
+  Value step = {};  // Of the random numbers. With one, dropout is on.
+  bool has_live_batch_norm = false;
+  // Each running statistic, and its next value.
+  std::vector<std::pair<Value, Value>> statistics = {};
+};
+
 class Lowering {
  public:
   // `answers` are the contents of the values that earlier stages were asked for, in order.
-  explicit Lowering(Graph& graph, std::span<const Tensor> answers = {})
-      : graph_(graph), answers_(answers), watcher_(graph, *this) {}
+  explicit Lowering(Graph& graph, std::span<const Tensor> answers = {}, TrainingMode* training = nullptr)
+      : graph_(graph), answers_(answers), training_(training), watcher_(graph, *this) {}
   // For the body of a branch or a loop.
   Lowering(Graph& graph, Lowering& parent) : graph_(graph), parent_(&parent), watcher_(graph, *this) {}
 
   Graph& graph() const { return graph_; }
+  // Null for inference.
+  TrainingMode* training() { return root().training_; }
   bool is_nested() const { return parent_ != nullptr; }
   // Names the file's node that is being lowered.
   void set_origin(std::string_view name) { root().origin_ = name; }
@@ -80,6 +90,7 @@ class Lowering {
   Values consulted_;
   // The rest is used in the root alone.
   std::span<const Tensor> answers_;
+  TrainingMode* training_ = nullptr;
   std::unordered_map<Value, Tensor, ValueHash> answered_;
   std::vector<std::function<void(Values&)>> frames_;
   std::string_view origin_;

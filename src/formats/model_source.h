@@ -21,12 +21,15 @@ class ModelSource {
   // `arguments` are the inputs and then the variables. Returns the named tensors and then the variables' new values.
   virtual Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const = 0;
 
+  // The constants that the file names, or that a builder was given as parameters.
+  virtual std::map<std::string, ConstantPtr> stored_tensors() const = 0;
   // The same file seen through one of `signatures`.
   virtual std::shared_ptr<ModelSource> with_signature(size_t /*index*/) const { return nullptr; }
 
   std::vector<std::string> signatures;
   std::string label = "the model";  // The file's path, for messages.
   int64_t file_bytes = 0;
+  bool is_built = false;  // It was described in code, and not read from a file.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
 };

@@ -26,6 +26,7 @@ struct Recurrence {
   bool couples_gates = false;              // The forget gate is one less the input gate.
   bool resets_after_product = false;
   bool backwards = false;
+  bool is_plain = false;  // It has the usual activations, and none of the optional parts but biases.
 };
 
 // x is [time, batch, inputs], and `state` holds the hidden state and an LSTM's cell, as [batch, size]. With `lengths`,

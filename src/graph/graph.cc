@@ -72,6 +72,8 @@ Node& Graph::add(OpPtr op, Values inputs) {
   node.graph_ = this;
   node.id_ = id_limit() - 1;
   node.constant_ = op->is_pure() && std::all_of(inputs.begin(), inputs.end(), is_constant);
+  node.weight_ = op->is_pure() ? std::all_of(inputs.begin(), inputs.end(), is_weight)
+                               : op->as<InputOp>() && op->as<InputOp>()->is_parameter;
   node.op_ = std::move(op);
   node.results_.reserve(types.size());
   for (TensorType& type : types) node.results_.push_back({std::move(type), Uses(&arena_)});
@@ -82,9 +84,9 @@ Node& Graph::add(OpPtr op, Values inputs) {
   return node;
 }
 
-Value Graph::add_input(const std::string& name, const TensorType& type) {
+Value Graph::add_input(const std::string& name, const TensorType& type, bool is_parameter) {
   type.validate();
-  const auto op = std::make_shared<InputOp>(name, type);
+  const auto op = std::make_shared<InputOp>(name, type, is_parameter);
   require(!input_names_.contains(name), "two inputs are named '{}'", name);
   inputs_.push_back(&add(op, {}));
   input_names_.insert(op->label);
@@ -209,7 +211,8 @@ Nodes Graph::topological_order() const {
   return order;
 }
 
-Values Graph::inline_graph(const Graph& other, Inputs inputs) {
+Values Graph::inline_graph(const Graph& other, Inputs inputs,
+                           const std::function<Value(const ConstantPtr&)>& stand_in) {
   require(inputs.size() == other.inputs_.size(), "a graph with {} inputs was given {}", other.inputs_.size(),
           inputs.size());
   std::vector<Value> first_result(other.id_limit());
@@ -223,7 +226,8 @@ Values Graph::inline_graph(const Graph& other, Inputs inputs) {
     return value.index() == 0 ? first : first.producer().output(value.index());
   };
   for (const Node* node : other.topological_order()) {
-    if (node->as<InputOp>() || node->as<OutputOp>()) continue;
+    if (stand_in && node->as<ConstantOp>()) first_result[node->id_] = stand_in(node->as<ConstantOp>()->constant);
+    if (first_result[node->id_] || node->as<OutputOp>()) continue;
     Values operands = node->operands();
     for (Value& operand : operands) operand = mapped(operand);
     Node& copy = add(node->op_, std::move(operands));
@@ -239,7 +243,7 @@ std::unique_ptr<Graph> Graph::clone() const {
   auto copy = std::make_unique<Graph>();
   Values inputs;
   for (const Node* input : inputs_)
-    inputs.push_back(copy->add_input(input->as<InputOp>()->label, input->output().type()));
+    inputs.push_back(copy->add_input(input->as<InputOp>()->label, input->output().type(), input->is_weight()));
   const Values results = copy->inline_graph(*this, inputs);
   for (size_t i = 0; i < results.size(); ++i) copy->add_output(outputs_[i]->as<OutputOp>()->label, results[i]);
   return copy;

@@ -51,6 +51,8 @@ class Node {
   bool is_erased() const { return erased_; }
   // True if it depends on constants alone.
   bool is_constant() const { return constant_; }
+  // True if it depends on constants and parameters alone.
+  bool is_weight() const { return weight_; }
   // False for inputs, outputs and stored constants.
   bool is_operation() const { return !as<InputOp>() && !as<OutputOp>() && !as<ConstantOp>(); }
 
@@ -75,6 +77,7 @@ class Node {
   int id_ = 0;
   bool erased_ = false;
   bool constant_ = false;
+  bool weight_ = false;
 };
 
 using Nodes = std::vector<Node*>;
@@ -86,6 +89,10 @@ inline const Uses& uses_of(Value value) {
 // True if its content is known before any run, as that of an empty tensor always is.
 inline bool is_constant(Value value) {
   return value.producer().is_constant() || value.shape().contains(0);
+}
+
+inline bool is_weight(Value value) {
+  return value.producer().is_weight() || is_constant(value);
 }
 
 // The one node that reads `value`, or null if there are none or several.
@@ -126,7 +133,7 @@ class Graph {
   // Throws if the op does not accept these inputs. Absent inputs at the end are dropped.
   Node& add(OpPtr op, Values inputs);
   // Names are unique among inputs, and among outputs.
-  Value add_input(const std::string& name, const TensorType& type);
+  Value add_input(const std::string& name, const TensorType& type, bool is_parameter = false);
   void add_output(const std::string& name, Value value);
   Value add_constant(ConstantPtr constant);
   Value add_constant(Tensor tensor) { return add_constant(Constant::of(std::move(tensor))); }
@@ -141,8 +148,10 @@ class Graph {
   // Erases an operation or constant if nothing reads it, and then in turn what only it read.
   void erase_if_unused(Node& node);
 
-  // Adds the operations of `other`, with `inputs` in place of its inputs. Returns what its outputs became.
-  Values inline_graph(const Graph& other, Inputs inputs);
+  // Adds the operations of `other`, with `inputs` in place of its inputs. Returns what its outputs became. `stand_in`
+  // may give a value to take the place of a constant.
+  Values inline_graph(const Graph& other, Inputs inputs,
+                      const std::function<Value(const ConstantPtr&)>& stand_in = nullptr);
   std::unique_ptr<Graph> clone() const;
 
   const Nodes& inputs() const { return inputs_; }

@@ -35,6 +35,9 @@ class Op {
   // True if the results follow from the inputs alone, so that the node may be folded or merged.
   virtual bool is_pure() const { return true; }
 
+  // How many of its first inputs it overwrites.
+  virtual size_t changed_inputs() const { return 0; }
+
   virtual bool is_elementwise() const { return false; }
   virtual bool is_composite() const { return false; }
   // Builds a composite's results from simpler ops. This is its definition.
@@ -78,7 +81,8 @@ class OpWith : public Base, public Fields {
 // The three kinds of node at the edge of a graph.
 
 struct InputOp final : Op {
-  InputOp(std::string label, TensorType type) : label(std::move(label)), type(std::move(type)) {}
+  InputOp(std::string label, TensorType type, bool is_parameter)
+      : label(std::move(label)), type(std::move(type)), is_parameter(is_parameter) {}
   std::string_view name() const override { return "input"; }
   std::string attributes() const override { return label; }
   Types infer(Inputs) const override { return {type}; }
@@ -86,6 +90,7 @@ struct InputOp final : Op {
 
   std::string label;
   TensorType type;
+  bool is_parameter;  // A weight that is being trained.
 };
 
 // A graph's output is a reader like any other, so no rewrite can forget it.

@@ -80,9 +80,10 @@ Value elu(Value x, double alpha) {
   return select(less(x, scalar_like(x, 0)), unary(UnaryKind::expm1, x) * alpha, x);
 }
 
-// log(1 + exp(x)), in a form that does not overflow.
+// log(1 + exp(x)), in a form that does not overflow, and whose parts have the right slope at 0.
 Value softplus(Value x) {
-  return relu(x) + unary(UnaryKind::log1p, exp(-abs(x)));
+  const Value is_negative = less(x, scalar_like(x, 0));
+  return select(is_negative, scalar_like(x, 0), x) + unary(UnaryKind::log1p, exp(select(is_negative, x, -x)));
 }
 
 }  // namespace dunnock

@@ -34,13 +34,16 @@ Types Attention::infer(Inputs inputs) const {
   return {{q.dtype(), {q.dim(0), q.dim(1), v.dim(2)}}};
 }
 
-Values Attention::decompose(Inputs inputs) const {
-  const Value keys = transpose(split_heads(inputs[1], heads), {0, 1, 3, 2});
-  Value scores = matmul(split_heads(inputs[0], heads), keys) * scale;
+Value attention_weights(const AttentionAttributes& op, Inputs inputs) {
+  const Value keys = transpose(split_heads(inputs[1], op.heads), {0, 1, 3, 2});
+  Value scores = matmul(split_heads(inputs[0], op.heads), keys) * op.scale;
   if (inputs.size() > 3) scores = scores + inputs[3];
-  Value weights = softmax(scores);
-  if (zero_nan) weights = select(is_nan(weights), scalar_like(weights, 0), weights);
-  return {merge_heads(matmul(weights, split_heads(inputs[2], heads)))};
+  const Value weights = softmax(scores);
+  return op.zero_nan ? select(is_nan(weights), scalar_like(weights, 0), weights) : weights;
+}
+
+Values Attention::decompose(Inputs inputs) const {
+  return {merge_heads(matmul(attention_weights(*this, inputs), split_heads(inputs[2], heads)))};
 }
 
 Value attention(Value q, Value k, Value v, int64_t heads, float scale, Value mask) {

@@ -27,6 +27,8 @@ struct Attention final : OpWith<AttentionAttributes> {
   Values decompose(Inputs inputs) const override;
 };
 
+// softmax(scale * q k' + mask) as [batch, heads, queries, keys], from the inputs of Attention.
+Value attention_weights(const AttentionAttributes& op, Inputs inputs);
 // [batch, length, heads * size] to [batch, heads, length, size], and back.
 Value split_heads(Value x, int64_t heads);
 Value merge_heads(Value x);

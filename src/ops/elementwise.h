@@ -12,6 +12,10 @@ struct Elementwise : Op {
   Types infer(Inputs inputs) const override;
 };
 
+struct ElementwiseComposite : Elementwise {
+  bool is_composite() const override { return true; }
+};
+
 // The kinds from `sqrt` on take floats only. `bit_not` is the logical not on booleans.
 enum class UnaryKind : uint8_t {
   // clang-format off

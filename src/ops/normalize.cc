@@ -78,6 +78,22 @@ Value rms_norm(Value x, Value scale, float epsilon) {
   return last_axis_norm(x, scale, {}, epsilon, false);
 }
 
+Types Moments::infer(Inputs inputs) const {
+  const Value x = inputs[0];
+  const TensorType type = x.type().with_shape(with_rank({x.dim(-1)}, x.rank()));
+  return {type, type};
+}
+
+Values Moments::decompose(Inputs inputs) const {
+  const Dims axes = Dims::iota(inputs[0].rank() - 1);
+  const Value mean = reduce_mean(inputs[0], axes);
+  return {mean, reduce_mean(square(inputs[0] - mean), axes)};
+}
+
+Value channel_affine(Value x, Value centre, Value scale, Value shift) {
+  return apply_elementwise(std::make_shared<ChannelAffine>(), {x, centre, scale, shift});
+}
+
 Value standardize(Value x, const Dims& axes, float epsilon, bool centered) {
   if (axes.size() != 1) return spell_out_norm(x, axes, epsilon, centered);
   return apply<Normalize>({normalize_axis(axes[0], x.rank()), epsilon, centered}, {x});

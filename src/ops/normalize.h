@@ -3,6 +3,7 @@
 
 #include "dunnock/ops.h"
 #include "graph/graph.h"
+#include "ops/elementwise.h"
 
 namespace dunnock {
 
@@ -41,6 +42,24 @@ struct Normalize final : OpWith<NormalizeAttributes> {
   Values decompose(Inputs inputs) const override;
   OpPtr transposed(Inputs inputs, const Dims& order) const override;
 };
+
+// The mean and the variance of each channel, which is the last axis. The other axes stay, with size 1.
+struct Moments final : Op {
+  std::string_view name() const override { return "moments"; }
+  Types infer(Inputs inputs) const override;
+  bool is_composite() const override { return true; }
+  Values decompose(Inputs inputs) const override;
+};
+
+// (x - centre) * scale + shift, where the last three have the shape of x's Moments.
+struct ChannelAffine final : ElementwiseComposite {
+  std::string_view name() const override { return "channel_affine"; }
+  Values decompose(Inputs inputs) const override { return {(inputs[0] - inputs[1]) * inputs[2] + inputs[3]}; }
+  // Its gradient sums over all axes but the last.
+  bool is_elementwise() const override { return false; }
+};
+
+Value channel_affine(Value x, Value centre, Value scale, Value shift);
 
 // Gives x a mean of 0, if `centered`, and a mean square of 1 over several axes at once.
 Value standardize(Value x, const Dims& axes, float epsilon, bool centered = true);

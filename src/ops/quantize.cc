@@ -88,6 +88,10 @@ Value dequantize(Value stored, float scale, int32_t zero) {
   return apply<Dequantize>(Grid::of(stored.dtype(), scale, zero), {stored});
 }
 
+Values Snap::decompose(Inputs inputs) const {
+  return {snap(inputs[0], *this)};
+}
+
 Value snap(Value x, const Grid& grid) {
   return dequantize(quantize(x, grid), grid.scale, grid.zero);
 }

@@ -42,10 +42,6 @@ struct Grid {
   int32_t high = 0;
 };
 
-struct ElementwiseComposite : Elementwise {
-  bool is_composite() const override { return true; }
-};
-
 // From fp32 to 8 or 16 bits: clamp(round(x / scale) + zero). NaN counts as 0.
 struct Quantize final : OpWith<Grid, ElementwiseComposite> {
   using OpWith::OpWith;
@@ -59,6 +55,13 @@ struct Dequantize final : OpWith<Grid, ElementwiseComposite> {
   using OpWith::OpWith;
   std::string_view name() const override { return "dequantize"; }
   Types infer(Inputs inputs) const override;
+  Values decompose(Inputs inputs) const override;
+};
+
+// Quantize and then Dequantize, as one op that integer passes leave alone.
+struct Snap final : OpWith<Grid, ElementwiseComposite> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return "snap"; }
   Values decompose(Inputs inputs) const override;
 };
 

@@ -10,6 +10,13 @@ struct RandomAttributes {
   Shape shape;
   bool is_normal;  // Uniform on [0, 1) otherwise.
 
+  // Element i is scramble(scramble(i ^ key[0]) + key[1]), where the key is that of its stretch of 2^24 elements.
+  static constexpr int kStretchBits = 24;
+  std::array<uint32_t, 2> key(int64_t step, int64_t element) const {
+    const uint64_t bits = Digest{}.then(seed, step, element >> kStretchBits).low;
+    return {static_cast<uint32_t>(bits), static_cast<uint32_t>(bits >> 32)};
+  }
+
   void fields(auto field) const {
     field("seed", seed);
     field("shape", shape);

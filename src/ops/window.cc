@@ -105,6 +105,14 @@ Value conv_transpose(Value x, Value weights, Value bias, Window window, int64_t 
   return apply<ConvTranspose>({sized_by(window, x, weights), groups}, {x, weights, bias});
 }
 
+bool is_strided_depthwise(const Node& node) {
+  const auto* op = node.as<ConvTranspose>();
+  const Value y = node.output();
+  return op != nullptr && y.rank() == 4 && y.dtype() == DType::f32 && op->groups == y.dim(-1) &&
+         op->groups == node.input(0).dim(-1) && op->window.dilation.product() == 1 &&
+         std::ranges::max(op->window.stride) == 2 && std::ranges::min(op->window.size) >= 2;
+}
+
 std::string_view Pool::name() const {
   constexpr std::string_view kNames[] = {"max_pool", "sum_pool", "average_pool", "padded_average_pool"};
   return kNames[static_cast<int>(kind)];

@@ -36,6 +36,22 @@ struct WindowAxis {
   int64_t pad_after = 0;
 };
 
+// The outputs of a transposed convolution that are a stride apart share their taps, so they are a plain convolution.
+// Along this axis, either the stride or the dilation is 1.
+struct TransposedPhase {
+  TransposedPhase(const WindowAxis& along, int64_t first_output) {
+    const int64_t first_tap =
+        first_output + along.pad_before - floor_div(first_output + along.pad_before, along.stride) * along.stride;
+    window.size = ceil_div(along.size - first_tap, along.stride);
+    window.dilation = along.dilation;
+    window.pad_before = window.extent() - 1 - floor_div(first_output + along.pad_before, along.stride);
+    last_tap = first_tap + (window.size - 1) * along.stride;
+  }
+
+  WindowAxis window;  // Its size may be 0, and its padding negative. That after it is not set.
+  int64_t last_tap;   // The plain convolution takes the taps from this one backwards, a stride apart.
+};
+
 // Fills in the lists that are empty, and checks all of them against an image of this shape.
 Window completed(Window window, const Shape& image);
 // Pads so that each output length is the input's divided by the stride, rounded up. An odd total leaves the extra
@@ -75,6 +91,10 @@ struct ConvTranspose final : OpWith<ConvAttributes> {
   std::string_view name() const override { return "conv_transpose"; }
   Types infer(Inputs inputs) const override;
 };
+
+// True for an fp32 ConvTranspose over two axes with a filter for each channel, strides from 1 to 2 but not both 1, and
+// taps for each of its phases. It is the gradient of a common layer, so it stays as it is.
+bool is_strided_depthwise(const Node& node);
 
 // `average` divides by the taps inside the image, and `padded_average` by those inside its padding.
 enum class PoolKind : uint8_t { max, sum, average, padded_average };

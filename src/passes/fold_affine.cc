@@ -19,7 +19,7 @@ bool is_safe_factor(Value constant, bool divides) {
 }
 
 Value fold(Node& node) {
-  const std::optional<WithConstant> with = as_with_constant(node);
+  const std::optional<WithConstant> with = as_with_constant(node, is_weight);
   if (!with || with->kind > BinaryKind::div ||
       (with->constant_first && with->kind != BinaryKind::add && with->kind != BinaryKind::mul)) {
     return {};
@@ -29,14 +29,16 @@ Value fold(Node& node) {
   Value weights = layer.input(1);
   Value bias = layer.input(2);
   const bool is_wide = weights.dtype() == DType::f32 || weights.dtype() == DType::f64;
-  if (!is_wide || !is_constant(weights) || (bias && !is_constant(bias))) return {};
+  if (!is_wide || !is_weight(weights) || (bias && !is_weight(bias))) return {};
   if (uses_of(with->value).size() > 1 || !varies_only_along(with->constant, -1)) return {};
 
   if (with->kind == BinaryKind::add || with->kind == BinaryKind::sub) {
     const Value shift = with->kind == BinaryKind::add ? with->vector(-1) : -with->vector(-1);
     bias = bias ? bias + shift : shift;
   } else {
-    if (!is_safe_factor(with->constant, with->kind == BinaryKind::div)) return {};
+    // Weights that are being trained are scaled on each run, and frozen ones should not come to need a gradient.
+    if (is_constant(weights) ? !is_constant(with->constant) : weights.elements() > node.output().elements()) return {};
+    if (is_constant(with->constant) && !is_safe_factor(with->constant, with->kind == BinaryKind::div)) return {};
 
     weights =
         binary(with->kind, weights, along_axis(with->vector(-1), filter_axis(layer.op(), weights), weights.rank()));

@@ -35,6 +35,7 @@ void optimize(Graph& graph, bool rewrite) {
   fold_constants(graph);
   merge_common_subexpressions(graph);
   remove_dead_code(graph);
+  unshare_weight_views(graph);
 }
 
 }  // namespace dunnock

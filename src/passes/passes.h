@@ -43,6 +43,10 @@ bool hoist_elementwise(Graph& graph);
 bool fold_affine(Graph& graph);
 // Folds a pad into the window that reads it.
 bool fold_padding(Graph& graph);
+// Clamps after a max pool rather than before it. A training step then masks the smaller gradient.
+bool pool_before_clamp(Graph& graph);
+// Gives each layer whose weights are computed its own copy of the views in front of them, for it to read through.
+bool unshare_weight_views(Graph& graph);
 // Brings unusual convolutions, pools, resizes and reductions to the few forms that backends tune.
 bool reduce_to_common_forms(Graph& graph);
 

@@ -93,13 +93,13 @@ Value WithConstant::vector(int axis) const {
   return broadcast(reshape(constant, {-1}), {value.dim(axis)});
 }
 
-std::optional<WithConstant> as_with_constant(const Node& node) {
+std::optional<WithConstant> as_with_constant(const Node& node, bool (*is_fixed)(Value)) {
   const auto* op = node.as<Binary>();
   if (op == nullptr) return std::nullopt;
-  const bool constant_first = is_constant(node.input(0));
+  const bool constant_first = is_fixed(node.input(0));
   const WithConstant result = {op->kind, node.input(constant_first ? 1 : 0), node.input(constant_first ? 0 : 1),
                                constant_first};
-  if (!is_constant(result.constant) || is_constant(result.value) || result.value.type() != node.output().type())
+  if (!is_fixed(result.constant) || is_fixed(result.value) || result.value.type() != node.output().type())
     return std::nullopt;
   return result;
 }

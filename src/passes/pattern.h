@@ -45,7 +45,8 @@ struct WithConstant {
   // The constant as a vector with an entry for each index of `axis`.
   Value vector(int axis) const;
 };
-std::optional<WithConstant> as_with_constant(const Node& node);
+// With is_weight as `is_fixed`, the constant may depend on parameters.
+std::optional<WithConstant> as_with_constant(const Node& node, bool (*is_fixed)(Value) = is_constant);
 // True if all axes of `value` other than `axis` have size 1.
 bool varies_only_along(Value value, int axis);
 

@@ -1,5 +1,6 @@
 // Gives convolutions and pools the channels-first layout that files for other runtimes have.
 #include "graph/rewrite.h"
+#include "ops/attention.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/window.h"
@@ -40,6 +41,7 @@ void prepare_for_export(Graph& graph, const std::function<bool(const Node&)>& ke
         recognize_norms, merge_views, hoist_elementwise, fold_affine, fold_padding}) {
     pass(graph);
   }
+  decompose_where(graph, [](const Node& node) { return node.as<Attention>(); });
   rewrite_nodes(graph, in_file_layout);
   for (const auto pass : {merge_views, choose_layouts, merge_views}) pass(graph);
   decompose_where(graph, [&](const Node& node) { return !keeps_composite(node); });

@@ -79,7 +79,7 @@ Value absorb_vector(const WithConstant& with) {
 Value recognize(Node& node) {
   const Value y = node.output();
   if (!is_float(y.dtype())) return {};
-  if (const std::optional<WithConstant> with = as_with_constant(node)) return absorb_vector(*with);
+  if (const std::optional<WithConstant> with = as_with_constant(node, is_weight)) return absorb_vector(*with);
   if (is_binary(y, BinaryKind::div)) return recognize_quotient(node.input(0), node.input(1));
   if (is_binary(y, BinaryKind::sub)) return log_softmax_of(node.input(0), node.input(1));
   for (int side = 0; side < 2 && is_binary(y, BinaryKind::mul); ++side) {

@@ -26,6 +26,7 @@ bool is_one_row(Value x, const Window& window) {
          window.pad_before[0] + window.pad_after[0] == 0;
 }
 
+Value reduce_form(Node& node);
 Value common_conv(Value x, Filters filters, const Window& window, int64_t groups);
 
 // A 3-D convolution is a 2-D one on each output plane, over the stacked channels of the planes that it reads.
@@ -137,6 +138,50 @@ Value transposed_as_conv(const Node& node, const ConvAttributes& op) {
   return y;
 }
 
+// Below this many filters, the phases fill vectors better together.
+constexpr int64_t kMinPhaseFilters = 16;
+constexpr int64_t kMaxPhases = 64;
+
+// The same with a convolution for each phase, so that no tap is padded with zeros and the weights are only viewed.
+Value transposed_by_phase(const Node& node, const ConvAttributes& op) {
+  const Shape& shape = node.output().shape();
+  Shape part = shape;
+  for (int axis = 0; axis < op.window.size.size(); ++axis)
+    part[axis + 1] = ceil_div(shape[axis + 1], op.window.stride[axis]);
+  Values phases;
+  for_each_index(op.window.stride, [&](const Dims& first_output, int64_t) {
+    Value x = node.input(0);
+    Value weights = node.input(1);
+    Window window = {.dilation = op.window.dilation};
+    for (int axis = 0; axis < first_output.size() && x; ++axis) {
+      const TransposedPhase phase(WindowAxis(op.window, axis), first_output[axis]);
+      const Range reach = phase.window.reach({0, part[axis + 1]});
+      const Range read = {std::max<int64_t>(reach.begin, 0), std::min(reach.end, x.dim(axis + 1))};
+      x = phase.window.size > 0 && !read.empty() ? slice(x, axis + 1, read.begin, read.size()) : Value();
+      if (x) weights = slice(weights, axis + 1, phase.last_tap, phase.window.size, -op.window.stride[axis]);
+      window.pad_before.push_back(read.begin - reach.begin);
+      window.pad_after.push_back(reach.end - read.end);
+    }
+    const Value bias = node.input(2) ? node.input(2) : scalar_like(node.output(), 0);
+    phases.push_back(x ? conv(x, weights, node.input(2), window, op.groups) : broadcast(bias, part));
+    if (const Value common = x ? reduce_form(phases.back().producer()) : Value()) phases.back() = common;
+  });
+  Value y = phases.size() > 1 ? depth_to_space(concat(phases, -1), op.window.stride) : phases[0];
+  for (int axis = 1; axis < y.rank() - 1; ++axis) y = slice(y, axis, 0, shape[axis]);
+  return y;
+}
+
+Value common_transposed(const Node& node, const ConvAttributes& op) {
+  const Window& window = op.window;
+  const int64_t phases = window.stride.product();
+  if (!node.as<ConvTranspose>() || (phases > 1 && window.dilation.product() > 1)) return transposed_as_conv(node, op);
+  if (is_strided_depthwise(node)) return {};
+  const auto pads_taps = [&](int64_t axis) { return window.size[axis] % window.stride[axis] != 0; };
+  const bool wastes =
+      std::ranges::any_of(Dims::iota(window.size.size()), pads_taps) && node.output().dim(-1) >= kMinPhaseFilters;
+  return phases == 1 || (wastes && phases <= kMaxPhases) ? transposed_by_phase(node, op) : transposed_as_conv(node, op);
+}
+
 // From this size on, two passes of one axis each are faster than one over the whole window.
 constexpr int64_t kSeparatedPoolSize = 4;
 
@@ -211,7 +256,7 @@ Value reduce_form(Node& node) {
       op != nullptr && !is_common_conv(x, node.input(1), op->window, op->groups)) {
     return common_conv(x, Filters(node), op->window, op->groups);
   }
-  if (const auto* op = layer_of<ConvTranspose>(node)) return transposed_as_conv(node, *op);
+  if (const auto* op = layer_of<ConvTranspose>(node)) return common_transposed(node, *op);
   if (const auto* op = node.as<Pool>()) return common_pool(node, *op);
   if (const auto* op = node.as<Reduce>()) return common_reduce(node, *op);
   if (const auto* op = node.as<Resize>()) return common_resize(node, *op);

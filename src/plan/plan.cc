@@ -65,6 +65,7 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
   with_context(place, [&] {
     for (; current < steps_.size(); ++current) {
       check_not_cancelled(context);
+      if (current == first_change_) context.cancellations = nullptr;
       const Step& step = steps_[current];
       KernelCall call = {operands + step.first_input,
                          operands + step.first_output,

@@ -70,6 +70,7 @@ class Plan {
   std::vector<Tensor> constants_;
   std::vector<Operand> constant_operands_;
   Types output_types_;
+  size_t first_change_ = 0;  // From the first step that changes an input on, a run is not cancelled.
   int64_t arena_bytes_ = 0;
   int64_t task_scratch_offset_ = 0;
   int64_t task_scratch_pitch_ = 0;

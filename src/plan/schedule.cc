@@ -4,27 +4,35 @@
 
 #include "core/memory.h"
 #include "eval/known.h"
+#include "ops/update.h"
 #include "passes/passes.h"
 #include "plan/aliases.h"
 #include "plan/control_flow.h"
 #include "plan/offsets.h"
+#include "plan/order.h"
 #include "plan/plan.h"
 #include "plan/weight_cache.h"
 
 namespace dunnock {
 namespace {
 
-// For an output that is also an input, a constant or another output, or a part of a larger buffer.
-class OutputCopy final : public Kernel {
+// For an output that is also an input, a constant or another output, or a part of a larger buffer, and for Assign.
+class Copy final : public Kernel {
  public:
-  explicit OutputCopy(int64_t bytes) : bytes_(bytes) { phases = {{"copy_output"}}; }
-  void run(const KernelCall& call) const override { std::memcpy(call.outputs[0].data, call.inputs[0].data, bytes_); }
+  Copy(int64_t bytes, bool assigns) : bytes_(bytes), assigns_(assigns) {
+    phases = {{assigns ? "assign" : "copy_output"}};
+  }
+  void run(const KernelCall& call) const override {
+    std::memmove(assigns_ ? call.inputs[0].data : call.outputs[0].data, call.inputs[assigns_ ? 1 : 0].data, bytes_);
+  }
 
  private:
   int64_t bytes_;
+  bool assigns_;
 };
 
 KernelPtr core_kernel(const Node& node, std::span<Backend* const> backends, bool optimized) {
+  if (node.as<Assign>()) return std::make_shared<Copy>(node.input(0).type().bytes(), true);
   return control_flow_kernel(node, [&](const Graph& body) {
     const std::unique_ptr<Graph> graph = body.clone();
     optimize(*graph, optimized);
@@ -40,7 +48,7 @@ class Scheduler {
       : plan_(plan),
         placements_(
             partition(graph, backends, [&](const Node& node) { return core_kernel(node, backends, share_memory); })),
-        order_(graph.topological_order()),
+        order_(order_of_steps(graph)),
         aliases_(order_, placements_, share_memory),
         share_memory_(share_memory) {
     for (const Nodes* ends : {&graph.inputs(), &graph.outputs()}) {
@@ -56,6 +64,8 @@ class Scheduler {
       for (const Value value : order_[step]->outputs()) last_use_[aliases_.locate(value).owner] = step;
     }
     for (const Node* node : order_) add_step(*node);
+    plan_.first_change_ =
+        std::ranges::find_if(order_, [](const Node* node) { return node->op().changed_inputs() > 0; }) - order_.begin();
     if (!share_memory_) {
       for (ArenaBuffer& buffer : buffers_) buffer.steps = {0, std::ssize(order_)};
     }
@@ -80,8 +90,9 @@ class Scheduler {
 
   void add_step(const Node& node) {
     const bool is_output = node.as<OutputOp>() != nullptr;
-    const Placement placement = is_output ? Placement{kCore, std::make_shared<OutputCopy>(node.input(0).type().bytes())}
-                                          : placements_[node.id()];
+    const Placement placement = is_output
+                                    ? Placement{kCore, std::make_shared<Copy>(node.input(0).type().bytes(), false)}
+                                    : placements_[node.id()];
     std::vector<Slot>& slots = plan_.slots_;
     const auto first_input = static_cast<int>(slots.size());
     for (const Value input : node.inputs()) slots.push_back(slot_for(input));

@@ -1,6 +1,5 @@
 #include "runtime/compiler.h"
 
-#include "backends/registry.h"
 #include "core/check.h"
 #include "formats/model_source.h"
 #include "passes/passes.h"
@@ -39,12 +38,6 @@ Values values_to_keep(const NeedsValue& need, std::unordered_set<Value, ValueHas
   return kept;
 }
 
-DType precision_named(std::string_view name) {
-  require(name == "fp32" || name == "bf16" || name == "fp16", "the precision must be fp32, bf16 or fp16, not '{}'",
-          name);
-  return name == "fp32" ? DType::f32 : name == "bf16" ? DType::bf16 : DType::f16;
-}
-
 // Names may repeat among a file's outputs, and between its tensors and ours.
 std::string distinct_name(std::string name, std::unordered_set<std::string>& taken) {
   while (!taken.insert(name).second) name += text("#{}", taken.size());
@@ -58,14 +51,8 @@ Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std
     : model_(std::move(model)),
       input_order_(std::move(input_order)),
       wanted_(std::move(wanted)),
-      optimize_(options.optimize) {
-  require(!options.backends.empty(), "the list of backends is empty");
-  std::vector<std::string> names = options.backends;
-  names.emplace_back(kLastResortBackend);
-  for (const std::string& name : names)
-    owned_backends_.push_back(make_backend(name, threads, precision_named(options.precision)));
-  for (const auto& backend : owned_backends_) backends_.push_back(backend.get());
-  if (options.strict) backends_.resize(1);
+      optimize_(options.optimize),
+      backends_(options.backends, options.strict, threads, options.precision) {
   for (const size_t input : input_order_) declared_.push_back(model_.inputs()[input]);
   const std::vector<std::string> blockers = model_.source().blockers(wanted_);
   if (!blockers.empty()) unsupported("{}{}", blockers.size() > 1 ? "\n  " : "", join(blockers, "\n  "));
@@ -110,7 +97,7 @@ std::shared_ptr<const Stage> Compiler::compile(Graph& graph, std::span<const Ten
   for (const Value value : earlier)
     graph.replace(value, graph.add_input(text("(kept {})", graph.inputs().size()), value.type()));
   optimize(graph, optimize_);
-  return std::make_shared<Stage>(Stage{Plan(graph, backends_, optimize_), !need, {}, std::move(kept)});
+  return std::make_shared<Stage>(Stage{Plan(graph, backends_.all(), optimize_), !need, {}, std::move(kept)});
 }
 
 void Compiler::add_outputs(Graph& graph, const Values& results, bool is_last) const {
@@ -160,7 +147,7 @@ std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tens
     Graph graph;
     std::vector<int> growing_outputs = with_run_time_length(samples, graph);
     optimize(graph);
-    return std::make_shared<Stage>(Stage{Plan(graph, backends_), true, std::move(growing_outputs)});
+    return std::make_shared<Stage>(Stage{Plan(graph, backends_.all()), true, std::move(growing_outputs)});
   } catch (const NeedsValue&) {
     return nullptr;
   } catch (const Error&) {

@@ -6,6 +6,7 @@
 
 #include "dunnock/session.h"
 #include "plan/plan.h"
+#include "runtime/backend_list.h"
 #include "runtime/growing_past.h"
 
 namespace dunnock {
@@ -58,8 +59,7 @@ class Compiler {
   std::vector<size_t> input_order_;
   std::vector<std::string> wanted_;
   bool optimize_;
-  std::vector<std::unique_ptr<Backend>> owned_backends_;
-  std::vector<Backend*> backends_;
+  BackendList backends_;
   std::mutex mutex_;
   std::vector<TensorInfo> declared_;  // In the order of the arguments.
   std::once_flag finding_pasts_;

@@ -9,12 +9,6 @@
 namespace dunnock {
 namespace {
 
-int thread_count(int requested) {
-  require(requested >= 0 && requested <= Team::kMaxThreads, "the number of threads must be from 1 to {}, not {}",
-          Team::kMaxThreads, requested);
-  return requested > 0 ? requested : std::min(available_cores(), Team::kMaxThreads);
-}
-
 Digest with_type(Digest key, const TensorType& type) {
   return key.then(type.shape + Dims{static_cast<int64_t>(type.dtype)});
 }
@@ -27,8 +21,9 @@ Digest identity_of_types(std::span<const Tensor> tensors) {
 
 }  // namespace
 
-Session::Engine::Engine(const Model& model, const SessionOptions& options)
-    : model(model), threads(thread_count(options.threads)) {
+Session::Engine::Engine(const Model& base, const SessionOptions& options)
+    : model(base), threads(thread_count(options.threads)), options_(options) {
+  const Model model = options.adapter.empty() ? base : base.with_adapter(options.adapter);
   std::vector<size_t> order;
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     if (options.state.contains(model.inputs()[i].name)) continue;
@@ -62,6 +57,18 @@ Session::Engine::Engine(const Model& model, const SessionOptions& options)
   }
 }
 
+void Session::Engine::set_adapter(const std::filesystem::path& path) {
+  SessionOptions options = options_;
+  options.adapter = path;
+  auto next = std::make_unique<Engine>(model, options);
+  const std::lock_guard lock(adapting_);
+  compiler_.swap(next->compiler_);
+  plans.swap(next->plans);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    std::tie(outputs[i].dtype, outputs[i].shape) = std::pair(next->outputs[i].dtype, next->outputs[i].shape);
+  retired_ = std::move(next);
+}
+
 std::unique_lock<std::mutex> Session::Engine::list_arguments(std::span<const Tensor> given,
                                                              std::vector<Tensor>& arguments) {
   check_input_count(inputs, given.size());
@@ -74,6 +81,7 @@ std::unique_lock<std::mutex> Session::Engine::list_arguments(std::span<const Ten
 
 std::shared_ptr<const Stage> Session::Engine::first_stage(std::span<const Tensor> given, Graph* graph) {
   std::vector<Tensor> arguments;
+  const std::shared_lock lock(adapting_);
   const std::unique_lock turn = list_arguments(given, arguments);
   return graph != nullptr ? compiler_->compile(*graph, arguments, {})
                           : stage_for(identity_of_types(arguments), arguments, {});
@@ -167,6 +175,7 @@ void Session::Engine::execute_padded(const Stage& stage, const Growth& growth, L
 std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
                                          std::vector<KernelRecord>* records) {
   const uint64_t cancellations_at_start = cancellations.load();
+  const std::shared_lock adapted(adapting_);
   Lane lane = take_lane();  // A run that fails drops it.
   const std::unique_lock turn = list_arguments(given, lane.arguments);
   RunContext context(threads);

@@ -1,6 +1,7 @@
 // What stands behind a Session: it finds or makes the plans of a run, and takes the run through them.
 #pragma once
 
+#include <shared_mutex>
 #include "runtime/plan_cache.h"
 #include "runtime/state.h"
 
@@ -17,7 +18,9 @@ class Session::Engine {
   // Only the types of `given` are read. With a `graph`, the stage is made anew in it.
   std::shared_ptr<const Stage> first_stage(std::span<const Tensor> given, Graph* graph = nullptr);
 
-  const Model model;
+  void set_adapter(const std::filesystem::path& path);
+
+  const Model model;  // Without its adapter.
   const int threads;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
@@ -43,6 +46,10 @@ class Session::Engine {
                              std::vector<KernelRecord>* records);
   Lane take_lane();
 
+  SessionOptions options_;
+  std::shared_mutex adapting_;
+  // It has the plans from before the last change of adapter, so that the new ones find the shared weights packed.
+  std::unique_ptr<Engine> retired_;
   std::unique_ptr<Compiler> compiler_;
   std::mutex lending_;
   std::vector<Lane> idle_lanes_;

@@ -11,6 +11,11 @@ std::optional<std::shared_ptr<const Stage>> PlanCache::find(Digest key) {
   return entries_.back().second;
 }
 
+void PlanCache::swap(PlanCache& other) {
+  const std::scoped_lock lock(mutex_, other.mutex_);
+  entries_.swap(other.entries_);
+}
+
 void PlanCache::insert(Digest key, std::shared_ptr<const Stage> stage) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() == kCapacity) entries_.erase(entries_.begin());

@@ -67,6 +67,10 @@ void Session::cancel() const {
   ++engine_->cancellations;
 }
 
+void Session::set_adapter(const std::filesystem::path& path) {
+  in_model(engine_->model, [&] { engine_->set_adapter(path); });
+}
+
 void Session::reset() {
   const std::lock_guard turn(engine_->state->mutex);
   engine_->state->reset();

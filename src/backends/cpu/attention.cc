@@ -122,10 +122,7 @@ class AttentionKernel final : public Kernel {
     };
     const auto normalize = [&](int64_t row, int64_t count) {
       SoftmaxOptions options = {.scale = op_.scale, .zero_nan = op_.zero_nan};
-      if (!mask_strides_.empty()) {
-        options.mask = {call.inputs[3].as<float>() + offset_of({sample, head, row}, mask_strides_), mask_strides_[2],
-                        mask_strides_[3] == 0};
-      }
+      if (!mask_strides_.empty()) options.mask = mask_block(call.inputs[3], mask_strides_, {sample, head, row});
       simd_.softmax({scores, score_pitch_, scores, score_pitch_, count, keys_}, options);
     };
     const int64_t size = key_size_;
@@ -183,6 +180,10 @@ class AttentionKernel final : public Kernel {
 };
 
 }  // namespace
+
+Block mask_block(const Operand& mask, const Dims& strides, const Dims& index) {
+  return {mask.as<float>() + offset_of(index, strides), strides[2], strides[3] == 0};
+}
 
 KernelPtr attention_kernel(const Target& target, const Node& node) {
   const auto* op = node.output().dtype() == DType::f32 ? node.as<Attention>() : nullptr;

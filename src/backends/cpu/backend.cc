@@ -16,16 +16,25 @@ namespace {
 // With fewer channels, a chain is better off treating the image as one long row.
 constexpr int64_t kMinLayerChannels = 8;
 
-KernelPtr single_kernel(const Target& target, const Node& node) {
-  if (has_empty_operand(node) && !node.as<Concat>()) return nullptr;
-  if (node.as<Bitcast>()) return bytes_kernel(target, node);
-  if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
+KernelPtr training_kernel(const Target& target, const Node& node) {
+  if (node.input(0).dtype() != DType::f32) return nullptr;
   for (const auto make :
-       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel,
-        attention_kernel, integer_product_kernel, integer_reduction_kernel, dynamic_quantize_kernel}) {
+       {norm_gradient_kernel, pool_gradient_kernel, attention_gradient_kernel, lstm_kernel, update_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   return nullptr;
+}
+
+KernelPtr single_kernel(Target& target, const Node& node) {
+  if (has_empty_operand(node) && !node.as<Concat>()) return nullptr;
+  if (node.as<Bitcast>()) return bytes_kernel(target, node);
+  if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
+  for (const auto make : {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel,
+                          product_kernel, attention_kernel, integer_product_kernel, integer_reduction_kernel,
+                          dynamic_quantize_kernel, random_kernel, training_kernel}) {
+    if (KernelPtr kernel = make(target, node)) return kernel;
+  }
+  return weight_gradient_kernel(target, node);
 }
 
 // Builds the answer to one offer.
@@ -47,6 +56,7 @@ class Responder {
         pending_.push_back(std::move(*stage));
         continue;
       }
+      if (taken_.contains(units[i].main) && is_weight(units[i].main->output())) continue;
       flush_stages();
       if (units[i].main == nullptr) {
         answer_.substituted.push_back(elementwise_chain(target_, units[i].tail));
@@ -125,8 +135,9 @@ class CpuBackend final : public Backend {
     const bool is_attention = composite.as<Attention>() && composite.output().dtype() == DType::f32;
     const bool is_integer =
         can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
-    return !has_empty_operand(composite) && (is_attention || is_integer || Program::supports(composite) ||
-                                             has_row_kernel(composite) || stage_maker(composite) != nullptr);
+    return !has_empty_operand(composite) &&
+           (is_attention || is_integer || Program::supports(composite) || has_row_kernel(composite) ||
+            stage_maker(composite) != nullptr || training_kernel(target_, composite));
   }
 
   Answer take(const Subgraph& offered) override {

@@ -21,7 +21,9 @@ bool is_read_only_by(const Stage& stage, std::span<const Stage> group) {
 bool can_lead(std::span<const Stage> group) {
   const Value value = group[0].output();
   if (value.rank() != 4 || value.dim(1) == 1 || !is_read_only_by(group[0], group.subspan(1))) return false;
+  if (group[0].layer->stacks_images || group.back().layer->stacks_images) return false;
   for (const Stage& reader : group.subspan(1)) {
+    if (std::ranges::count(reader.layer->packed_from, value) > 0) return false;
     for (size_t i = 0; i < reader.inputs.size(); ++i) {
       if (reader.inputs[i] == value && (!reader.layer->inputs[i].any_pitch || value.dim(0) != reader.output().dim(0)))
         return false;

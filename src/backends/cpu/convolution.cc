@@ -1,15 +1,20 @@
 #include "backends/cpu/convolution.h"
 
+#include "ops/gradients.h"
 #include "ops/integer_layers.h"
 
 namespace dunnock::cpu {
 
 ConvGeometry::ConvGeometry(const Node& node) : in(node.input(0).shape()), out(node.output().shape()) {
-  const auto* convolution = layer_of<Conv>(node);
-  const auto* pool = node.as<Pool>();
+  const ConvAttributes* convolution = layer_of<Conv>(node);
+  const PoolAttributes* pool = node.as<Pool>();
+  if (node.as<ConvTranspose>()) convolution = node.as<ConvTranspose>();
+  if (node.as<WeightGradient>()) convolution = node.as<WeightGradient>();
+  if (node.as<MaxPoolGradient>()) pool = node.as<MaxPoolGradient>();
+  if (node.as<WeightGradient>() || node.as<MaxPoolGradient>()) out = Extent(node.input(1).shape());
   if (convolution == nullptr && pool == nullptr) return;
   const Window& window = convolution != nullptr ? convolution->window : pool->window;
-  y = WindowAxis(window, 0);
+  if (!window.size.empty()) y = WindowAxis(window, 0);
   if (window.size.size() > 1) x = WindowAxis(window, 1);
   groups = convolution != nullptr ? convolution->groups : in.channels;
 }

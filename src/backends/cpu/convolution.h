@@ -6,7 +6,7 @@
 
 namespace dunnock::cpu {
 
-// A convolution, a pool or a matrix product as a 2-D convolution.
+// A convolution, a pool or a matrix product as a 2-D convolution. For a gradient, that of its forward op.
 struct ConvGeometry {
   explicit ConvGeometry(const Node& node);
 
@@ -29,6 +29,10 @@ struct ConvGeometry {
 double gemm_slowdown(const Target& target, const ConvGeometry& g);
 // Cycles for one image by the direct algorithm, on the GEMM core or by dot products, whichever is faster.
 double direct_cycles(const Target& target, const ConvGeometry& g);
+// The side of the tile with which Winograd's algorithm is fastest, or 0 if the direct one is faster. Each reading of
+// the weights serves `images` images.
+int best_winograd_tile(const Target& target, const ConvGeometry& g, int64_t images);
+
 bool has_constant_weights(const Node& node);
 // What the number of panels should be a multiple of. It does not depend on the image, so all plans share one packing.
 int panel_multiple(const Target& target, int64_t weights);

@@ -76,6 +76,7 @@ Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input,
     inputs.push_back(last_input);
     layer->inputs.push_back({true, false});
   }
+  nodes.insert(nodes.begin(), layer->weight_views.begin(), layer->weight_views.end());
   nodes.insert(nodes.end(), tail_.begin(), tail_.end());
   const Value result = nodes.back()->output();
   const Extent out(result.shape());

@@ -45,6 +45,13 @@ class Epilogue {
     if (!program_.empty()) run_program(call, y, pixels, channels);
   }
 
+  // True if the batch can be one tall image to it. It is for planning.
+  bool spans_batch(const Shape& result) const {
+    return std::ranges::all_of(operands_, [&](Value x) {
+      return x.elements() == x.dim(-1) || x.shape().with(x.rank() - 1, result.back()) == result;
+    });
+  }
+
   bool has_program() const { return !program_.empty(); }
 
  private:

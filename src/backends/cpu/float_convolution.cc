@@ -1,6 +1,7 @@
 // Convolutions and dense layers with float results.
 #include <cmath>
 
+#include "backends/cpu/filter_view.h"
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/product_layer.h"
 #include "core/axes.h"
@@ -42,9 +43,9 @@ class FloatConvolution final : public ProductLayer {
       pack(target, node);
     }
     // The last vector of a group may reach past the padded channels.
-    bias_ = target.pack_bias(node.as<BlockMatMul>() ? Value() : node.input(2),
-                             g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
-    plan_blocks(target, weights_);
+    bias_ = hold_bias(target, node.as<BlockMatMul>() ? Value() : node.input(2),
+                      g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
+    plan_blocks(target, by_dots ? filters_ * g_.depth() * 4 : packed_columns() * column_bytes_);
     cycles = direct_cycles(target, g_);
   }
 
@@ -52,33 +53,28 @@ class FloatConvolution final : public ProductLayer {
   Digest form() const { return panels_.identity().then(steps_.identity(), format_.identity()); }
 
   void pack(Target& target, const Node& node) {
-    const bool transposed = !node.as<MatMul>() || node.as<MatMul>()->transpose_b;
+    const FilterView view(node);
+    weight_views = view.views;
     const int64_t depth = g_.depth();
-    const auto pack_panels = [&](const float* from, float* to) {
-      std::vector<float> panel;
-      for (const Part& part : parts_) {
+    const bool is_plain = format_.is_fp32() && !by_dots_;
+    const auto pack_panels = [=, this](const float* from, std::byte* to, Range parts, float* scratch) {
+      for (const Part& part : std::span(parts_).subspan(parts.begin, parts.size())) {
         const int64_t width = round_up(part.channels.size(), simd_.lanes);
-        panel.assign(depth * width, 0);
-        transposed
-            ? simd_.transpose(
-                  {from + part.channels.begin * depth, depth, panel.data(), width, part.channels.size(), depth})
-            : simd_.copy({from + part.channels.begin, filters_, panel.data(), width, depth, part.channels.size()});
-        format_.pack(panel.data(), steps_, width, reinterpret_cast<std::byte*>(to) + part.first_column * column_bytes_);
+        std::byte* packed = to + part.first_column * column_bytes_;
+        view.copy_panel(simd_, from, part.channels, is_plain ? reinterpret_cast<float*>(packed) : scratch, width);
+        if (by_dots_) simd_.transpose({scratch, width, reinterpret_cast<float*>(to), depth, depth, filters_});
+        if (!format_.is_fp32()) format_.pack(scratch, steps_, width, packed);
       }
     };
-    const auto pack_rows = [&](const float* from, float* to) {
-      transposed ? simd_.copy({from, depth, to, depth, filters_, depth})
-                 : simd_.transpose({from, filters_, to, depth, depth, filters_});
-    };
-    const Digest identity = form().then(transposed, by_dots_);
-    weights_ = by_dots_ ? target.pack(node.input(1), identity, filters_ * depth, pack_rows)
-                        : target.pack(node.input(1), identity, packed_columns() * column_bytes_ / 4, pack_panels);
+    const int64_t bytes = by_dots_ ? filters_ * depth * 4 : packed_columns() * column_bytes_;
+    weights_ = hold(target, view.source, form().then(view.identity(), by_dots_),
+                    {bytes, channel_parts, is_plain ? 0 : depth * panels_.width(0), pack_panels});
   }
 
   void pack_codes(Target& target, const Node& node) {
     const ConstantPtr sources[] = {constant_of(node.input(1)), constant_of(node.input(2)), constant_of(node.input(3))};
     const Digest identity = form().then(sources[0]->identity(), sources[1]->identity(), sources[2]->identity());
-    weights_ = target.prepare(identity, packed_columns() * column_bytes_, [&](std::byte* packed) {
+    weights_.constant = target.prepare(identity, packed_columns() * column_bytes_, [&](std::byte* packed) {
       const Tensor codes = sources[0]->get();
       const Tensor scales = sources[1]->get();
       const Tensor stored_zeros = sources[2]->get();
@@ -106,13 +102,13 @@ class FloatConvolution final : public ProductLayer {
       const Part& part = parts_[i];
       const LeftMatrix left = a.from_column(part.first_input);
       float* c = out + part.channels.begin;
-      const Finish finish = epilogue_.finish(call, floats_of(bias_), y, pixels.begin, part.channels.begin);
+      const Finish finish = epilogue_.finish(call, bias_.in(call), y, pixels.begin, part.channels.begin);
       if (by_dots_) {
-        simd_.dots({left.data, left.pitch, left.rows, left.offsets, weights_.data(), c, call.out.pitch, pixels.size(),
-                    g_.depth(), filters_, finish},
+        simd_.dots({left.data, left.pitch, left.rows, left.offsets, weights_.in<std::byte>(call), c, call.out.pitch,
+                    pixels.size(), g_.depth(), filters_, finish},
                    run_length(g_));
       } else {
-        format_.multiply(left, weights_.data() + part.first_column * column_bytes_, pixels.size(), steps_,
+        format_.multiply(left, weights_.in<std::byte>(call) + part.first_column * column_bytes_, pixels.size(), steps_,
                          part.channels.size(), c, call.out.pitch, finish);
       }
       after_part(call, y, pixels, i);
@@ -122,8 +118,8 @@ class FloatConvolution final : public ProductLayer {
   PanelFormat format_;
   int64_t column_bytes_;
   bool by_dots_;
-  Tensor weights_;
-  Tensor bias_;
+  PackedWeights weights_;
+  PackedWeights bias_;
 };
 
 }  // namespace
@@ -135,12 +131,14 @@ double direct_cycles(const Target& target, const ConvGeometry& g) {
 bool can_convolve(const Node& node) {
   const bool is_product = node.as<MatMul>() || node.as<BlockMatMul>();
   const bool fits = is_product ? node.input(1).rank() == 2 : node.as<Conv>() && node.output().rank() <= 4;
-  return fits && has_constant_weights(node);
+  return fits && (!node.as<BlockMatMul>() || has_constant_weights(node));
 }
 
 Stage convolution_stage(Target& target, Node& node, const Nodes& tail) {
-  if (const int tile = best_winograd_tile(target, node)) return winograd_stage(target, node, tail, tile);
   const ConvGeometry g(node);
+  // Constant weights keep one packing for every batch. Others are also written on each run.
+  if (const int tile = best_winograd_tile(target, g, is_constant(node.input(1)) ? 1 : ceil_div(g.out.batch, 2)))
+    return winograd_stage(target, node, tail, tile);
   const bool planar = planar_source(node) != nullptr;
   const auto* coded = node.as<BlockMatMul>();
   const bool by_dots = coded == nullptr && !planar && dot_cycles(target, g) < gemm_cycles(target, g);

@@ -18,6 +18,7 @@ class PanelFormat {
   // How the core reads the left-hand side.
   DType operand() const { return kind_ == Kind::native ? dtype_ : DType::f32; }
   int step() const { return kind_ == Kind::native ? 2 : 1; }
+  bool is_fp32() const { return kind_ == Kind::fp32; }
   // Against fp32.
   double speed() const { return step(); }
   int64_t column_bytes(const Steps& steps) const;

@@ -20,7 +20,7 @@ class IntegerConvolution final : public ProductLayer {
         finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data() + panel_bytes()), false) {
     if (const std::optional<int32_t> zero = shared_weight_zero(node); zero != 0)
       summer_.emplace(simd_, steps_, DType::i8).expect_row_sums(zero.value_or(1));
-    plan_blocks(target, weights_, 2);
+    plan_blocks(target, weights_.type().bytes(), 2);
     phases[0].name.insert(0, "int8_");
     const auto sums = static_cast<double>(g_.out.pixels() * packed_columns());
     cycles = std::max(target.arithmetic_cycles(2 * sums * static_cast<double>(column_bytes_)) / simd_.integer_speed +

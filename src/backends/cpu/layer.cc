@@ -1,4 +1,5 @@
 #include "backends/cpu/layer.h"
+#include <utility>
 
 namespace dunnock::cpu {
 
@@ -8,6 +9,27 @@ Extent::Extent(const Shape& shape) {
   if (rank > 2) batch = shape[0];
   if (rank > 3) width = shape[rank - 2];
   if (rank > 1) height = shape.product(rank > 2 ? 1 : 0, rank > 3 ? rank - 2 : rank - 1);
+}
+
+PackedWeights Layer::hold(Target& target, Value source, Digest form, Packing packing) {
+  if (is_constant(source)) {
+    return {target.pack(source, form, ceil_div(packing.bytes, sizeof(float)), [&](const float* from, float* to) {
+      std::vector<float> scratch(packing.scratch_floats);
+      packing.fill(from, reinterpret_cast<std::byte*>(to), {0, packing.parts}, scratch.data());
+    })};
+  }
+  packing.bytes = round_up(packing.bytes, kCacheLine);
+  packed_from.push_back(source);
+  packings.push_back(std::move(packing));
+  return {{}, std::exchange(packed_bytes, packed_bytes + packings.back().bytes)};
+}
+
+PackedWeights Layer::hold_bias(Target& target, Value bias, int64_t channels) {
+  if (!bias || is_constant(bias)) return {target.pack_bias(bias, channels)};
+  const auto copy = [count = bias.elements()](const float* from, std::byte* to, Range, float*) {
+    std::copy_n(from, count, reinterpret_cast<float*>(to));
+  };
+  return hold(target, bias, {}, {target.padded(channels) * static_cast<int64_t>(sizeof(float)), 1, 0, copy});
 }
 
 bool is_image_operand(Value operand, const Shape& shape) {

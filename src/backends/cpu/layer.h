@@ -63,10 +63,31 @@ struct LayerCall {
   std::span<const Image> inputs;
   Image out;
   Range rows;
+  const Operand* weights;  // What each of the layer's packings reads.
+  const std::byte* packed;
   Range parts;  // Of the layer's channel_parts.
   float* scratch;
   PhaseClock* clock;
   int first_phase;
+};
+
+// Brings weights into the form that a layer reads, some parts at a time.
+struct Packing {
+  int64_t bytes;
+  int64_t parts;
+  int64_t scratch_floats;
+  std::function<void(const float* from, std::byte* to, Range parts, float* scratch)> fill;
+};
+
+// Constant weights are packed once, and those that a run computes at the start of each call of the kernel.
+struct PackedWeights {
+  template <class T = float>
+  const T* in(const LayerCall& call) const {
+    return reinterpret_cast<const T*>(constant.data() != nullptr ? constant.data() : call.packed + offset);
+  }
+
+  Tensor constant;
+  int64_t offset = 0;
 };
 
 // Input 0 may be read through a window. The others line up with the output, pixel for pixel.
@@ -77,6 +98,11 @@ class Layer {
   // The rows of input 0 that these output rows need.
   virtual Range input_rows(Range rows) const { return rows; }
 
+  // `form` identifies the packing.
+  PackedWeights hold(Target& target, Value source, Digest form, Packing packing);
+  // Padded to whole vectors. Zeros if it is absent.
+  PackedWeights hold_bias(Target& target, Value bias, int64_t channels);
+
   std::vector<Phase> phases;  // For the whole batch.
   std::vector<InputAccess> inputs;
   bool is_pixelwise = false;       // Input 0 lines up with the output too, so images of any width will do.
@@ -86,7 +112,14 @@ class Layer {
   bool splits_by_channel = false;  // Threads should take channels rather than rows, as the weights outweigh the image.
   int64_t scratch_floats = 0;
   int64_t weight_bytes = 0;
-  double cycles = 0;  // For one image.
+  double cycles = 0;           // For one image.
+  bool stacks_images = false;  // It runs alone, on the batch as one tall image.
+
+  // For the weights that a run computes. The last two are valid only while planning.
+  std::vector<Packing> packings;
+  int64_t packed_bytes = 0;
+  Values packed_from;
+  Nodes weight_views;
 };
 
 // A layer with its place in the graph.
@@ -104,9 +137,6 @@ using StageMaker = Stage (*)(Target&, Node&, const Nodes&);
 bool can_convolve(const Node& node);
 Stage convolution_stage(Target& target, Node& node, const Nodes& tail);
 Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
-// The side of the tile with which Winograd's algorithm is fastest for this node, or 0 if the direct one is faster.
-int best_winograd_tile(const Target& target, const Node& node);
-
 bool can_convolve_integers(const Node& node);
 Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail);
 Stage integer_depthwise_stage(Target& target, Node& node, const Nodes& tail);

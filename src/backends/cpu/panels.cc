@@ -20,8 +20,9 @@ Panels::Panels(const Simd& simd, int64_t depth, int64_t columns, int multiple)
   count_ = std::min(round_up(ceil_div(vectors, simd.panel_vectors), multiple), vectors);
 }
 
-void Panels::pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed) const {
-  for (int64_t panel = 0; panel < count_; ++panel) {
+void Panels::pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed,
+                  Range panels) const {
+  for (int64_t panel = panels.begin; panel < std::min(panels.end, count_); ++panel) {
     const Range part = columns(panel);
     if (transposed) {
       simd.transpose({source + part.begin * pitch, pitch, packed + offset(panel), width(panel), part.size(), depth_});

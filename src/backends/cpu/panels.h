@@ -20,7 +20,8 @@ class Panels {
   Digest identity() const { return Digest{}.then("panels", lanes_, depth_, columns_, count_); }
 
   // From a matrix whose rows, `pitch` apart, run along the columns, or along the depth if `transposed` is set.
-  void pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed) const;
+  void pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed,
+            Range panels = {0, INT64_MAX}) const;
 
  private:
   int64_t depth_;

@@ -1,4 +1,5 @@
 // Runs one layer, or several band by band, on as many threads as repay it.
+#include <utility>
 #include "backends/cpu/bands.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/program.h"
@@ -16,6 +17,7 @@ class Pipeline final : public Kernel {
       add_step(
           stages[i], [&](size_t input) { return planner.source_of(i, input); }, operands);
     if (stages.size() == 1 && steps_[0].layer->is_pixelwise) flatten(steps_[0]);
+    if (steps_[0].layer->stacks_images) stack_images(steps_[0]);
     plan_tasks(target, planner, Extent(stages.back().output().shape()).batch);
     for (Step& step : steps_) {
       if (&step == &steps_.back()) break;
@@ -27,9 +29,14 @@ class Pipeline final : public Kernel {
     output_any_pitch = !steps_.back().layer->has_dense_output;
     scratch_tasks = static_cast<int>(tasks_.size());
     task_scratch_bytes = task_floats_ * static_cast<int64_t>(sizeof(float));
+    add_packings(target, operands);
   }
 
   void run(const KernelCall& call) const override {
+    if (packing_tasks_ > 0) {
+      call.in_parallel(packing_tasks_, [&](int task) { pack_weights(call, task); });
+      if (call.clock != nullptr) call.clock->charge(static_cast<int>(phases.size()) - 1);
+    }
     call.in_parallel(static_cast<int>(tasks_.size()), [&](int index) {
       const Task& task = tasks_[index];
       float* scratch = call.scratch_of<float>(index);
@@ -59,6 +66,8 @@ class Pipeline final : public Kernel {
     int64_t ring = 0;
     int64_t ring_pitch = 0;
     int64_t ring_offset = 0;
+    int first_weights = 0;  // Among the operands.
+    int64_t packed_offset = 0;
   };
 
   struct Task {
@@ -83,13 +92,45 @@ class Pipeline final : public Kernel {
       inputs.push_back(layer.inputs[i]);
     }
     phases.insert(phases.end(), layer.phases.begin(), layer.phases.end());
-    weight_bytes += layer.weight_bytes;
+    weight_bytes += layer.packed_bytes < layer.weight_bytes ? layer.weight_bytes : 0;
     task_floats_ = std::max(task_floats_, round_up(layer.scratch_floats, kLineFloats));
     // In a group, another task may still need the rows that this one would overwrite.
     if (!steps_.empty()) {
       for (InputAccess& input : inputs) input.may_be_output = false;
     }
     steps_.push_back(std::move(step));
+  }
+
+  void add_packings(const Target& target, Values& operands) {
+    for (Step& step : steps_) {
+      step.first_weights = static_cast<int>(operands.size());
+      step.packed_offset = std::exchange(scratch_bytes, scratch_bytes + step.layer->packed_bytes);
+      std::ranges::copy(step.layer->packed_from, std::back_inserter(operands));
+      for (const Packing& packing : step.layer->packings)
+        task_scratch_bytes = std::max(task_scratch_bytes, packing.scratch_floats * static_cast<int64_t>(sizeof(float)));
+    }
+    if (scratch_bytes == 0) return;
+    packing_tasks_ = target.tasks_for(static_cast<double>(scratch_bytes) / 16, target.threads());
+    scratch_tasks = std::max(scratch_tasks, packing_tasks_);
+    phases.push_back({"pack_weights"});
+  }
+
+  void pack_weights(const KernelCall& call, int task) const {
+    for (const Step& step : steps_) {
+      const Operand* source = call.inputs + step.first_weights;
+      std::byte* packed = call.scratch + step.packed_offset;
+      for (const Packing& packing : step.layer->packings) {
+        const Range parts = share_of(packing.parts, task, packing_tasks_);
+        if (!parts.empty()) packing.fill(source->as<float>(), packed, parts, call.scratch_of<float>(task));
+        ++source;
+        packed += packing.bytes;
+      }
+    }
+  }
+
+  static void stack_images(Step& step) {
+    step.out.height *= std::exchange(step.out.batch, 1);
+    for (Source& source : step.sources) source.extent.height *= std::exchange(source.extent.batch, 1);
   }
 
   // Makes each pixel a row, and the whole batch one image if it can, so that work splits evenly and runs are long.
@@ -162,14 +203,22 @@ class Pipeline final : public Kernel {
                           ? image_of(call.outputs[0], {-1, 0, step.out, true, false, step.size}, image)
                           : ring_of(step, scratch, false);
     const Range parts = task.parts.empty() ? Range{0, step.layer->channel_parts} : task.parts;
-    const LayerCall layer_call = {
-        {images, step.sources.size()}, out, work.rows, parts, scratch, clock, step.first_phase};
+    const LayerCall layer_call = {{images, step.sources.size()},
+                                  out,
+                                  work.rows,
+                                  call.inputs + step.first_weights,
+                                  call.scratch + step.packed_offset,
+                                  parts,
+                                  scratch,
+                                  clock,
+                                  step.first_phase};
     step.layer->run(layer_call);
     layer_call.charge(static_cast<int>(step.layer->phases.size()) - 1);
   }
 
   std::vector<Step> steps_;
   std::vector<Task> tasks_;
+  int packing_tasks_ = 0;
   int64_t task_floats_ = 0;  // The layers' scratch, and then the rings.
 };
 

@@ -57,8 +57,8 @@ ProductLayer::ProductLayer(Target& target, const Node& node, const Nodes& tail, 
   phases = {{name, g_.flops()}};
 }
 
-void ProductLayer::plan_blocks(const Target& target, const Tensor& weights, int64_t row_scratch) {
-  weight_bytes = weights.type().bytes();
+void ProductLayer::plan_blocks(const Target& target, int64_t weights_size, int64_t row_scratch) {
+  weight_bytes = weights_size;
   const int64_t pixels = (is_pixelwise ? g_.out.batch : 1) * g_.out.pixels();
   splits_by_channel = channel_parts >= target.threads() && g_.depth() * packed_columns() > 2 * pixels * g_.in.channels;
   // Weights that do not fit the cache are read once for as many pixels as do.

@@ -1,4 +1,4 @@
-// Convolution, and products with a constant matrix, directly on the GEMM core. This part walks the pixels and lays out
+// Convolution, and products with a matrix, directly on the GEMM core. This part walks the pixels and lays out
 // their windows; the layers that derive from it hold the weights.
 #pragma once
 
@@ -34,7 +34,7 @@ class ProductLayer : public Layer {
   };
 
   // Once the weights are packed. `row_scratch` counts the words that multiply() needs for each pixel.
-  void plan_blocks(const Target& target, const Tensor& weights, int64_t row_scratch = 0);
+  void plan_blocks(const Target& target, int64_t weights_size, int64_t row_scratch = 0);
   int64_t packed_columns() const { return g_.groups * round_up(filters_, simd_.lanes); }
 
   // Runs the epilogue's program once a part is computed. A few pixels wait for the last part, which saves calls.

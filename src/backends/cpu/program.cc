@@ -8,6 +8,7 @@
 
 #include "backends/cpu/target.h"
 #include "ops/activation.h"
+#include "ops/gradients.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -122,6 +123,8 @@ Implementation implement(const Node& node) {
   if (const auto* op = node.as<Unary>()) return implement(op->kind);
   if (const auto* op = node.as<Binary>()) return implement(op->kind);
   if (const auto* op = node.as<Activation>()) return kActivations[static_cast<int>(op->kind)];
+  if (const auto* op = node.as<ActivationGradient>())
+    return static_cast<MapOp>(static_cast<int>(MapOp::clamp_gradient) + static_cast<int>(op->kind));
   if (node.as<PRelu>()) return MapOp::prelu;
   return node.as<Select>() ? MapOp::select : Implementation();
 }
@@ -134,8 +137,15 @@ Block from(const Block& block, int size, int64_t row, int64_t column) {
 double cost_of(const Implementation& found) {
   if (!found.vector) return kLibraryCost;
   const MapOp op = *found.vector;
-  return (op >= MapOp::sqrt && op <= MapOp::tanh) || (op >= MapOp::silu && op <= MapOp::gelu_tanh) ? kTranscendentalCost
-                                                                                                   : 1;
+  const auto is_from = [&](MapOp first, MapOp last) { return op >= first && op <= last; };
+  return is_from(MapOp::sqrt, MapOp::tanh) || is_from(MapOp::silu, MapOp::gelu_tanh) ||
+                 is_from(MapOp::silu_gradient, MapOp::gelu_tanh_gradient)
+             ? kTranscendentalCost
+             : 1;
+}
+
+bool is_float_binary(const Node& node, BinaryKind kind) {
+  return node.as<Binary>() && node.as<Binary>()->kind == kind;
 }
 
 }  // namespace
@@ -156,18 +166,24 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
                        [&](const Node* later) { return std::ranges::count(later->inputs(), value) > 0; });
   };
   for (size_t i = 0; i < nodes.size(); ++i) {
-    const Node& node = *nodes[i];
-    const Implementation found = implement(node);
+    // A product and the sum that alone reads it are one instruction.
+    Values sources = nodes[i]->operands();
+    const bool joins = i + 1 < nodes.size() && is_float_binary(*nodes[i], BinaryKind::mul) &&
+                       is_float_binary(*nodes[i + 1], BinaryKind::add) && nodes[i]->uses().size() == 1 &&
+                       nodes[i]->uses()[0].node == nodes[i + 1];
+    if (joins) sources.push_back(nodes[i + 1]->input(1 - nodes[i]->uses()[0].index));
+    const Node& node = *nodes[joins ? ++i : i];
+    const Implementation found = joins ? MapOp::multiply_add : implement(node);
     Instruction step = {found.vector ? simd.map_function(*found.vector) : found.scalar,
-                        static_cast<int>(node.inputs().size())};
-    for (int j = 0; j < step.arity; ++j) {
-      step.sources[j] = static_cast<int>(std::ranges::find(slots, node.input(j)) - slots.begin());
-    }
+                        static_cast<int>(sources.size())};
+    for (int j = 0; j < step.arity; ++j)
+      step.sources[j] = static_cast<int>(std::ranges::find(slots, sources[j]) - slots.begin());
     if (IntegerInstruction::supports(node)) {
       step.integer = IntegerInstruction(simd, node);
       step.function = step.integer.function;
     }
-    if (const auto* op = node.as<Activation>()) {
+    const ActivationAttributes* gradient = node.as<ActivationGradient>();
+    if (const ActivationAttributes* op = gradient != nullptr ? gradient : node.as<Activation>()) {
       step.a = static_cast<float>(op->a);
       step.b = static_cast<float>(op->b);
     }

@@ -6,7 +6,7 @@
 // weights and biases, which are padded to whole vectors.
 #pragma once
 
-#include "backends/cpu/simd_integer.h"
+#include "backends/cpu/simd_training.h"
 
 namespace dunnock::cpu {
 
@@ -93,7 +93,9 @@ enum class MapOp : uint8_t {
   // clang-format off
   copy, neg, abs, floor, ceil, round, sqrt, exp, log, log1p, erf, sigmoid, tanh,
   clamp, hard_sigmoid, hard_swish, silu, gelu, gelu_tanh,
-  add, sub, mul, div, min, max, prelu, equal, less, less_equal, select,
+  add, sub, mul, div, min, max, prelu, equal, less, less_equal,
+  clamp_gradient, hard_sigmoid_gradient, hard_swish_gradient, silu_gradient, gelu_gradient, gelu_tanh_gradient,
+  select, multiply_add,
   // clang-format on
 };
 
@@ -181,6 +183,23 @@ struct Simd {
   void (*pick_lanes)(const Rows&, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
   // Does nothing but multiply-adds, and returns the number of floating-point operations.
   double (*spin_multiply_adds)(int64_t rounds);
+
+  void (*column_sums)(const ColumnSumArgs&);
+  // These two take dy as `out`. The first adds to [row][tap][channel], whose taps are `pitch` apart, and the second to
+  // rows that are laid out as those of the input.
+  void (*window_weight_gradient)(const WindowArgs&, float* sums, int64_t pitch);
+  void (*max_pool_gradient)(const WindowArgs&, float* const* rows);
+  // Takes a tile of dy as its pixels.
+  void (*winograd_gradient)(const WinogradInputArgs&);
+  void (*winograd_filters)(const WinogradFilterArgs&);
+  // From the softmax in `in`, and its gradient in `out`, to `scale` times the gradient of the logits.
+  void (*softmax_gradient)(const Rows&, float scale);
+  // From dy to the gradient of x, which is laid out like it.
+  void (*normalize_gradient)(const Rows&, const float* x, const NormOptions&);
+  void (*lstm_cell)(const LstmCellArgs&);
+  void (*lstm_cell_gradient)(const LstmCellGradientArgs&);
+  void (*update)(const UpdateArgs&);
+  void (*uniform)(const uint32_t* key, uint32_t first, float* out, int64_t count);
 
   HalfFunctions bf16;
   HalfFunctions fp16;

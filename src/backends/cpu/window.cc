@@ -1,6 +1,7 @@
 // Depthwise convolution and pooling.
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/epilogue.h"
+#include "backends/cpu/filter_view.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -25,7 +26,11 @@ class WindowLayer final : public Layer {
         simd_(target.simd()),
         g_(node),
         is_sequence_(node.output().rank() == 3),
-        packs_pixels_(target.packs_pixels(g_.out.channels)) {
+        packs_pixels_(target.packs_pixels(g_.out.channels)),
+        is_transposed_(node.as<ConvTranspose>()),
+        spread_y_(is_transposed_ ? g_.y.stride : 1),
+        spread_x_(is_transposed_ ? g_.x.stride : 1) {
+    if (!is_transposed_) parts_ = {{g_.y, g_.x, 0}};
     if (const auto* op = node.as<Pool>()) {
       op_ = op->kind == PoolKind::max ? WindowOp::max : WindowOp::sum;
       if (op->kind >= PoolKind::average) {
@@ -35,7 +40,7 @@ class WindowLayer final : public Layer {
       phases = {{std::string(op->name())}};
     } else {
       pack(target, node);
-      phases = {{"depthwise", g_.flops()}};
+      phases = {{"depthwise", g_.flops() / static_cast<double>(parts_.size())}};
     }
     inputs = {{true, false}};
     channel_parts = ceil_div(g_.out.channels, simd_.lanes);
@@ -48,7 +53,12 @@ class WindowLayer final : public Layer {
                        2.0 * static_cast<double>(g_.out.pixels() * target.padded(g_.out.channels) * g_.depth()));
   }
 
-  Range input_rows(Range rows) const override { return g_.input_rows(rows); }
+  Range input_rows(Range rows) const override {
+    if (!is_transposed_) return g_.input_rows(rows);
+    const auto inside = [&](int64_t y) { return std::clamp<int64_t>(y, 0, g_.in.height); };
+    return {inside(ceil_div(rows.begin + g_.y.pad_before - g_.y.size + 1, spread_y_)),
+            inside(floor_div(rows.end - 1 + g_.y.pad_before, spread_y_) + 1)};
+  }
 
   void run(const LayerCall& call) const override {
     const int64_t blocks = call.rows.size() > 1 && !is_sequence_ ? ceil_div(call.parts.size(), block_vectors_) : 1;
@@ -61,60 +71,98 @@ class WindowLayer final : public Layer {
   const Epilogue epilogue;
 
  private:
+  // A plain window. A transposed one has one of these for each phase.
+  struct Part {
+    WindowAxis y;
+    WindowAxis x;
+    int64_t first_tap;  // Among the packed weights.
+  };
+
   void run_block(const LayerCall& call, Range vectors) const {
     const Range channels = {vectors.begin * simd_.lanes, std::min(vectors.end * simd_.lanes, g_.out.channels)};
-    const Image& in = call.inputs[0];
-    const auto rows = reinterpret_cast<const float**>(call.scratch);
-    WindowArgs args = {.op = op_,
-                       .rows = rows,
-                       .in_pitch = in.pitch,
-                       .weight_pitch = g_.depth() * simd_.lanes,
-                       .out_pitch = call.out.pitch,
-                       .channels = channels.size()};
-    const float* weights =
-        floats_of(weights_) + (op_ == WindowOp::weighted_sum ? vectors.begin * args.weight_pitch : 0);
     // A sequence is one row that runs down the image.
-    const WindowAxis& along = is_sequence_ ? g_.y : g_.x;
     const Range columns = is_sequence_ ? call.rows : Range{0, g_.out.width};
     for (int64_t y = call.rows.begin; y < call.rows.end; y += is_sequence_ ? columns.size() : 1) {
-      const Range taps = is_sequence_ ? Range{0, 1} : g_.y.taps_within(y, {0, g_.in.height});
-      args.row_count = taps.size();
-      for (int64_t i = 0; i < taps.size(); ++i)
-        rows[i] = (is_sequence_ ? in.row(0) : in.row(g_.y.position(y, taps.begin + i))) + channels.begin;
-      args.weights = weights + (op_ == WindowOp::weighted_sum ? taps.begin * along.size * simd_.lanes : 0);
-      args.in_width = is_sequence_ ? g_.in.height : g_.in.width;
-      args.size = along.size;
-      args.stride = along.stride;
-      args.dilation = along.dilation;
-      args.pad = -along.position(columns.begin, 0);
-      if (!row_divisors_.empty()) {
-        args.divisors = (is_sequence_ ? row_divisors_ : column_divisors_).data() + columns.begin;
-        args.row_divisor = is_sequence_ ? 1 : row_divisors_[y];
-      }
-      args.out = call.out.row(y) + channels.begin;
-      args.out_width = columns.size();
-      args.finish = epilogue.finish(call, floats_of(bias_), y, 0, channels.begin);
-      run_row(args, rows);
+      if (!is_transposed_) run_part(call, parts_[0], y, y, columns, 0, channels);
+      for (int64_t x = 0; is_transposed_ && x < std::min(spread_x_, g_.out.width); ++x)
+        run_part(call, parts_[y % spread_y_ * spread_x_ + x], y, y / spread_y_,
+                 {0, ceil_div(g_.out.width - x, spread_x_)}, x, channels);
       epilogue.run(call, y, {0, columns.size()}, channels);
     }
   }
 
+  // Row `own_y` of the part is row y of the result, from pixel x on.
+  void run_part(const LayerCall& call, const Part& part, int64_t y, int64_t own_y, Range columns, int64_t x,
+                Range channels) const {
+    const Image& in = call.inputs[0];
+    const auto rows = reinterpret_cast<const float**>(call.scratch);
+    const WindowAxis& along = is_sequence_ ? part.y : part.x;
+    const Range taps = is_sequence_ ? Range{0, 1} : part.y.taps_within(own_y, {0, g_.in.height});
+    for (int64_t i = 0; i < taps.size(); ++i)
+      rows[i] = (is_sequence_ ? in.row(0) : in.row(part.y.position(own_y, taps.begin + i))) + channels.begin;
+    const bool is_weighted = op_ == WindowOp::weighted_sum;
+    WindowArgs args = {.op = op_,
+                       .rows = rows,
+                       .row_count = taps.size(),
+                       .in_pitch = in.pitch,
+                       .in_width = is_sequence_ ? g_.in.height : g_.in.width,
+                       .size = along.size,
+                       .stride = along.stride,
+                       .dilation = along.dilation,
+                       .pad = -along.position(columns.begin, 0),
+                       .weight_pitch = taps_ * simd_.lanes,
+                       .out = call.out.row(y) + x * call.out.pitch + channels.begin,
+                       .out_pitch = call.out.pitch * spread_x_,
+                       .out_width = columns.size(),
+                       .channels = channels.size(),
+                       .finish = epilogue.finish(call, is_weighted ? bias_.in(call) : nullptr, y, x, channels.begin)};
+    args.finish.addend_pitch *= spread_x_;
+    if (is_weighted)
+      args.weights =
+          weights_.in(call) + channels.begin * taps_ + (part.first_tap + taps.begin * along.size) * simd_.lanes;
+    if (!row_divisors_.empty()) {
+      args.divisors = (is_sequence_ ? row_divisors_ : column_divisors_).data() + columns.begin;
+      args.row_divisor = is_sequence_ ? 1 : row_divisors_[y];
+    }
+    run_row(args, rows);
+  }
+
+  // Where a vector holds several pixels, it holds their channels' weights as many times.
+  void repeat_channels(float* vectors, int64_t count) const {
+    for (int64_t c = g_.out.channels; packs_pixels_ && c < simd_.lanes; c += g_.out.channels)
+      simd_.copy({vectors, simd_.lanes, vectors + c, simd_.lanes, count, g_.out.channels});
+  }
+
   void pack(Target& target, const Node& node) {
-    const int64_t lanes = simd_.lanes;
-    // Where a vector holds several pixels, it holds their channels' weights as many times.
+    const FilterView whole(node);
+    std::vector<FilterView> views(parts_.size(), whole);
+    for (int64_t phase = 0; is_transposed_ && phase < spread_y_ * spread_x_; ++phase) {
+      const TransposedPhase y(g_.y, phase / spread_x_);
+      const TransposedPhase x(g_.x, phase % spread_x_);
+      parts_.push_back({y.window, x.window, phase > 0 ? parts_.back().first_tap + views.back().depth() : 0});
+      views.push_back(whole.backwards(y.last_tap, x.last_tap, spread_y_, spread_x_));
+    }
     const int64_t channels = g_.out.channels;
-    const auto pack_taps = [&](Value constant, int64_t taps) {
-      return target.pack(
-          constant, Digest{}.then("depthwise"), target.padded(channels) * taps, [&](const float* from, float* to) {
-            for (int64_t c = 0; c < channels; c += lanes)
-              simd_.transpose({from + c * taps, taps, to + c * taps, lanes, std::min(lanes, channels - c), taps});
-            for (int64_t c = channels; packs_pixels_ && c < lanes; c += channels)
-              simd_.copy({to, lanes, to + c, lanes, taps, channels});
-          });
+    const auto pack_taps = [=, this](const float* from, std::byte* packed, Range, float*) {
+      auto* to = reinterpret_cast<float*>(packed);
+      for (int64_t c = 0; c < channels; c += simd_.lanes) {
+        for (size_t i = 0; i < views.size(); ++i)
+          views[i].copy_panel(simd_, from, {c, std::min(c + simd_.lanes, channels)},
+                              to + c * taps_ + parts_[i].first_tap * simd_.lanes, simd_.lanes);
+      }
+      repeat_channels(to, taps_);
     };
-    weights_ = pack_taps(node.input(1), g_.depth());
-    bias_ = node.input(2) ? pack_taps(node.input(2), 1) : target.pack_bias({}, channels);
-    weight_bytes = weights_.type().bytes();
+    const auto pack_bias = [=, this](const float* from, std::byte* packed, Range, float*) {
+      std::copy_n(from, channels, reinterpret_cast<float*>(packed));
+      repeat_channels(reinterpret_cast<float*>(packed), 1);
+    };
+    const int64_t vector_bytes = target.padded(channels) * static_cast<int64_t>(sizeof(float));
+    const Digest form = Digest{}.then("depthwise");
+    weight_views = whole.views;
+    weight_bytes = vector_bytes * taps_;
+    weights_ = hold(target, whole.source, form.then(views[0].identity()), {weight_bytes, 1, 0, pack_taps});
+    bias_ = node.input(2) ? hold(target, node.input(2), form, {vector_bytes, 1, 0, pack_bias})
+                          : hold_bias(target, {}, channels);
   }
 
   void run_row(const WindowArgs& args, const float** rows) const {
@@ -174,10 +222,15 @@ class WindowLayer final : public Layer {
   ConvGeometry g_;
   bool is_sequence_;
   bool packs_pixels_;
+  bool is_transposed_;
+  int64_t spread_y_;  // From one output of a part to the next.
+  int64_t spread_x_;
+  int64_t taps_ = g_.y.size * g_.x.size;
+  std::vector<Part> parts_;
   int64_t block_vectors_;
   WindowOp op_ = WindowOp::weighted_sum;
-  Tensor weights_;
-  Tensor bias_;
+  PackedWeights weights_;
+  PackedWeights bias_;
   std::vector<float> row_divisors_;
   std::vector<float> column_divisors_;
 };
@@ -190,8 +243,8 @@ bool can_slide(const Node& node) {
   const int64_t channels = node.output().rank() > 0 ? node.output().dim(-1) : 0;
   // A strided filter over one channel cannot fill a vector with pixels, and does better as dot products.
   if (op != nullptr && channels == 1 && op->window.stride.back() > 1) return false;
-  return node.as<Pool>() ||
-         (op != nullptr && op->groups == channels && node.input(0).dim(-1) == channels && has_constant_weights(node));
+  return node.as<Pool>() || is_strided_depthwise(node) ||
+         (op != nullptr && op->groups == channels && node.input(0).dim(-1) == channels);
 }
 
 Stage window_stage(Target& target, Node& node, const Nodes& tail) {

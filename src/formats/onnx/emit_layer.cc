@@ -1,8 +1,11 @@
 // Convolutions, products, pools, reductions and norms as ONNX operators.
 #include "formats/onnx/emitter.h"
+#include "formats/standard_layer.h"
 #include "ops/activation.h"
+#include "ops/coded.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
 
@@ -64,6 +67,17 @@ std::string_view emit_reduce(const Emitter& out, const Reduce& op) {
       name, {op.kind >= ReduceKind::arg_max ? int_attribute("axis", op.axes[0]) : ints_attribute("axes", op.axes)});
 }
 
+std::string_view emit_standard(const Emitter& out, const StandardAttributes& op) {
+  if (op.kind == StandardKind::dropout) return out.add("Dropout", {out.inputs[0], out.number(op.rate)});
+  if (op.kind == StandardKind::batch_norm)
+    return out.apply("BatchNormalization",
+                     {float_attribute("epsilon", op.epsilon), float_attribute("momentum", 1 - op.rate)});
+  Attributes attributes = {int_attribute("hidden_size", out.node.output().dim(-1)),
+                           string_attribute("direction", op.backwards ? "reverse" : "forward")};
+  if (op.kind == StandardKind::gru) attributes.push_back(int_attribute("linear_before_reset", 1));
+  return out.apply(op.kind == StandardKind::gru ? "GRU" : "LSTM", attributes);
+}
+
 std::string_view emit_sort(const Emitter& out, const ArgSort& op) {
   out.add("TopK", {out.inputs[0], out.list(Dims{op.count})}, {int_attribute("largest", op.descending ? 1 : 0)});
   return out.editor.model.graph.nodes.back().outputs.emplace_back(out.editor.fresh("positions"));
@@ -74,6 +88,7 @@ std::string_view emit_sort(const Emitter& out, const ArgSort& op) {
 std::string_view emit_layer(const Emitter& out) {
   const Node& node = out.node;
   if (const auto* op = node.as<ChannelsFirst>()) return emit_window(out, *op->layer);
+  if (const auto* op = node.as<StandardLayer>()) return emit_standard(out, *op);
   if (const auto* op = node.as<MatMul>()) return emit_product(out, *op);
   if (const auto* op = node.as<Reduce>()) return emit_reduce(out, *op);
   if (const auto* op = node.as<ArgSort>()) return emit_sort(out, *op);
@@ -93,7 +108,9 @@ bool writes_composite(const Node& node) {
   }
   if (const auto* op = node.as<Normalize>())
     return op->centered && op->axis == node.output().rank() - 1 && node.input(1);
-  return node.as<Softmax>() || (node.as<PRelu>() && node.input(0).shape() == node.output().shape());
+  if (node.as<Quantize>() || node.as<Dequantize>() || node.as<DequantizeBlocks>()) return !node.is_constant();
+  return node.as<StandardLayer>() || node.as<Softmax>() ||
+         (node.as<PRelu>() && node.input(0).shape() == node.output().shape());
 }
 
 }  // namespace dunnock::onnx

@@ -11,13 +11,16 @@ namespace dunnock::onnx {
 namespace {
 
 std::string_view emit_slice(const Emitter& out, const Slice& op) {
-  Dims ends = op.start;
-  for (int axis = 0; axis < ends.size(); ++axis) {
-    ends[axis] += op.step[axis] * op.shape[axis];
-    if (ends[axis] < 0) ends[axis] = INT64_MIN;  // A negative end would count from the back.
+  Dims lists[4];
+  for (int axis = 0; axis < op.shape.size(); ++axis) {
+    if (op.shape[axis] == out.node.input(0).dim(axis) && op.step[axis] == 1) continue;
+    const int64_t end = op.start[axis] + op.step[axis] * op.shape[axis];
+    // A negative end would count from the back.
+    const int64_t entries[] = {op.start[axis], end < 0 ? INT64_MIN : end, axis, op.step[axis]};
+    for (int i = 0; i < 4; ++i) lists[i].push_back(entries[i]);
   }
-  return out.add("Slice", {out.inputs[0], out.list(op.start), out.list(ends), out.list(Dims::iota(ends.size())),
-                           out.list(op.step)});
+  return out.add("Slice",
+                 {out.inputs[0], out.list(lists[0]), out.list(lists[1]), out.list(lists[2]), out.list(lists[3])});
 }
 
 std::string_view emit_pad(const Emitter& out, const Pad& op) {

@@ -35,6 +35,7 @@ class Emitter {
 std::string_view emit_elementwise(const Emitter& out);
 std::string_view emit_movement(const Emitter& out);
 std::string_view emit_layer(const Emitter& out);
+std::string_view emit_quantization(const Emitter& out);
 
 // True if the composite is written as it is. Others are decomposed first.
 bool writes_composite(const Node& node);

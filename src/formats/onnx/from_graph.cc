@@ -49,7 +49,7 @@ ModelProto model_from_graph(const Graph& graph) {
     } else {
       const Emitter out(editor, *node, inputs, node->origins.empty() ? node->op().name() : node->origins[0]);
       std::string_view result;
-      for (const auto emit : {emit_elementwise, emit_movement, emit_layer})
+      for (const auto emit : {emit_elementwise, emit_movement, emit_layer, emit_quantization})
         result = result.empty() ? emit(out) : result;
       if (result.empty())
         unsupported("{}: its {} cannot be written as ONNX", describe_origin(*node), node->op().name());

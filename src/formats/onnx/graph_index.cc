@@ -95,7 +95,8 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
       if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
     }
     const bool is_random = std::ranges::count(random, node.op_type, &Operator::name) > 0;
-    if (const std::optional<Digest> key = is_random || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
+    if (const std::optional<Digest> key =
+            is_random || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
       first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
     }
     for (const int output : entry.outputs) {

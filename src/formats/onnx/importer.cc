@@ -93,6 +93,20 @@ class OnnxModel final : public ModelSource {
     return {name, DType::f32, {}, false};
   }
 
+  std::map<std::string, ConstantPtr> stored_tensors() const override {
+    std::map<std::string, ConstantPtr> all;
+    for (const TensorProto& tensor : proto_.graph.initializers) {
+      if (tensor.constant || tensor.codes) all.emplace(tensor.name, tensor.codes ? tensor.codes : tensor.constant);
+    }
+    for (const NodeProto& node : proto_.graph.nodes) {
+      for (const AttributeProto& attribute : node.attributes) {
+        if (attribute.tensor && attribute.tensor->constant && !node.outputs.empty())
+          all.emplace(node.outputs[0], attribute.tensor->constant);
+      }
+    }
+    return all;
+  }
+
   // The number of runs so far is the step of the random numbers.
   std::vector<Tensor> initial_state() const override {
     return std::vector(index_.draws_random_numbers() ? 1 : 0, Tensor::zeros({DType::i64, {}}));

@@ -58,7 +58,26 @@ Dims axes_from(int first, Value x) {
   return Dims::iota(x.rank()).range(first, x.rank());
 }
 
+// As in PyTorch, the running variance is the unbiased one.
+Value live_batch_normalization(const Call& n, TrainingMode& training) {
+  if (n.lowering().is_nested()) throw CannotNest();
+  const Value x = move_axis(cast(n.input(0), DType::f32), 1, -1);
+  const auto vector = [&](size_t input) { return reshape(cast(n.input(input), DType::f32), {x.dim(-1)}); };
+  const auto count = static_cast<double>(x.shape().product(0, x.rank() - 1));
+  require(count > 1, "live batch norm needs more than one value for each channel; use a larger batch, or freeze it");
+  const Values moments = add_node(std::make_shared<Moments>(), {x}).outputs();
+  const double rest = 1 - double{n.real("momentum", 0.9f)};
+  for (const int i : {0, 1}) {
+    const Value seen = reshape(moments[i], {-1}) * (i == 0 ? 1 : count / (count - 1));
+    training.statistics.emplace_back(n.input(3 + i), vector(3 + i) + (seen - vector(3 + i)) * rest);
+  }
+  const Value y = channel_affine(x, moments[0], vector(1) / sqrt(moments[1] + n.real("epsilon", 1e-5f)), vector(2));
+  return cast(move_axis(y, -1, 1), n.input(0).dtype());
+}
+
 Values batch_normalization(const Call& n) {
+  if (TrainingMode* training = n.lowering().training(); training != nullptr && training->has_live_batch_norm)
+    return {live_batch_normalization(n, *training)};
   const Value x = n.input(0);
   Value mean = per_channel(n, 3);
   Value variance = per_channel(n, 4);

@@ -31,6 +31,13 @@ std::vector<Recurrence::Function> activations_of(const Call& n, std::vector<std:
   return functions;
 }
 
+bool has_default_activations(const Call& n, const std::vector<std::string_view>& names) {
+  size_t i = 0;
+  return !n.has("activations") || std::ranges::all_of(n.find("activations")->strings, [&](std::string_view name) {
+    return name == names[i++ % names.size()];
+  });
+}
+
 template <Cell kCell>
 Values recurrent(const Call& n) {
   const bool batch_first = n.flag("layout");
@@ -57,6 +64,7 @@ Values recurrent(const Call& n) {
     layer.couples_gates = n.flag("input_forget");
     layer.resets_after_product = n.flag("linear_before_reset");
     layer.backwards = direction == 1 || d == 1;
+    layer.is_plain = !layer.peepholes && !layer.couples_gates && !n.has("clip") && has_default_activations(n, names);
     Values state;
     for (size_t i = 5; i < 5 + states; ++i) {
       state.push_back(n.optional(i) ? take(time_major(n.input(i)), 0, d)

@@ -27,6 +27,9 @@ class Scope {
   // `tensor` is a number of the graph's index.
   void bind(int tensor, Value value);
   Values lower(const std::vector<int>& wanted);
+  // These two go a node at a time.
+  Value value_of(int tensor);
+  void lower_node(const GraphIndex::NodeEntry& entry, const NodeProto& node);
   Values lower_nested(const GraphProto& graph, Lowering& lowering, const Values& arguments);
 
   Lowering& lowering() const { return lowering_; }
@@ -36,8 +39,6 @@ class Scope {
   const TensorProto* initializer(std::string_view name) const;
 
  private:
-  Value value_of(int tensor);
-  void lower_node(const GraphIndex::NodeEntry& entry, const NodeProto& node);
   NodeProto with_arguments(NodeProto node) const;
   Values call(const FunctionProto& function, const NodeProto& node, const Values& operands) const;
 

@@ -171,8 +171,19 @@ Value space_to_depth_2d(const Call& n) {
 
 Values dropout(const Call& n) {
   const Value x = n.input(0);
-  const bool training = n.optional(2) && n.lowering().known_integer(n.input(2)) != 0;
-  if (training && (!n.optional(1) || n.lowering().known_number(n.input(1)) != 0)) {
+  if (const TrainingMode* training = n.lowering().training(); training != nullptr && training->step) {
+    const double rate = n.optional(1) ? n.lowering().known_number(n.input(1)) : n.real("ratio", 0.5f);
+    require(rate >= 0 && rate < 1, "the ratio must be from 0 up to 1, not {}", rate);
+    const Value noise = n.random(x.shape(), false);
+    // The mask is a factor, which the gradient can use again.
+    const Value mask =
+        cast(select(less(noise, scalar_like(noise, rate)), scalar_like(noise, 0), scalar_like(noise, 1 / (1 - rate))),
+             x.dtype());
+    return {rate > 0 ? x * mask : x,
+            cast(less(scalar_like(mask, 0), mask), n.opset() < 10 ? x.dtype() : DType::boolean)};
+  }
+  const bool asks_for_it = n.optional(2) && n.lowering().known_integer(n.input(2)) != 0;
+  if (asks_for_it && (!n.optional(1) || n.lowering().known_number(n.input(1)) != 0)) {
     unsupported("dropout in training mode is not supported; export the model for inference");
   }
   return {x, full(n.graph(), n.opset() < 10 ? x.dtype() : DType::boolean, x.shape(), 1)};

@@ -72,11 +72,15 @@ void add_value_info(Writer& graph, uint32_t field, const ValueInfoProto& value) 
   add_text(info, 1, value.info.name);
   std::string shape;
   Writer dimensions(shape);
-  for (const int64_t size : value.info.shape) Writer(dimensions, 1).add_int64(1, size);
+  for (int axis = 0; axis < value.info.shape.size(); ++axis) {
+    const int64_t size = value.info.shape[axis];
+    size >= 0 ? Writer(dimensions, 1).add_int64(1, size)
+              : Writer(dimensions, 1).add_string(2, axis == 0 ? "batch" : text("{}_{}", value.info.name, axis));
+  }
   Writer type(info, 2);
   Writer tensor(type, 1);
   tensor.add_int64(1, element_type_for(value.info.dtype));
-  add_text(tensor, 2, shape);
+  if (value.info.has_shape) add_text(tensor, 2, shape);
 }
 
 // Early files give an attribute no type.

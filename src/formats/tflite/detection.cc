@@ -53,11 +53,11 @@ class Settings {
 
   float real(const char* key) const { return find(key).AsFloat(); }
   int64_t count(const char* key, int fallback = 0) const {
-    const int32_t value = map_[key].IsNull() ? fallback : find(key).AsInt32();
-    require(value > 0, "the option {} must be positive", key);
-    return value;
+    const double value = map_[key].IsNull() ? fallback : find(key).AsDouble();
+    require(value >= 1 && value <= INT32_MAX, "the option {} must be positive", key);
+    return static_cast<int64_t>(value);
   }
-  bool flag(const char* key) const { return !map_[key].IsNull() && find(key).AsBool(); }
+  bool flag(const char* key) const { return !map_[key].IsNull() && find(key).AsDouble() != 0; }
 
  private:
   flexbuffers::Reference find(const char* key) const {

@@ -117,6 +117,18 @@ class TfliteModel final : public ModelSource {
 
   TensorInfo describe(const std::string& name) const override { return info_of(name, index_of(name)); }
 
+  // A name that is missing or comes twice gets the tensor's number.
+  std::map<std::string, ConstantPtr> stored_tensors() const override {
+    std::map<std::string, ConstantPtr> all;
+    for (size_t i = 0; i < graph_.tensors.size(); ++i) {
+      const FileTensor& tensor = graph_.tensors[i];
+      const std::string& name = tensor.info.name;
+      if (tensor.constant)
+        all.emplace(name.empty() || all.contains(name) ? text("{}#{}", name, i) : name, tensor.constant);
+    }
+    return all;
+  }
+
   // The variables as they are after the graphs that CALL_ONCE names have run.
   std::vector<Tensor> initial_state() const override {
     Graph graph;

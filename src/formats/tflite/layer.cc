@@ -46,7 +46,7 @@ Value convolution(const Call& n, Value weights) {
   const auto layer = [&](Value image, Value filters) { return conv(image, filters, {}, window, groups); };
   const bool is_symmetric = is_dynamic_range(n) && n.declared_input(1)->info.quantization;
   const Value y = is_dynamic_range(n) && groups == 1
-                      ? plus_bias(dynamic_range_layer(x, weights, 1, is_symmetric, layer), n.optional(2))
+                      ? plus_bias(dynamic_range_layer(n.lowering(), x, weights, 1, is_symmetric, layer), n.optional(2))
                       : conv(x, weights, n.optional(2), window, groups);
   return activate(y, options.fused_activation_function());
 }
@@ -102,8 +102,9 @@ Value fully_connected(const Call& n) {
   const Value x = options.keep_num_dims() ? n.input(0) : reshape(n.input(0), {-1, weights.dim(-1)});
   const Value bias = n.optional(2) ? reshape(n.input(2), {-1}) : Value();
   if (!is_dynamic_range(n)) return activate(dense(x, weights, bias), options.fused_activation_function());
-  const Value y = dynamic_range_layer(x, weights, std::max(x.rank() - 1, 0), !options.asymmetric_quantize_inputs(),
-                                      [](Value rows, Value matrix) { return dense(rows, matrix); });
+  const Value y =
+      dynamic_range_layer(n.lowering(), x, weights, std::max(x.rank() - 1, 0), !options.asymmetric_quantize_inputs(),
+                          [](Value rows, Value matrix) { return dense(rows, matrix); });
   return activate(plus_bias(y, bias), options.fused_activation_function());
 }
 

@@ -88,10 +88,11 @@ Value stored_result(const FileTensor& tensor, Value result) {
   return quantize(result, grid_of(tensor));
 }
 
-Value dynamic_range_layer(Value x, Value weights, int axis, bool symmetric,
+Value dynamic_range_layer(Lowering& lowering, Value x, Value weights, int axis, bool symmetric,
                           const std::function<Value(Value, Value)>& layer) {
   std::optional<Coded> coded = x.dtype() == DType::f32 && x.elements() > 0 ? as_coded(weights) : std::nullopt;
-  if (!coded || !is_byte(coded->codes.dtype()) || !coded->varies_only_along(0)) return layer(x, weights);
+  if (!coded || lowering.training() || !is_byte(coded->codes.dtype()) || !coded->varies_only_along(0))
+    return layer(x, weights);
   const Value weight_scales = reshape(std::exchange(coded->scales, {}), {-1});
   const Values found = dynamic_quantize(x, axis, symmetric);
   const Value zero = symmetric ? scalar_like(found[0], 128) : found[2];

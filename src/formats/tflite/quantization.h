@@ -2,6 +2,7 @@
 // integer operation again, as they do for ONNX's pairs.
 #pragma once
 
+#include "formats/lowering.h"
 #include "formats/tflite/file.h"
 #include "ops/quantize.h"
 
@@ -18,7 +19,8 @@ Value stored_result(const FileTensor& tensor, Value result);
 
 // Dynamic-range layers quantise their float input on each run, with one grid for the axes from `axis` on.
 // layer(x, weights) is their float form, with no bias.
-Value dynamic_range_layer(Value x, Value weights, int axis, bool symmetric,
+// A trainer gets the float layer.
+Value dynamic_range_layer(Lowering& lowering, Value x, Value weights, int axis, bool symmetric,
                           const std::function<Value(Value, Value)>& layer);
 
 }  // namespace dunnock::tflite

@@ -164,6 +164,50 @@ void softmax(const Rows& matrix, const SoftmaxOptions& options) {
   }
 }
 
+void softmax_gradient(const Rows& matrix, float scale) {
+  const Rows m = matrix;
+  for (int64_t row = 0; row < m.rows; ++row) {
+    const float* y = m.in + row * m.in_pitch;
+    float* dy = m.out + row * m.out_pitch;
+    const Vec mean = fold_row<FoldOp::sum>(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      return access.load(y + column) * access.load(dy + column);
+    });
+    for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      access.store(access.load(y + column) * splat(scale) * (access.load(dy + column) - mean), dy + column);
+    });
+  }
+}
+
+void normalize_gradient(const Rows& matrix, const float* x, const NormOptions& options) {
+  const NormOptions o = options;
+  const Vec share = splat(1 / static_cast<float>(matrix.columns));
+  for (Rows m = matrix; m.rows > 0; --m.rows, m.in += m.in_pitch, x += m.in_pitch, m.out += m.out_pitch) {
+    const auto mean_of = [&](auto value)
+                             DUNNOCK_INLINE_LAMBDA { return fold_row<FoldOp::sum>(m.columns, value) * share; };
+    const auto dy = [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      return o.scale != nullptr ? access.load(m.in + column) * access.load(o.scale + column)
+                                : access.load(m.in + column);
+    };
+    const Vec mean =
+        o.centered ? mean_of([&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA { return access.load(x + column); })
+                   : splat(0);
+    const Vec mean_dy = o.centered ? mean_of(dy) : splat(0);
+    const auto deviation = [&](int64_t column, auto access)
+                               DUNNOCK_INLINE_LAMBDA { return access.load(x + column) - mean; };
+    const Vec variance = splat(o.epsilon) + mean_of([&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+                           return deviation(column, access) * deviation(column, access);
+                         });
+    const Vec slope = mean_of([&](int64_t column, auto access)
+                                  DUNNOCK_INLINE_LAMBDA { return dy(column, access) * deviation(column, access); }) /
+                      variance;
+    const Vec factor = splat(1) / hn::Sqrt(variance);
+    for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      access.store(hn::NegMulAdd(deviation(column, access), slope, dy(column, access) - mean_dy) * factor,
+                   m.out + column);
+    });
+  }
+}
+
 void normalize(const Rows& matrix, const NormOptions& options) {
   for (int64_t row = 0; row < matrix.rows; row += kRowsPerPass) {
     normalize_rows(matrix, options, row, smaller(kRowsPerPass, matrix.rows - row));

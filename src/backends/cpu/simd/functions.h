@@ -35,6 +35,10 @@ HWY_INLINE Vec exp_of(Vec x) {
 #endif
 }
 
+HWY_INLINE Vec sigmoid_of(Vec x) {
+  return splat(1) / (splat(1) + exp_of(hn::Neg(x)));
+}
+
 // With x = 2^n m and m in [sqrt(1/2), sqrt(2)), log(m) = 2 atanh((m - 1) / (m + 1)).
 HWY_INLINE Vec log_of(Vec x) {
   const auto bits = hn::BitCast(kInts, x);

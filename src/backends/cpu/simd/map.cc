@@ -24,7 +24,7 @@ HWY_INLINE Vec compute(Vec x, float a, float b) {
   if constexpr (kOp == log) return log_of(x);
   if constexpr (kOp == log1p) return log1p_of(x);
   if constexpr (kOp == erf) return erf_of(x);
-  if constexpr (kOp == sigmoid) return one / (one + exp_of(hn::Neg(x)));
+  if constexpr (kOp == sigmoid) return sigmoid_of(x);
   if constexpr (kOp == tanh) return tanh_of(x);
   if constexpr (kOp == clamp) return clamped(x, a, b);
   if constexpr (kOp == hard_sigmoid) return hard_gate(x, a, b);
@@ -33,6 +33,32 @@ HWY_INLINE Vec compute(Vec x, float a, float b) {
   if constexpr (kOp == gelu) return x * splat(0.5f) * (erf_of(x * splat(0.707106781f)) + one);
   if constexpr (kOp == gelu_tanh) return x / (one + exp_of(x * polynomial(x * x, -0.0713548163f, -1.59576912f)));
   return x;
+}
+
+// `value` where `low` < x < `high`, and 0 elsewhere.
+HWY_INLINE Vec inside(Vec value, Vec x, float low, float high) {
+  return hn::IfThenZeroElse(hn::Or(x <= splat(low), splat(high) <= x), value);
+}
+
+// The slope of x * sigmoid(u), where `growth` is x times the slope of u.
+HWY_INLINE Vec gated_slope(Vec u, Vec growth) {
+  const Vec gate = sigmoid_of(u);
+  return gate * hn::MulAdd(growth, splat(1) - gate, splat(1));
+}
+
+template <MapOp kOp>
+HWY_INLINE Vec compute_gradient(Vec dy, Vec x, float a, float b) {
+  const Vec line = hn::MulAdd(x, splat(a), splat(b));
+  if constexpr (kOp == clamp_gradient) return inside(dy, x, a, b);
+  if constexpr (kOp == hard_sigmoid_gradient) return inside(dy * splat(a), line, 0, 1);
+  if constexpr (kOp == hard_swish_gradient) return dy * (clamped(line, 0, 1) + inside(x * splat(a), line, 0, 1));
+  if constexpr (kOp == silu_gradient) return dy * gated_slope(x, x);
+  if constexpr (kOp == gelu_gradient) {
+    const Vec below = hn::MulAdd(erf_of(x * splat(0.707106781f)), splat(0.5f), splat(0.5f));
+    return dy * hn::MulAdd(x * splat(0.398942280f), exp_of(x * x * splat(-0.5f)), below);
+  }
+  return dy * gated_slope(x * polynomial(x * x, 0.0713548163f, 1.59576912f),
+                          x * polynomial(x * x, 0.214064449f, 1.59576912f));
 }
 
 template <MapOp kOp>
@@ -69,25 +95,35 @@ void map_unary(const MapArgs& m) {
 template <MapOp kOp>
 void map_binary(const MapArgs& m) {
   const auto run = [&](bool x_repeats, bool y_repeats) DUNNOCK_INLINE_LAMBDA {
-    fill<2>(m, [=](auto& rows, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-      return compute<kOp>(read(rows[0], x_repeats, column, access), read(rows[1], y_repeats, column, access));
+    fill<2>(m, [=, a = m.a, b = m.b](auto& rows, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      const Vec x = read(rows[0], x_repeats, column, access);
+      const Vec y = read(rows[1], y_repeats, column, access);
+      return kOp < clamp_gradient ? compute<kOp>(x, y) : compute_gradient<kOp>(x, y, a, b);
     });
   };
   if (m.in[0].repeats) return run(true, m.in[1].repeats);
   m.in[1].repeats ? run(false, true) : run(false, false);
 }
 
-void map_select(const MapArgs& m) {
-  fill<3>(m, [&](auto& rows, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-    const auto operand = [&](int i) DUNNOCK_INLINE_LAMBDA { return read(rows[i], m.in[i].repeats, column, access); };
-    return hn::IfThenElse(operand(0) == splat(0), operand(2), operand(1));
-  });
+// The product is rounded, as it would be by itself.
+template <MapOp kOp>
+void map_ternary(const MapArgs& m) {
+  const auto run = [&](auto repeats) DUNNOCK_INLINE_LAMBDA {
+    fill<3>(m, [&](auto& rows, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+      const auto operand = [&](int i) DUNNOCK_INLINE_LAMBDA { return read(rows[i], repeats(i), column, access); };
+      return kOp == select ? hn::IfThenElse(operand(0) == splat(0), operand(2), operand(1))
+                           : operand(0) * operand(1) + operand(2);
+    });
+  };
+  const bool repeats[] = {m.in[0].repeats, m.in[1].repeats, m.in[2].repeats};
+  if (repeats[0] || repeats[1] || repeats[2]) return run([&](int i) DUNNOCK_INLINE_LAMBDA { return repeats[i]; });
+  run([](int) DUNNOCK_INLINE_LAMBDA { return false; });
 }
 
 template <MapOp kOp = MapOp::copy>
 MapFunction function_for(MapOp op) {
   if constexpr (kOp == select) {
-    return map_select;
+    return op == select ? map_ternary<select> : map_ternary<multiply_add>;
   } else {
     if (op != kOp) return function_for<static_cast<MapOp>(static_cast<int>(kOp) + 1)>(op);
     if constexpr (kOp < add) {

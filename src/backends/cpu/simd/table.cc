@@ -10,11 +10,15 @@ void add_all(Simd& table) {
   table.window = window;
   table.winograd_input = winograd_input;
   table.winograd_output = winograd_output;
+  table.winograd_gradient = winograd_gradient;
+  table.winograd_filters = winograd_filters;
   table.map_function = map_function;
   table.fold_columns = fold_columns;
   table.fold_rows = fold_rows;
   table.softmax = softmax;
   table.normalize = normalize;
+  table.softmax_gradient = softmax_gradient;
+  table.normalize_gradient = normalize_gradient;
   table.copy = copy;
   table.transpose = transpose;
   table.blend = blend;
@@ -25,6 +29,8 @@ void add_all(Simd& table) {
   add_lookup(table);
   add_byte_functions(table);
   add_narrow_weights(table);
+  add_training(table);
+  add_window_gradients(table);
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -182,11 +182,15 @@ void dots(const GemmArgs& args, int64_t run);
 void window(const WindowArgs& args);
 void winograd_input(const WinogradInputArgs& args);
 bool winograd_output(const WinogradOutputArgs& args);
+void winograd_gradient(const WinogradInputArgs& args);
+void winograd_filters(const WinogradFilterArgs& args);
 MapFunction map_function(MapOp op);
 void fold_columns(FoldOp op, const Rows& matrix, float divisor);
 void fold_rows(FoldOp op, const Rows& matrix, float divisor);
 void softmax(const Rows& matrix, const SoftmaxOptions& options);
 void normalize(const Rows& matrix, const NormOptions& options);
+void softmax_gradient(const Rows& matrix, float scale);
+void normalize_gradient(const Rows& matrix, const float* x, const NormOptions& options);
 void copy(const Rows& matrix);
 void transpose(const Rows& matrix);
 void blend(const BlendArgs& args);
@@ -198,6 +202,8 @@ void add_quantization(Simd& table);
 void add_lookup(Simd& table);
 void add_byte_functions(Simd& table);
 void add_narrow_weights(Simd& table);
+void add_training(Simd& table);
+void add_window_gradients(Simd& table);
 
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 

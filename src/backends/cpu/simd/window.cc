@@ -119,6 +119,8 @@ void window(const WindowArgs& args) {
   const auto is = [&](int size, int stride) {
     return args.size == size && args.stride == stride && args.dilation == 1;
   };
+  if (is(1, 1)) return Form<kWeighted, 1, 1>::run(args);
+  if (is(2, 1)) return Form<kWeighted, 2, 1>::run(args);
   if (is(3, 1)) return Form<kWeighted, 3, 1>::run(args);
   if (is(3, 2)) return Form<kWeighted, 3, 2>::run(args);
   if (is(5, 1)) return Form<kWeighted, 5, 1>::run(args);

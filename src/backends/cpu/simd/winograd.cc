@@ -53,15 +53,34 @@ HWY_INLINE void to_pixels(Vec (&m)[6]) {
   m[3] = plus(plus(m[5], kA / 2, odd_a), 2 * kB, odd_b);
 }
 
-// Transforms the columns that load(row, column) gives, then the first kKept rows, and hands each row to emit.
-template <int kSide, int kKept, class Load, class Transform, class Emit>
+// The adjoints of those two. They read only the first entries.
+HWY_INLINE void from_pixels(Vec (&d)[4]) {
+  d[3] = d[1];
+  d[2] = d[0] - d[3];
+  d[1] = d[0] + d[3];
+}
+
+HWY_INLINE void from_pixels(Vec (&d)[6]) {
+  const Vec even_a = plus(d[0], 0.5f, d[2]);
+  const Vec odd_a = plus(d[1], 0.5f, d[3]);
+  const Vec even_b = plus(d[0], 2, d[2]);
+  const Vec odd_b = plus(d[1], 2, d[3]);
+  d[5] = d[3];
+  d[1] = plus(even_a, kA, odd_a);
+  d[2] = minus(even_a, kA, odd_a);
+  d[3] = plus(even_b, kB, odd_b);
+  d[4] = minus(even_b, kB, odd_b);
+}
+
+// Transforms the columns of a square of kGiven entries a side, and then the rows. It hands emit a square of kKept.
+template <int kSide, int kGiven, int kKept, class Load, class Transform, class Emit>
 HWY_INLINE void transform_tile(Load load, Transform transform, Emit emit) {
   Vec rows[kKept][kSide];
   DUNNOCK_UNROLL
-  for (int x = 0; x < kSide; ++x) {
+  for (int x = 0; x < kGiven; ++x) {
     Vec column[kSide];
     DUNNOCK_UNROLL
-    for (int y = 0; y < kSide; ++y) column[y] = load(y * kSide + x);
+    for (int y = 0; y < kGiven; ++y) column[y] = load(y * kGiven + x);
     transform(column);
     DUNNOCK_UNROLL
     for (int y = 0; y < kKept; ++y) rows[y][x] = column[y];
@@ -74,15 +93,40 @@ HWY_INLINE void transform_tile(Load load, Transform transform, Emit emit) {
   }
 }
 
-template <int kSide>
+// From a whole tile of the input, or from the smaller one of dy.
+template <int kSide, int kGiven>
 void transform_input(const WinogradInputArgs& t) {
   const int64_t pitch = t.point_pitch;
   for_each_vector(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
     float* to = t.points + channel;
-    transform_tile<kSide, kSide>(
+    transform_tile<kSide, kGiven, kSide>(
         [&](int pixel) DUNNOCK_INLINE_LAMBDA { return access.load(t.pixels[pixel] + channel); },
-        [](auto& line) DUNNOCK_INLINE_LAMBDA { to_points(line); },
+        [](auto& line) DUNNOCK_INLINE_LAMBDA { kGiven == kSide ? to_points(line) : from_pixels(line); },
         [&](int point, Vec value) DUNNOCK_INLINE_LAMBDA { Whole().store(value, to + point * pitch); });
+  });
+}
+
+template <int kSide, int kGiven, int kKept>
+void transform_filters(const WinogradFilterArgs& args) {
+  const WinogradFilterArgs t = args;
+  const auto transform = [&](Vec(&line)[kSide]) DUNNOCK_INLINE_LAMBDA {
+    Vec sums[kKept][1];
+    for_each_sum(sums, [&](Vec& sum, int to, int) DUNNOCK_INLINE_LAMBDA {
+      sum = splat(0);
+      DUNNOCK_UNROLL
+      for (int from = 0; from < kGiven; ++from)
+        sum = plus(sum, t.matrix[kGiven == 3 ? 3 * to + from : 3 * from + to], line[from]);
+    });
+    for_each_sum(sums, [&](Vec& sum, int to, int) DUNNOCK_INLINE_LAMBDA { line[to] = sum; });
+  };
+  for_each_vector(t.planes.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    transform_tile<kSide, kGiven, kKept>(
+        [&](int plane) DUNNOCK_INLINE_LAMBDA { return access.load(t.planes.in + plane * t.planes.in_pitch + column); },
+        transform,
+        [&](int plane, Vec value) DUNNOCK_INLINE_LAMBDA {
+          float* to = t.planes.out + plane * t.planes.out_pitch + column;
+          access.store(t.adds ? access.load(to) + value : value, to);
+        });
   });
 }
 
@@ -104,8 +148,9 @@ bool transform_output(const WinogradOutputArgs& t) {
       if constexpr (kAdds) sum = sum + access.load(t.addends[pixel] + channel);
       access.store(at_most(high, at_least(low, sum)), t.pixels[pixel] + channel);
     };
-    transform_tile<kSide, kTile>([&](int point) DUNNOCK_INLINE_LAMBDA { return access.load(from + point * pitch); },
-                                 [](auto& line) DUNNOCK_INLINE_LAMBDA { to_pixels(line); }, emit);
+    transform_tile<kSide, kSide, kTile>([&](int point)
+                                            DUNNOCK_INLINE_LAMBDA { return access.load(from + point * pitch); },
+                                        [](auto& line) DUNNOCK_INLINE_LAMBDA { to_pixels(line); }, emit);
   });
   return hn::AllTrue(kFloats, poison == poison);
 }
@@ -113,7 +158,16 @@ bool transform_output(const WinogradOutputArgs& t) {
 }  // namespace
 
 void winograd_input(const WinogradInputArgs& args) {
-  args.tile == 4 ? transform_input<6>(args) : transform_input<4>(args);
+  args.tile == 4 ? transform_input<6, 6>(args) : transform_input<4, 4>(args);
+}
+
+void winograd_gradient(const WinogradInputArgs& args) {
+  args.tile == 4 ? transform_input<6, 4>(args) : transform_input<4, 2>(args);
+}
+
+void winograd_filters(const WinogradFilterArgs& args) {
+  if (args.backwards) return args.tile == 4 ? transform_filters<6, 6, 3>(args) : transform_filters<4, 4, 3>(args);
+  args.tile == 4 ? transform_filters<6, 3, 6>(args) : transform_filters<4, 3, 4>(args);
 }
 
 bool winograd_output(const WinogradOutputArgs& args) {

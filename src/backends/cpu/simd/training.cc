@@ -1,0 +1,131 @@
+// Column sums, the optimisers, LSTM cells and random numbers.
+#include "backends/cpu/simd/functions.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+// A few rows at a time, so that memory is read nearly in order.
+template <bool kHasProducts, bool kCentresA>
+void sum_columns_of(const ColumnSumArgs& args) {
+  constexpr int64_t kBand = 16;
+  const ColumnSumArgs s = args;
+  for (int64_t top = 0; top < s.rows; top += kBand) {
+    for_each_vector(
+        s.columns, [&, rows = smaller(kBand, s.rows - top)](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+          const float* a = static_cast<const float*>(s.a.data) + top * s.a.pitch + column;
+          const float* b = kHasProducts ? static_cast<const float*>(s.b.data) + top * s.b.pitch + column : nullptr;
+          const Vec centre = kHasProducts ? access.load(s.centre + column) : splat(0);
+          Vec sum = splat(0);
+          Vec product = splat(0);
+          for (int64_t row = 0; row < rows; ++row) {
+            const Vec value = kCentresA ? access.load(a + row * s.a.pitch) - centre : access.load(a + row * s.a.pitch);
+            sum = sum + value;
+            if constexpr (kHasProducts)
+              product = hn::MulAdd(value, kCentresA ? value : access.load(b + row * s.b.pitch) - centre, product);
+          }
+          access.store(access.load(s.sums + column) + sum, s.sums + column);
+          if constexpr (kHasProducts) access.store(access.load(s.products + column) + product, s.products + column);
+        });
+  }
+}
+
+void column_sums(const ColumnSumArgs& s) {
+  s.b.data == nullptr ? sum_columns_of<false, false>(s)
+  : s.centres_a       ? sum_columns_of<true, true>(s)
+                      : sum_columns_of<true, false>(s);
+}
+
+void update(const UpdateArgs& args) {
+  const UpdateArgs u = args;
+  for_each_vector(u.count, [&](int64_t i, auto access) DUNNOCK_INLINE_LAMBDA {
+    const auto kept = [&](Vec value, int moment) DUNNOCK_INLINE_LAMBDA {
+      access.store(value, u.moments[moment] + i);
+      return value;
+    };
+    const Vec weights = access.load(u.weights + i);
+    Vec step = hn::MulAdd(weights, splat(u.decay), access.load(u.gradient + i) * splat(u.factor));
+    if (u.moments[1] != nullptr) {
+      const Vec mean = access.load(u.moments[0] + i);
+      const Vec squares =
+          kept(hn::MulAdd(step * splat(u.rest2), step, access.load(u.moments[1] + i) * splat(u.beta2)), 1);
+      step = kept(hn::MulAdd(step - mean, splat(u.rest1), mean), 0) /
+             hn::MulAdd(hn::Sqrt(squares), splat(1 / u.root_correction), splat(u.epsilon));
+    } else if (u.moments[0] != nullptr) {
+      const Vec velocity = kept(hn::MulAdd(access.load(u.moments[0] + i), splat(u.beta1), step), 0);
+      step = u.looks_ahead ? hn::MulAdd(velocity, splat(u.beta1), step) : velocity;
+    }
+    access.store(hn::NegMulAdd(splat(u.rate), step, weights * splat(u.shrink)), u.weights + i);
+  });
+}
+
+// Calls visit(gate, state, access) with the offsets of each vector among the gates and among the states.
+template <class Visit>
+HWY_INLINE void for_each_unit(int64_t rows, int64_t units, Visit visit) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(units, [&](int64_t unit, auto access)
+                               DUNNOCK_INLINE_LAMBDA { visit(4 * row * units + unit, row * units + unit, access); });
+  }
+}
+
+void lstm_cell(const LstmCellArgs& args) {
+  const LstmCellArgs s = args;
+  for_each_unit(s.rows, s.units, [&](int64_t gate, int64_t state, auto access) DUNNOCK_INLINE_LAMBDA {
+    Vec gates[4];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      float* place = s.gates + gate + i * s.units;
+      gates[i] = i < 3 ? sigmoid_of(access.load(place)) : tanh_of(access.load(place));
+      access.store(gates[i], place);
+    }
+    const Vec cell = hn::MulAdd(gates[2], access.load(s.cell_before + state), gates[0] * gates[3]);
+    access.store(cell, s.cell + state);
+    access.store(gates[1] * tanh_of(cell), s.hidden + state);
+  });
+}
+
+void lstm_cell_gradient(const LstmCellGradientArgs& args) {
+  const LstmCellGradientArgs s = args;
+  const Vec one = splat(1);
+  for_each_unit(s.rows, s.units, [&](int64_t gate, int64_t state, auto access) DUNNOCK_INLINE_LAMBDA {
+    Vec gates[4];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < 4; ++i) gates[i] = access.load(s.gates + gate + i * s.units);
+    const Vec shown = tanh_of(access.load(s.cell + state));
+    const Vec dh = access.load(s.from_output + state) + access.load(s.from_next + state);
+    const Vec dc = hn::MulAdd(dh * gates[1], hn::NegMulAdd(shown, shown, one), access.load(s.cell_gradient + state));
+    const Vec of_gates[] = {dc * gates[3], dh * shown, dc * access.load(s.cell_before + state), dc * gates[0]};
+    DUNNOCK_UNROLL
+    for (int i = 0; i < 4; ++i)
+      access.store(of_gates[i] * hn::NegMulAdd(gates[i], gates[i], i < 3 ? gates[i] : one),
+                   s.sum_gradients + gate + i * s.units);
+    access.store(dc * gates[2], s.cell_gradient + state);
+  });
+}
+
+// See ops/random.h.
+void uniform(const uint32_t* key, uint32_t first, float* out, int64_t count) {
+  const hn::ScalableTag<uint32_t> d;
+  const auto scramble = [&](auto x) DUNNOCK_INLINE_LAMBDA {
+    x = (x ^ hn::ShiftRight<16>(x)) * hn::Set(d, 0x85ebca6b);
+    x = (x ^ hn::ShiftRight<13>(x)) * hn::Set(d, 0xc2b2ae35);
+    return x ^ hn::ShiftRight<16>(x);
+  };
+  const auto lanes = hn::Iota(d, first);
+  for_each_vector(count, [&](int64_t i, auto access) DUNNOCK_INLINE_LAMBDA {
+    const auto bits =
+        scramble(scramble((lanes + hn::Set(d, static_cast<uint32_t>(i))) ^ hn::Set(d, key[0])) + hn::Set(d, key[1]));
+    access.store(hn::ConvertTo(kFloats, hn::BitCast(kInts, hn::ShiftRight<8>(bits))) * splat(0x1p-24f), out + i);
+  });
+}
+
+}  // namespace
+
+void add_training(Simd& table) {
+  table.column_sums = column_sums;
+  table.update = update;
+  table.lstm_cell = lstm_cell;
+  table.lstm_cell_gradient = lstm_cell_gradient;
+  table.uniform = uniform;
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

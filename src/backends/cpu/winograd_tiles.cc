@@ -1,0 +1,110 @@
+#include <numbers>
+
+#include "backends/cpu/float_weights.h"
+#include "backends/cpu/winograd.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// The weights of a deep layer come from main memory, at about this rate.
+constexpr double kWeightFloatsPerCycle = 2;
+
+// Cycles to transform one vector of channels of one tile, in either direction.
+double transform_cycles(int tile) {
+  return tile == 4 ? 130 : 45;
+}
+
+// Row p evaluates a filter at point p, and divides by the product of the distances to the other points.
+// The points are those of simd/winograd.cc.
+std::vector<float> filter_matrix(int tile) {
+  constexpr double kRoot = std::numbers::sqrt2;
+  const std::vector<double> points =
+      tile == 4 ? std::vector{0.0, 1 / kRoot, -1 / kRoot, kRoot, -kRoot} : std::vector{0.0, 1.0, -1.0};
+  std::vector<float> rows;
+  for (const double p : points) {
+    double distances = 1;
+    for (const double other : points) distances *= other != p ? p - other : 1;
+    for (const double power : {1.0, p, p * p}) rows.push_back(static_cast<float>(power / distances));
+  }
+  rows.insert(rows.end(), {0, 0, 1});
+  return rows;
+}
+
+// Lists the pixels of a square, with zeros for those outside the image.
+void list_pixels(const Image& image, const Extent& extent, WinogradTiles::Place corner, int64_t side, int64_t channel,
+                 const float* zeros, const float** pixel) {
+  for (int64_t y = corner.top; y < corner.top + side; ++y) {
+    const float* row = y >= 0 && y < extent.height ? image.row(corner.image * extent.height + y) + channel : nullptr;
+    for (int64_t x = corner.left; x < corner.left + side; ++x)
+      *pixel++ = row != nullptr && x >= 0 && x < extent.width ? row + x * image.pitch : zeros;
+  }
+}
+
+}  // namespace
+
+bool fits_winograd(const ConvGeometry& g) {
+  const auto fits = [](const WindowAxis& axis) {
+    return axis.size == kWinogradTaps && axis.stride == 1 && axis.dilation == 1;
+  };
+  return g.groups == 1 && fits(g.y) && fits(g.x);
+}
+
+double winograd_cycles(const Target& target, const ConvGeometry& g, int tile, int64_t images) {
+  const auto tiles = static_cast<double>(ceil_div(g.out.height, tile) * ceil_div(g.out.width, tile));
+  const auto weights =
+      static_cast<double>(int64_t{tile + 2} * (tile + 2) * g.in.channels * target.padded(g.out.channels));
+  const auto vectors =
+      static_cast<double>(target.padded(g.in.channels) + target.padded(g.out.channels)) / target.simd().lanes;
+  const double speed = PanelFormat(target, g.in.channels).speed();
+  const double floats =
+      weights * static_cast<double>(size_of(target.precision())) / sizeof(float) / static_cast<double>(images);
+  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * tiles * weights) / speed,
+                  floats / kWeightFloatsPerCycle) +
+         tiles * vectors * transform_cycles(tile);
+}
+
+WinogradTiles::WinogradTiles(Target& target, const ConvGeometry& g, int tile)
+    : tile(tile),
+      side(tile + 2),
+      points(side * side),
+      across(ceil_div(g.out.width, tile)),
+      per_image(across * ceil_div(g.out.height, tile)),
+      simd_(target.simd()),
+      g_(g),
+      zeros_(target.pack_bias({}, std::max(g.in.channels, g.out.channels))),
+      filter_matrix_(filter_matrix(tile)) {}
+
+const float* WinogradTiles::input_pixel(const Image& in, int64_t image, int64_t y, int64_t x) const {
+  const float* pixel = nullptr;
+  list_pixels(in, g_.in, {image, y - g_.y.pad_before, x - g_.x.pad_before}, 1, 0, zeros(), &pixel);
+  return pixel;
+}
+
+void WinogradTiles::transform_input(const Image& in, int64_t number, float* out, int64_t pitch) const {
+  const Place at = place(number);
+  WinogradInputArgs args;
+  list_pixels(in, g_.in, {at.image, at.top - g_.y.pad_before, at.left - g_.x.pad_before}, side, 0, zeros(),
+              args.pixels);
+  args.tile = tile;
+  args.points = out;
+  args.point_pitch = pitch;
+  args.channels = g_.in.channels;
+  simd_.winograd_input(args);
+}
+
+void WinogradTiles::transform_gradient(const Image& dy, int64_t number, Range channels, float* out,
+                                       int64_t pitch) const {
+  WinogradInputArgs args;
+  list_pixels(dy, g_.out, place(number), tile, channels.begin, zeros(), args.pixels);
+  args.tile = tile;
+  args.points = out;
+  args.point_pitch = pitch;
+  args.channels = channels.size();
+  simd_.winograd_gradient(args);
+}
+
+void WinogradTiles::transform_filters(const Rows& planes, bool backwards, bool adds) const {
+  simd_.winograd_filters({planes, tile, filter_matrix_.data(), backwards, adds});
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,112 @@
+// Gives a classifier a new last layer.
+#include "core/check.h"
+#include "core/element.h"
+#include "formats/initializer.h"
+#include "formats/onnx/tuning.h"
+
+#include <cmath>
+
+namespace dunnock::onnx {
+namespace {
+
+// What may stand between the last layer and the output.
+constexpr std::string_view kDropped[] = {
+    "Add", "Cast", "DequantizeLinear", "Identity", "LogSoftmax", "QuantizeLinear", "Relu", "Sigmoid", "Softmax"};
+constexpr std::string_view kKept[] = {"AveragePool", "Flatten", "GlobalAveragePool", "ReduceMean",
+                                      "Reshape",     "Resize",  "Squeeze",           "Transpose"};
+
+class HeadReplacer {
+ public:
+  HeadReplacer(Editor& editor, int64_t classes) : editor_(editor), graph_(editor.model.graph), classes_(classes) {}
+
+  std::vector<std::string> replace(uint64_t seed) {
+    const std::string_view output = editor_.keep(graph_.outputs[0].info.name);
+    NodeProto layer = find_layer(output);
+    const Shape old = static_value(editor_.model, layer.inputs[1])->type().shape;
+    const bool is_conv = layer.op_type == "Conv";
+    const int axis = is_conv || int_attribute_or(layer, "transB", 0) != 0 ? 0 : 1;
+    old_classes_ = old[axis];
+    const Shape shape = old.with(axis, classes_);
+    const double bound = std::sqrt(static_cast<double>(classes_) / static_cast<double>(shape.product()));
+    const std::string_view weight = editor_.constant("head.weight", uniform_weights(shape, bound, seed, "head.weight"));
+    const std::string_view bias = editor_.constant("head.bias", Tensor::zeros({DType::f32, {classes_}}));
+
+    std::erase_if(layer.attributes, [](const AttributeProto& a) { return a.name == "alpha" || a.name == "beta"; });
+    const bool takes_bias = layer.op_type != "MatMul";
+    std::vector<NodeProto> nodes;
+    std::string_view y = editor_.add(nodes, "Cast", {layer.inputs[0]}, "head.input",
+                                     {int_attribute("to", element_type_for(DType::f32))});
+    y = editor_.add(nodes, layer.op_type, takes_bias ? Names{y, weight, bias} : Names{y, weight}, "head",
+                    layer.attributes);
+    if (!takes_bias) y = editor_.add(nodes, "Add", {y, bias}, "head.add");
+    for (auto node = kept_.rbegin(); node != kept_.rend(); ++node)
+      y = editor_.add(nodes, node->op_type, resized_inputs(*node, y), node->name, node->attributes);
+    nodes.back().outputs = {output};
+    for (NodeProto& node : graph_.nodes) std::ranges::replace(node.outputs, output, editor_.fresh("old_head"));
+    std::ranges::move(nodes, std::back_inserter(graph_.nodes));
+    declare_output();
+    editor_.tidy();
+    return {std::string(weight), std::string(bias)};
+  }
+
+ private:
+  NodeProto find_layer(std::string_view name) {
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (std::ranges::count(node->outputs, name) == 0) continue;
+      const bool is_conv = node->op_type == "Conv" && int_attribute_or(*node, "group", 1) == 1;
+      const bool is_layer = is_conv || node->op_type == "Gemm" || node->op_type == "MatMul";
+      const ConstantPtr second = node->inputs.size() > 1 ? static_value(editor_.model, node->inputs[1]) : nullptr;
+      if (is_layer && second && (is_conv || second->type().shape.size() == 2)) return *node;
+      const bool is_kept = std::ranges::count(kKept, node->op_type) > 0;
+      const bool adds_first = node->op_type == "Add" && !second;
+      require((is_kept || std::ranges::count(kDropped, node->op_type) > 0) &&
+                  (!adds_first || static_value(editor_.model, node->inputs[0])),
+              "its head cannot be replaced: node '{}' ({}) stands between the output and the last dense or convolution "
+              "layer",
+              node->name, node->op_type);
+      if (is_kept) kept_.push_back(*node);
+      name = node->inputs.at(adds_first ? 1 : 0);
+    }
+    fail("its head cannot be replaced: no dense or convolution layer gives its first output");
+  }
+
+  // The axis of the classes in a shape. It is the second or the last.
+  int class_axis(const Shape& shape) const {
+    return shape.size() > 1 && shape[1] == old_classes_     ? 1
+           : !shape.empty() && shape.back() == old_classes_ ? shape.size() - 1
+                                                            : -1;
+  }
+
+  Names resized_inputs(const NodeProto& node, std::string_view x) {
+    Names inputs = node.inputs;
+    inputs[0] = x;
+    const size_t slot = node.op_type == "Reshape" ? 1 : node.op_type == "Resize" ? 3 : SIZE_MAX;
+    const ConstantPtr sizes =
+        slot < inputs.size() && !inputs[slot].empty() ? static_value(editor_.model, inputs[slot]) : nullptr;
+    const Shape shape = sizes ? Shape(to_vector<int64_t>(sizes->get())) : Shape();
+    if (class_axis(shape) >= 0) inputs[slot] = editor_.integers(shape.with(class_axis(shape), classes_));
+    return inputs;
+  }
+
+  void declare_output() {
+    TensorInfo info = graph_.outputs[0].info;
+    info.dtype = DType::f32;
+    info.quantization.reset();
+    if (class_axis(info.shape) >= 0) info.shape[class_axis(info.shape)] = classes_;
+    graph_.outputs[0] = {info};
+  }
+
+  Editor& editor_;
+  GraphProto& graph_;
+  int64_t classes_;
+  int64_t old_classes_ = 0;
+  std::vector<NodeProto> kept_;  // From the output back.
+};
+
+}  // namespace
+
+std::vector<std::string> replace_head(Editor& editor, int64_t classes, uint64_t seed) {
+  return HeadReplacer(editor, classes).replace(seed);
+}
+
+}  // namespace dunnock::onnx

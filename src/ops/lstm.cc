@@ -1,0 +1,59 @@
+#include "ops/lstm.h"
+
+#include "core/check.h"
+#include "dunnock/ops.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace dunnock {
+
+Types Lstm::infer(Inputs inputs) const {
+  const Value sums = inputs[kProjected];
+  const int64_t units = inputs[kWeights].dim(-1);
+  const TensorType state = sums.type().with_shape({sums.dim(1), units});
+  require(sums.rank() == 3 && sums.dim(0) > 0 && sums.dim(2) == 4 * units &&
+              inputs[kWeights].shape() == Shape{4 * units, units} && inputs[kHidden].type() == state &&
+              inputs[kCell].type() == state,
+          "the state {} does not fit weights {} and gates {}", inputs[kHidden].shape(), inputs[kWeights].shape(),
+          sums.shape());
+  const TensorType states = state.with_shape(Dims{sums.dim(0)} + state.shape);
+  return {states, states, sums.type()};
+}
+
+Values Lstm::decompose(Inputs inputs) const {
+  Value h = inputs[kHidden];
+  Value c = inputs[kCell];
+  Values steps[3];
+  for (int64_t time = 0; time < inputs[kProjected].dim(0); ++time) {
+    Values gates = split_evenly(dense(h, inputs[kWeights]) + take(inputs[kProjected], 0, time), 1, 4);
+    gates = {sigmoid(gates[0]), sigmoid(gates[1]), sigmoid(gates[2]), tanh(gates[3])};
+    c = steps[1].emplace_back(gates[2] * c + gates[0] * gates[3]);
+    h = steps[0].emplace_back(gates[1] * tanh(c));
+    steps[2].push_back(concat(gates, 1));
+  }
+  return {stack(steps[0], 0), stack(steps[1], 0), stack(steps[2], 0)};
+}
+
+Values LstmGradient::decompose(Inputs inputs) const {
+  const auto at = [&](Input input, int64_t time) { return take(inputs[input], 0, time); };
+  const auto slope = [](Value gate) { return gate * (1 - gate); };
+  Value dh = scalar_like(inputs[kFirstCell], 0);
+  Value dc = dh;
+  Values sums(inputs[kGates].dim(0));
+  for (int64_t time = std::ssize(sums) - 1; time >= 0; --time) {
+    const Values gates = split_evenly(at(kGates, time), 1, 4);
+    const Value shown = tanh(at(kCells, time));
+    const Value before = time > 0 ? at(kCells, time - 1) : inputs[kFirstCell];
+    dh = dh + at(kHiddenGradient, time);
+    dc = dc + dh * gates[1] * (1 - square(shown));
+    if (inputs.size() > kCellGradient) dc = dc + at(kCellGradient, time);
+    sums[time] = concat({dc * gates[3] * slope(gates[0]), dh * shown * slope(gates[1]), dc * before * slope(gates[2]),
+                         dc * gates[0] * (1 - square(gates[3]))},
+                        1);
+    dh = matmul(sums[time], inputs[kWeights]);
+    dc = dc * gates[2];
+  }
+  return {stack(sums, 0), dh, dc};
+}
+
+}  // namespace dunnock

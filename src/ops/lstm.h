@@ -1,0 +1,32 @@
+// A plain LSTM over a whole sequence, and its gradient. The gates are stacked as input, output, forget and cell.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace dunnock {
+
+// Inputs: the input's part of the gates as [time, batch, 4 * units], the state's weights as [4 * units, units], and the
+// first hidden state and cell. Gives the hidden state, the cell and the activated gates of every step.
+struct Lstm final : Op {
+  enum Input : uint8_t { kProjected, kWeights, kHidden, kCell };
+
+  std::string_view name() const override { return "lstm"; }
+  Types infer(Inputs inputs) const override;
+  bool is_composite() const override { return true; }
+  Values decompose(Inputs inputs) const override;
+};
+
+// Gives the gradients of the gates' sums, of the first hidden state, and of the first cell.
+struct LstmGradient final : Op {
+  // The last is optional.
+  enum Input : uint8_t { kGates, kWeights, kCells, kFirstCell, kHiddenGradient, kCellGradient };
+
+  std::string_view name() const override { return "lstm_gradient"; }
+  Types infer(Inputs inputs) const override {
+    return {inputs[kGates].type(), inputs[kFirstCell].type(), inputs[kFirstCell].type()};
+  }
+  bool is_composite() const override { return true; }
+  Values decompose(Inputs inputs) const override;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,129 @@
+#include "train/batches.h"
+
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "core/check.h"
+#include "core/integer.h"
+
+namespace dunnock {
+namespace {
+
+// Copies a picture, mirrored and shifted. What comes in at the edges is 0.
+void augment(const Tensor& picture, const Dealing& dealing, Digest chance, std::byte* out) {
+  const Shape& shape = picture.shape();
+  require(shape.size() == 2 || shape.size() == 3, "flip and crop need pictures, but a sample is {}", shape);
+  const int first = shape.size() == 3 && shape[0] <= 4 && shape[2] > 4 ? 1 : 0;
+  const int64_t height = shape[first];
+  const int64_t width = shape[first + 1];
+  const int64_t pixel = picture.type().bytes() / std::max<int64_t>(shape.product(0, first + 2), 1);
+  const auto shift = [&](uint64_t bits) { return static_cast<int64_t>(bits % (2 * dealing.crop + 1)) - dealing.crop; };
+  const int64_t down = shift(chance.low);
+  const int64_t across = shift(chance.high >> 1);
+  const bool mirrors = dealing.flip && chance.high % 2 == 1;
+  std::memset(out, 0, picture.bytes().size());
+  const Range columns = {std::max<int64_t>(-across, 0), std::min(width - across, width)};
+  for (int64_t row = 0; row < shape.product(0, first + 1) && !columns.empty(); ++row) {
+    if (row % height + down < 0 || row % height + down >= height) continue;
+    const std::byte* from = picture.data() + ((row + down) * width + across) * pixel;
+    std::byte* to = out + row * width * pixel;
+    if (!mirrors) std::memcpy(to + columns.begin * pixel, from + columns.begin * pixel, columns.size() * pixel);
+    for (int64_t x = columns.begin; mirrors && x < columns.end; ++x)
+      std::memcpy(to + (width - 1 - x) * pixel, from + x * pixel, pixel);
+  }
+}
+
+}  // namespace
+
+Dataset Dataset::of(const Batch& all) {
+  require(!all.inputs.empty() && !all.inputs[0].shape().empty(), "the data has no samples");
+  const int64_t size = all.inputs[0].shape()[0];
+  for (const auto* tensors : {&all.inputs, &all.labels}) {
+    for (const Tensor& tensor : *tensors)
+      require(!tensor.shape().empty() && tensor.shape()[0] == size,
+              "the first input has {} samples, but another tensor is {}", size, tensor.shape());
+  }
+  const auto sample = [all](int64_t index) {
+    Batch one = all;
+    for (auto* tensors : {&one.inputs, &one.labels}) {
+      for (Tensor& tensor : *tensors) {
+        const TensorType type = tensor.type().with_shape(tensor.shape().range(1, tensor.shape().size()));
+        tensor = {type, tensor.data() + index * type.bytes(), tensor.owner()};
+      }
+    }
+    return one;
+  };
+  return {size, sample, nullptr, true};
+}
+
+int64_t count_batches(const Data& data, int64_t batch_size) {
+  const auto* samples = std::get_if<Dataset>(&data);
+  require(batch_size > 0, "the batch size must be positive, not {}", batch_size);
+  require(samples == nullptr || samples->size > 0, "the data has no samples");
+  return samples != nullptr ? ceil_div(samples->size, batch_size) : std::get<Batches>(data).count;
+}
+
+BatchReader::BatchReader(const Data& data, const Dealing& dealing, int64_t epoch, int64_t skipped)
+    : samples_(std::get_if<Dataset>(&data)), dealing_(dealing), done_(skipped) {
+  count_batches(data, dealing.batch_size);
+  if (samples_ == nullptr) {
+    stream_ = std::get<Batches>(data).start(epoch);
+    while (skipped-- > 0 && stream_()) {
+    }
+    return;
+  }
+  order_.resize(samples_->size);
+  std::iota(order_.begin(), order_.end(), 0);
+  // std::shuffle differs between libraries, and a checkpoint should resume alike on all.
+  std::mt19937_64 random(dealing.seed.low);
+  for (size_t i = 1; dealing.shuffle && i < order_.size(); ++i) std::swap(order_[i], order_[random() % (i + 1)]);
+}
+
+std::optional<Batch> BatchReader::next() {
+  const int64_t number = done_++;
+  if (samples_ == nullptr) return stream_();
+  const int64_t count = ceil_div(samples_->size, dealing_.batch_size);
+  if (number >= count) return std::nullopt;
+  Batch batch = ahead_.valid() ? ahead_.get() : assemble(number);
+  if (!samples_->is_cheap && done_ < count)
+    ahead_ = std::async(std::launch::async, &BatchReader::assemble, this, done_);
+  return batch;
+}
+
+Batch BatchReader::assemble(int64_t number) const {
+  const int64_t first = number * dealing_.batch_size;
+  const int64_t count = std::min(dealing_.batch_size, samples_->size - first);
+  Batch batch;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = order_[first + i];
+    const Batch sample = samples_->sample(index);
+    for (const auto part : {&Batch::inputs, &Batch::labels}) {
+      for (size_t j = 0; j < (sample.*part).size(); ++j) {
+        const Tensor& one = (sample.*part)[j];
+        const TensorType stacked = one.type().with_shape(Dims{count} + one.shape());
+        if (i == 0) (batch.*part).emplace_back(stacked);
+        if ((sample.*part).size() < (batch.*part).size() || j >= (batch.*part).size() ||
+            (batch.*part)[j].type() != stacked)
+          fail("{}: it has a tensor of {}, unlike {}, so they cannot share a batch", place_of(index), one.type(),
+               place_of(order_[first]));
+        std::byte* out = (batch.*part)[j].data() + i * one.type().bytes();
+        const bool is_augmented = part == &Batch::inputs && j == 0 && (dealing_.flip || dealing_.crop > 0);
+        is_augmented ? augment(one, dealing_, dealing_.seed.then(index), out)
+                     : void(std::ranges::copy(one.bytes(), out));
+      }
+    }
+  }
+  return batch;
+}
+
+std::string BatchReader::place_of(int64_t index) const {
+  return samples_->place ? samples_->place(index) : text("sample {}", index);
+}
+
+std::string BatchReader::place(int64_t sample) const {
+  if (samples_ == nullptr) return text("sample {} of batch {}", sample, done_ - 1);
+  return place_of(order_[std::min((done_ - 1) * dealing_.batch_size + sample, samples_->size - 1)]);
+}
+
+}  // namespace dunnock

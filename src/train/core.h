@@ -1,0 +1,111 @@
+// What stands behind a Trainer.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "core/check.h"
+#include "formats/model_source.h"
+#include "runtime/adapter.h"
+#include "runtime/backend_list.h"
+#include "train/step_plan.h"
+
+namespace dunnock {
+
+// Sums over batches, each weighted by its samples.
+struct Tally {
+  void add(const Tally& other);
+  Metrics metrics() const;
+
+  double samples = 0;
+  double loss = 0;
+  double correct = 0;
+  double counted = 0;
+};
+
+// All that a checkpoint holds besides tensors.
+struct TrainingProgress {
+  int64_t steps = 0;
+  int64_t updates = 0;  // Those that changed the weights.
+  int64_t accumulated = 0;
+  uint64_t seed = 0;
+  double loss_scale = 1;
+  int64_t calm_updates = 0;  // Since the loss scale last changed.
+  // For a schedule whose length fit() counted.
+  int64_t schedule_start = 0;
+  int64_t schedule_steps = 0;
+
+  // Of the last fit.
+  int64_t earlier_epochs = 0;  // Those of the fits before it, which shuffling counts too.
+  bool is_fit_open = false;
+  int64_t batches_done = 0;  // In the epoch that is under way, as are the next two.
+  Tally tally;
+  double seconds = 0;
+  std::string data_order;  // What the batches follow from.
+  std::vector<EpochRecord> history;
+  int64_t best_epoch = 0;
+};
+
+// Names a sample of a batch, for messages.
+using SamplePlace = std::function<std::string(int64_t)>;
+
+class Trainer::Core {
+ public:
+  Core(const Model& model, const TrainerOptions& options);
+
+  // Puts the model's name in front of any error, and waits for other callers.
+  template <class Work>
+  auto guarded(Work work) {
+    const std::lock_guard lock(mutex_);
+    return with_context([&] { return base.source().label; }, work);
+  }
+
+  // With `on_features`, the batch's inputs are those that use_features() named.
+  Tally step(const Batch& batch, bool on_features = false, const SamplePlace& place = nullptr,
+             std::vector<KernelRecord>* records = nullptr);
+  Tally evaluate(const Batch& batch, bool on_features = false, const SamplePlace& place = nullptr);
+  std::vector<Tensor> predict(const std::vector<Tensor>& inputs);
+  NamedTensors gradients(const Batch& batch, std::vector<std::string> names);
+  void use_features(const std::vector<TensorInfo>& features);
+  double learning_rate() const;
+
+  std::vector<std::string> parameter_names() const;
+  // The parameters, and the frozen weights that were set.
+  TunedWeights tuned() const;
+  void set_weights(const TunedWeights& given);
+  void save(const std::filesystem::path& path);
+  void load(const std::filesystem::path& path, bool weights_only);
+  const std::string& hash();
+
+  const Model base;
+  const int threads;
+  const Adaptation adaptation;
+  Tunable tunable;
+  StepRecipe recipe;
+  WeightValues frozen_changes;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  TrainingProgress progress;
+  std::vector<Tensor> best_values;  // Of the parameters, after the best epoch.
+  std::atomic<uint64_t> stop_requests = 0;
+
+ private:
+  void adopt(const Tunable& model);
+  void open_batch();
+  void check_that_samples_are_apart(int64_t batch);
+  void check_inputs(const std::vector<Tensor>& given) const;
+  StepPlan& plan_for(Purpose purpose, const Batch& batch, bool on_features, const std::vector<std::string>& names = {});
+  void run(StepPlan& plan, const Batch& batch, const SamplePlace& place = nullptr, double* seconds = nullptr);
+  void set_controls();
+  void count_step(double norm);
+
+  std::recursive_mutex mutex_;
+  BackendList backends_;
+  std::optional<Model> models_[2];  // With parameters as inputs: the whole, and the part after the features.
+  std::string batch_problem_;       // Why the batch size is fixed, if it is.
+  std::string hash_;
+  std::list<std::pair<Digest, StepPlan>> plans_;  // The most recently used comes first.
+  Workspace workspace_;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,59 @@
+#include "train/feature_cache.h"
+
+#include "core/check.h"
+#include "train/batches.h"
+
+namespace dunnock {
+namespace {
+
+constexpr int64_t kMaxBytes = int64_t{1} << 30;
+
+SessionOptions with_outputs(SessionOptions options, const std::vector<std::string>& names) {
+  options.outputs = names;
+  return options;
+}
+
+}  // namespace
+
+FeatureCache::FeatureCache(const Model& model, const std::vector<std::string>& names, const SessionOptions& options,
+                           std::function<void()> between_batches)
+    : backbone_(model, with_outputs(options, names)), between_batches_(std::move(between_batches)) {}
+
+// The samples go through in their own order, so that a resumed run finds the same bits.
+std::optional<Data> FeatureCache::of(const Data& data, int64_t batch_size) {
+  const auto* samples = std::get_if<Dataset>(&data);
+  const int64_t count = count_batches(data, batch_size);
+  if (samples == nullptr && !(std::get<Batches>(data).repeats && count > 0)) return std::nullopt;
+  const auto batches = std::make_shared<std::vector<Batch>>();
+  int64_t bytes = bytes_;
+  BatchReader reader(data, {batch_size});
+  while (std::optional<Batch> batch = reader.next()) {
+    between_batches_();
+    const int64_t size = batch->inputs.at(0).shape()[0];
+    batch->inputs = backbone_.run(batch->inputs);
+    for (Tensor& label : batch->labels) label = Tensor::copy_of(label.type(), label.bytes());
+    features_.clear();
+    for (const Tensor& feature : batch->inputs) {
+      if (samples != nullptr && (feature.shape().empty() || feature.shape()[0] != size)) return std::nullopt;
+      features_.push_back({backbone_.outputs()[features_.size()].name, feature.dtype(), {}, false});
+      bytes += feature.type().bytes();
+    }
+    batches->push_back(std::move(*batch));
+    if (bytes_ + (bytes - bytes_) / std::ssize(*batches) * count > kMaxBytes) return std::nullopt;
+  }
+  bytes_ = bytes;
+  if (samples != nullptr) {
+    const auto sample = [=](int64_t index) {
+      return Dataset::of((*batches)[index / batch_size]).sample(index % batch_size);
+    };
+    return Dataset{samples->size, sample, samples->place, true};
+  }
+  const auto start = [=](int64_t) -> Batches::Next {
+    return [=, next = size_t{0}]() mutable {
+      return next < batches->size() ? std::optional((*batches)[next++]) : std::nullopt;
+    };
+  };
+  return Batches{start, count, true};
+}
+
+}  // namespace dunnock

@@ -1,0 +1,98 @@
+#include "train/parameters.h"
+
+#include <cstring>
+
+#include "core/axes.h"
+#include "core/check.h"
+#include "core/memory.h"
+#include "core/settings.h"
+#include "dunnock/builder.h"
+#include "dunnock/session.h"
+#include "runtime/adapter.h"
+
+namespace dunnock {
+namespace {
+
+using Role = Weight::Role;
+
+void transpose_into(const Tensor& from, const Dims& order, const Tensor& to) {
+  if (!moves_data(from.shape(), order)) return void(std::memcpy(to.data(), from.data(), to.bytes().size()));
+  Builder builder;
+  builder.output("y", transpose(builder.input("x", from.shape()), order));
+  Session(builder.model(), {.threads = 1}).run({&from, 1}, {&to, 1});
+}
+
+// Adds the weights that a glob names to `chosen`, or takes them out.
+void apply_glob(const std::string& pattern, const std::vector<Weight>& weights, bool biases_only,
+                std::set<std::string>& chosen) {
+  const bool removes = pattern.starts_with('!');
+  const std::string glob = pattern.substr(removes ? 1 : 0);
+  bool is_used = false;
+  const char* hint = "";
+  std::vector<std::string> names;
+  for (const Weight& weight : weights) {
+    names.push_back(weight.name);
+    if (!weight.matches(glob)) continue;
+    const bool can_train = weight.role == Role::bias || weight.is_new || weight.name == glob
+                               ? weight.role <= Role::scalar
+                               : weight.role == Role::weight && !biases_only;
+    if (weight.role == Role::quantized) hint = "; quantised weights stay frozen, so train a new head or LoRA";
+    if (can_train) removes ? void(chosen.erase(weight.name)) : void(chosen.insert(weight.name));
+    is_used |= can_train;
+  }
+  if (is_used) return;
+  fail("trainable: '{}' matches no {} that can be trained{}{} (`dunnock inspect --weights` lists them)", pattern,
+       biases_only ? "bias" : "weight", hint, *hint == 0 ? suggestion(glob, names) : "");
+}
+
+std::set<std::string> trained_names(const std::vector<Weight>& weights, const TrainerOptions& options) {
+  std::set<std::string> chosen;
+  for (const Weight& weight : weights) {
+    if (weight.is_new) chosen.insert(weight.name);
+  }
+  std::vector<std::string> globs = options.trainable.value_or(std::vector<std::string>());
+  const bool starts_with_all =
+      options.trainable ? !globs.empty() && globs[0].starts_with('!') : chosen.empty() || options.biases_only;
+  if (starts_with_all) globs.insert(globs.begin(), "*");
+  for (const std::string& glob : globs) apply_glob(glob, weights, options.biases_only, chosen);
+  require(!chosen.empty(), "trainable: no weight is left to train");
+  return chosen;
+}
+
+}  // namespace
+
+Tensor Parameter::to_file(const Tensor& stored) const {
+  Tensor copy({DType::f32, shape});
+  transpose_into(stored, inverse_permutation(order), copy);
+  return copy;
+}
+
+void Parameter::from_file(const Tensor& given, const Tensor& stored) const {
+  transpose_into(given, order, stored);
+}
+
+std::vector<Parameter> choose_parameters(const Tunable& model, const TrainerOptions& options, bool has_live_batch_norm,
+                                         size_t moments) {
+  const std::set<std::string> trained = trained_names(model.weights(), options);
+  SlabAllocator slabs;
+  std::vector<Parameter> all;
+  for (const Weight& weight : model.weights()) {
+    const bool is_trained = trained.contains(weight.name);
+    if (!is_trained && !(has_live_batch_norm && weight.role == Role::statistic)) continue;
+    const Shape& shape = weight.value->type().shape;
+    const Dims order = weight.stored_order.empty() ? Dims::iota(shape.size()) : weight.stored_order;
+    const TensorType type = {DType::f32, permute(shape, order)};
+    const auto zeros = [&] {
+      const std::shared_ptr<std::byte> memory = slabs.allocate(type.bytes());
+      std::memset(memory.get(), 0, type.bytes());
+      return Tensor(type, memory.get(), memory);
+    };
+    Parameter& parameter = all.emplace_back(Parameter{weight.name, shape, order, zeros(), is_trained});
+    parameter.from_file(copy_as_floats(weight.value), parameter.value);
+    while (is_trained && parameter.moments.size() < moments) parameter.moments.push_back(zeros());
+    if (is_trained && options.accumulate > 1) parameter.gradient_sum = zeros();
+  }
+  return all;
+}
+
+}  // namespace dunnock
