@@ -1,7 +1,8 @@
 # Each target works alone on a fresh Debian 12 or Ubuntu machine: it installs what is missing, builds, and runs.
 
 PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
-            libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev
+            libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
+            libtomlplusplus-dev zlib1g-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
@@ -34,6 +35,9 @@ python: deps $(VENVS)/build/ready
 
 demo: python $(VENVS)/demo/ready
 	$(VENVS)/demo/bin/python examples/semantic_search.py
+	@cmake/install_packages.sh dataset-fashion-mnist
+	build/dunnock train examples/fashion_mnist.toml --restart
+	$(VENVS)/demo/bin/python examples/sort_clothes.py
 
 test: python $(VENVS)/test/ready
 	@cmake/install_packages.sh libgtest-dev

@@ -64,10 +64,15 @@ def follow(name: str, folder: Path) -> bool:
     trainer = workload.trainer(folder / "model.onnx")
     losses = np.array([trainer.step(*workload.batch(step)) for step in range(STEPS)])
     exact = train_in_torch(workload, model, torch.float64)
-    ours, theirs = drift((losses, trainer.weights()), exact), drift(train_in_torch(workload, model, torch.float32), exact)
+    ours, theirs = (
+        drift((losses, trainer.weights()), exact),
+        drift(train_in_torch(workload, model, torch.float32), exact),
+    )
     trainer.export(folder / "tuned.onnx")
     inputs = [workload.batch(STEPS)[0][:3]]
-    exported = relative_error(open_onnxruntime(folder / "tuned.onnx", None, 1)(inputs), [*trainer.predict(inputs).values()])
+    exported = relative_error(
+        open_onnxruntime(folder / "tuned.onnx", None, 1)(inputs), [*trainer.predict(inputs).values()]
+    )
     ratio = max(own / peer for own, peer in zip(ours, theirs, strict=True))
     cells = [f"{own:.1e} / {peer:.1e}" for own, peer in zip(ours, theirs, strict=True)]
     print(f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {exported:.0e} |", flush=True)
@@ -75,7 +80,9 @@ def follow(name: str, folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    print("| Run | Losses: ours / PyTorch's | Weights: ours / PyTorch's | Larger ratio | Export |\n|---|--:|--:|--:|--:|")
+    print(
+        "| Run | Losses: ours / PyTorch's | Weights: ours / PyTorch's | Larger ratio | Export |\n|---|--:|--:|--:|--:|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         results = [follow(name, Path(scratch)) for name in sys.argv[1:] or FOLLOWED]
     sys.exit(0 if all(results) else 1)

@@ -15,6 +15,7 @@ struct Arguments {
   std::string output_folder;
   std::string output_file;
   std::string data;
+  std::string recipe;
   QuantizeOptions quantization;
   std::string labels;
   std::string dot;
@@ -23,6 +24,9 @@ struct Arguments {
   double seconds = 1;
   bool json = false;
   bool graph = false;
+  bool weights = false;
+  bool resume = false;
+  bool restart = false;
 };
 
 // A mistake in the command itself, as opposed to a job that failed.
@@ -36,6 +40,7 @@ void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void quantize_model(const Arguments& arguments);
+void train(const Arguments& arguments);
 void list_devices(const Arguments& arguments);
 
 }  // namespace dunnock::cli

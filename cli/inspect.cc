@@ -16,6 +16,7 @@ struct Findings {
   std::vector<TensorInfo> outputs;
   std::vector<std::string> blockers;
   std::optional<PlanReport> plan;
+  std::vector<WeightInfo> weights;
 };
 
 Findings examine(const Arguments& arguments) {
@@ -24,6 +25,11 @@ Findings examine(const Arguments& arguments) {
   Findings found = {model.signatures(), shaped_inputs(model.inputs(), arguments), model.outputs()};
   if (arguments.session.outputs.empty()) found.blockers = model.blockers();
   if (!found.blockers.empty()) return found;
+  try {
+    found.weights = list_weights(model);
+  } catch (const Error&) {
+    if (arguments.weights) throw;  // A model that cannot be trained may still run.
+  }
   try {
     const Session session(model, arguments.session);
     found.outputs = session.outputs();
@@ -73,15 +79,32 @@ void print_plan(const PlanReport& plan) {
                      {"arithmetic", text("{:.1f} MFLOP", flops / 1e6)}});
 }
 
-void print_findings(const Findings& found, bool with_graph) {
+void print_weights(const std::vector<WeightInfo>& weights, bool lists_all) {
+  int64_t tensors = 0;
+  int64_t numbers = 0;
+  std::vector<std::vector<std::string>> rows;
+  for (const WeightInfo& weight : weights) {
+    const bool is_trainable = weight.role == "weight" || weight.role == "bias";
+    tensors += is_trainable ? 1 : 0;
+    numbers += is_trainable ? weight.type.elements() : 0;
+    rows.push_back({weight.name, to_string(weight.type), weight.role, weight.nodes[0]});
+  }
+  if (!weights.empty())
+    print_line("Trainable weights: {} numbers in {} tensors{}", numbers, tensors,
+               lists_all ? "" : "; --weights lists them");
+  if (lists_all) print_table("llll", rows);
+}
+
+void print_findings(const Findings& found, const Arguments& arguments) {
   if (!found.signatures.empty()) print_line("Signatures: {}", join(found.signatures));
   print_tensors("Inputs", found.inputs);
   print_tensors("Outputs", found.outputs, found.plan ? found.plan->outputs : std::vector<TensorType>());
+  print_weights(found.weights, arguments.weights);
   if (!found.blockers.empty()) print_line("Blockers");
   for (const std::string& blocker : found.blockers) print_line("  {}", blocker);
   if (found.plan) {
     print_plan(*found.plan);
-    if (with_graph) std::cout << "Graph\n" << printable(found.plan->text, true);
+    if (arguments.graph) std::cout << "Graph\n" << printable(found.plan->text, true);
   } else if (found.blockers.empty()) {
     print_line("Give the open input shapes with --shape to see placement and memory.");
   }
@@ -95,7 +118,13 @@ void inspect(const Arguments& arguments) {
     Json report = {{"signatures", found.signatures},
                    {"inputs", json_of(found.inputs)},
                    {"outputs", json_of(found.outputs)},
-                   {"blockers", found.blockers}};
+                   {"blockers", found.blockers},
+                   {"weights", Json::array()}};
+    for (const WeightInfo& weight : found.weights) {
+      Json& entry =
+          report["weights"].emplace_back(json_of(TensorInfo{weight.name, weight.type.dtype, weight.type.shape}));
+      entry.update({{"role", weight.role}, {"nodes", weight.nodes}});
+    }
     if (found.plan) {
       report.update({{"complete", found.plan->is_complete},
                      {"kernels", json_of(found.plan->kernels)},
@@ -104,7 +133,7 @@ void inspect(const Arguments& arguments) {
     }
     print_json(report);
   } else {
-    print_findings(found, arguments.graph);
+    print_findings(found, arguments);
   }
   require(found.blockers.empty(), "{}: the model cannot run: {}", arguments.model, join(found.blockers, "; "));
   if (arguments.dot.empty()) return;

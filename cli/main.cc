@@ -29,9 +29,11 @@ class CommandLine {
     command->add_option("--dot", arguments_.dot, "Write the planned graph for Graphviz")->type_name("FILE");
     command->add_flag("--graph", arguments_.graph, "Print the planned graph");
 
+    command->add_flag("--weights", arguments_.weights, "List the weights, as a recipe's globs see them");
     add_timing_options(*add_model_command("bench", "Time loading and running", bench));
     add_timing_options(*add_model_command("profile", "Time each kernel", profile));
     add_quantize_options(*add_command("quantize", "Make a float model an integer one, as ONNX", quantize_model));
+    add_train_options(*add_command("train", "Train or tune a model as a recipe says", train));
     add_command("devices", "List the backends, and measure the CPU's limits", list_devices);
   }
 
@@ -81,6 +83,13 @@ class CommandLine {
     add_image_options(command);
   }
 
+  void add_train_options(CLI::App& command) {
+    command.add_option("recipe", arguments_.recipe, "A TOML file")->required()->type_name("FILE");
+    command.add_option("--threads", arguments_.session.threads, "In place of the recipe's")->check(CLI::Range(1, 256));
+    CLI::Option* resume = command.add_flag("--resume", arguments_.resume, "Go on from the checkpoint, if there is one");
+    command.add_flag("--restart", arguments_.restart, "Start afresh, and replace the checkpoint")->excludes(resume);
+  }
+
   CLI::App* add_model_command(const char* name, const char* description, Handler handler) {
     CLI::App* command = add_command(name, description, handler);
     SessionOptions& session = arguments_.session;
@@ -92,6 +101,7 @@ class CommandLine {
     command->add_option("--precision", session.precision, "Of the weights of float layers")
         ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
         ->capture_default_str();
+    command->add_option("--adapter", session.adapter, "Weights that were trained on this model")->type_name("FILE");
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
         ->type_name("TENSOR");
     return command;
@@ -133,7 +143,7 @@ class CommandLine {
         ->capture_default_str();
   }
 
-  CLI::App app_{"Dunnock runs neural networks on the device.", "dunnock"};
+  CLI::App app_{"Dunnock runs and trains neural networks on the device.", "dunnock"};
   Arguments arguments_;
   Handler handler_ = nullptr;
 };

@@ -9,22 +9,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kExtensions[] = {".npy", ".npz", ".pb", ".png", ".jpg", ".jpeg", ".wav"};
-
-// Hidden files, and notes and labels that lie beside the samples, are left out.
-std::vector<fs::path> list_folder(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    std::string extension = entry.path().extension().string();
-    std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
-    const bool is_sample = entry.is_directory() || std::ranges::count(kExtensions, extension) > 0;
-    if (is_sample && !entry.path().filename().string().starts_with('.')) paths.push_back(entry.path());
-  }
-  require(!error, "{}: cannot read the folder: {}", folder.string(), error.message());
-  std::ranges::sort(paths);
-  return paths;
-}
+constexpr int kMaxDepth = 8;
+// Those after the first line cannot be read. They are listed so that they get an error, and are not passed over.
+constexpr std::string_view kExtensions[] = {".npy", ".pb",  ".png", ".jpg",  ".jpeg", ".jfif", ".wav",  //
+                                            ".npz", ".bmp", ".gif", ".heic", ".tif",  ".tiff", ".webp",
+                                            ".mp3", ".flac"};
 
 // A file for each input, by its name or as ONNX's test data names them. Empty if the folder holds none of them.
 std::vector<fs::path> files_for(const std::vector<TensorInfo>& inputs, const fs::path& folder) {
@@ -53,7 +42,7 @@ void find_sets(const std::vector<TensorInfo>& inputs, const fs::path& path, int 
   }
   if (std::vector<fs::path> files = files_for(inputs, path); !files.empty() && (inputs.size() > 1 || depth > 0))
     return sets.push_back(std::move(files));
-  require(depth < 8, "{}: the folders are nested too deeply", path.string());
+  require(depth < kMaxDepth, "{}: the folders are nested too deeply", path.string());
   for (const fs::path& inner : list_folder(path)) find_sets(inputs, inner, depth + 1, sets);
 }
 
@@ -140,6 +129,30 @@ class Walker {
 };
 
 }  // namespace
+
+std::vector<fs::path> list_folder(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    std::string extension = entry.path().extension().string();
+    std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+    const bool is_sample = entry.is_directory() || std::ranges::count(kExtensions, extension) > 0;
+    if (is_sample && !entry.path().filename().string().starts_with('.') && entry.path().filename() != "__MACOSX")
+      paths.push_back(entry.path());
+  }
+  require(!error, "{}: cannot read the folder: {}", folder.string(), error.message());
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::vector<fs::path> list_samples(const fs::path& path, int depth) {
+  if (!fs::is_directory(path)) return {path};
+  require(depth < kMaxDepth, "{}: the folders are nested too deeply", path.string());
+  std::vector<fs::path> files;
+  for (const fs::path& inner : list_folder(path))
+    std::ranges::move(list_samples(inner, depth + 1), std::back_inserter(files));
+  return files;
+}
 
 Samples open_samples(const std::vector<TensorInfo>& declared, const Arguments& arguments) {
   require(!declared.empty(), "{}: the model takes no input", arguments.model);

@@ -244,7 +244,7 @@ void bind_trainer(nb::module_& module) {
           "_evaluate", [](Trainer& self, const HeldData& held, int64_t size) { return self.evaluate(held.data, size); },
           Unlocked())
       .def("_fit", fit, "data"_a, "validation"_a.none(), "options"_a, "on_step"_a.none(), "on_epoch"_a.none())
-      .def("predict", predict, "inputs"_a, "Runs as in inference, with the current weights.")
+      .def("_predict", predict)
       .def("request_stop", &Trainer::request_stop, "Makes fit() return after a whole step. Any thread may call it.")
       .def(
           "weights", [](const Trainer& self) { return to_dict(unlocked([&] { return self.weights(); })); },

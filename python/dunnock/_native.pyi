@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -25,6 +25,10 @@ class TensorInfo:
     scale: float | None
     zero_point: int | None
 
+class Model:
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
 class KernelRecord:
     kernel: str
     backend: str
@@ -47,7 +51,7 @@ class Session:
     plans_made: int
     def __init__(
         self,
-        model: str | PathLike[str] | bytes,
+        model: str | PathLike[str] | bytes | Model,
         threads: int | None = None,
         backends: Sequence[str] | None = None,
         strict: bool = False,
@@ -58,7 +62,9 @@ class Session:
         state: Mapping[str, str] | None = None,
         signature: str | None = None,
         optimize: bool = True,
+        adapter: str | PathLike[str] | None = None,
     ) -> None: ...
+    def set_adapter(self, path: str | PathLike[str] | None) -> None: ...
     def run(self, inputs: _Inputs) -> dict[str, NDArray[Any]]: ...
     def cancel(self) -> None: ...
     def reset(self) -> None: ...
@@ -83,8 +89,116 @@ class QuantizeReport:
     error_of_all: float
     nodes: list[QuantizedNode]
 
+class SGD:
+    lr: float
+    def __init__(
+        self, lr: float = 1e-3, momentum: float = 0, weight_decay: float = 0, nesterov: bool = False
+    ) -> None: ...
+
+class Adam:
+    lr: float
+    def __init__(
+        self, lr: float = 1e-3, betas: tuple[float, float] = ..., eps: float = 1e-8, weight_decay: float = 0
+    ) -> None: ...
+
+class AdamW:
+    lr: float
+    def __init__(
+        self, lr: float = 1e-3, betas: tuple[float, float] = ..., eps: float = 1e-8, weight_decay: float = 1e-2
+    ) -> None: ...
+
+class Loss:
+    def __init__(
+        self,
+        kind: str = "cross_entropy",
+        output: str = "",
+        weight: float = 1,
+        label_smoothing: float = 0,
+        class_weights: Sequence[float] = ...,
+        ignore_index: int = -100,
+        class_axis: int | None = None,
+    ) -> None: ...
+
+class Schedule:
+    def __init__(
+        self,
+        kind: str = "constant",
+        warmup_steps: int = 0,
+        steps: int = 0,
+        final_factor: float = 0,
+        step_size: int = 0,
+        gamma: float = 0.1,
+    ) -> None: ...
+
+class Lora:
+    def __init__(self, rank: int = 8, alpha: float = 16, targets: Sequence[str] = ...) -> None: ...
+
+class Metrics:
+    loss: float
+    accuracy: float
+
+class StepRecord:
+    epoch: int
+    step: int
+    batch: int
+    batches: int
+    loss: float
+    lr: float
+
+class EpochRecord:
+    epoch: int
+    step: int
+    training: Metrics
+    validation: Metrics
+    lr: float
+    seconds: float
+
+# These three are for dunnock.training alone.
+class TrainerOptions:
+    def __init__(self, **settings: object) -> None: ...
+
+class FitOptions: ...
+class Data: ...
+
+_Pair: TypeAlias = tuple[Any, list[NDArray[Any]]]
+
+class Trainer:
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    label_names: list[str]
+    trainable: list[str]
+    steps: int
+    lr: float
+    loss_scale: float
+    history: list[EpochRecord]
+    def __init__(self, model: str | PathLike[str] | bytes | Model, options: TrainerOptions) -> None: ...
+    def _predict(self, inputs: _Inputs) -> dict[str, NDArray[Any]]: ...
+    def request_stop(self) -> None: ...
+    def weights(self) -> dict[str, NDArray[np.float32]]: ...
+    def set_weights(self, weights: dict[str, Any]) -> None: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
+    def save_adapter(self, path: str | PathLike[str]) -> None: ...
+    def load(self, path: str | PathLike[str], weights_only: bool = False) -> None: ...
+    def export(self, path: str | PathLike[str]) -> None: ...
+    def _step(self, pair: _Pair) -> float: ...
+    def _gradients(self, pair: _Pair, names: list[str]) -> dict[str, NDArray[np.float32]]: ...
+    def _profile(self, pair: _Pair, repeats: int) -> list[KernelRecord]: ...
+    def _of_arrays(self, pair: _Pair) -> Data: ...
+    def _of_samples(self, size: int, sample: Callable[[int], _Pair]) -> Data: ...
+    def _of_batches(self, start: Callable[[int], Iterator[_Pair]], count: int, repeats: bool) -> Data: ...
+    def _evaluate(self, data: Data, batch_size: int) -> Metrics: ...
+    def _fit(
+        self,
+        data: Data,
+        validation: Data | None,
+        options: FitOptions,
+        on_step: Callable[[StepRecord], object] | None,
+        on_epoch: Callable[[EpochRecord], object] | None,
+    ) -> list[EpochRecord]: ...
+
+def model_from_layers(json: str) -> Model: ...
 def quantize(
-    model: str | PathLike[str] | bytes,
+    model: str | PathLike[str] | bytes | Model,
     output: str | PathLike[str],
     samples: Iterable[_Inputs],
     *,

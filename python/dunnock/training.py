@@ -98,6 +98,10 @@ class Trainer(_native.Trainer):
         """Returns the loss before the update. Several labels come as a list, or as a dict by output."""
         return self._step(self._pair(inputs, labels))
 
+    def predict(self, inputs: Any) -> dict[str, NDArray[Any]]:
+        """Runs as in inference, with the current weights."""
+        return self._predict(self._pair(inputs, None)[0])
+
     def gradients(self, inputs: Any, labels: Any = None, names: Sequence[str] = ()) -> dict[str, NDArray[np.float32]]:
         """Of the loss, for any weights, inputs or inner tensors. By default for all trainable weights."""
         return self._gradients(self._pair(inputs, labels), _as_list(names, str))

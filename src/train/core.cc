@@ -37,6 +37,31 @@ StepRecipe recipe_for(const Tunable& tunable, const Model& model, TrainerOptions
   return {std::move(options), update, is_live, std::move(parameters)};
 }
 
+// Wider integers may be indices or masks, so they are 0 or 1.
+Tensor noise(const TensorType& type) {
+  Tensor tensor(type);
+  for (int64_t i = 0, count = type.elements(); i < count; ++i) {
+    const double share = static_cast<double>(static_cast<uint64_t>(i * i + i) * 0x9e3779b97f4a7c15 >> 56) / 256;
+    store_element(type.dtype, tensor.data(), i, is_float(type.dtype) ? share : size_of(type.dtype) == 1 ? share * 128 : std::ceil(share - 0.25));
+  }
+  return tensor;
+}
+
+// Also true if the tensors have no batch. Dynamic quantisation and 16-bit arithmetic may change a little with it.
+bool is_half_of(const Tensor& whole, int side, const Tensor& half) {
+  const Shape& shape = half.shape();
+  const int64_t row = shape.product(static_cast<int>(std::ranges::mismatch(shape, whole.shape()).in1 - shape.begin()), shape.size());
+  const std::vector<double> wanted = to_vector<double>(half);
+  const std::vector<double> found = to_vector<double>(whole);
+  double error = 0;
+  double size = 0;
+  for (int64_t at = 0; found.size() == 2 * wanted.size() && at < std::ssize(wanted); ++at) {
+    error += std::pow(found[at + (at / row + side) * row] - wanted[at], 2);
+    size += std::pow(wanted[at], 2);
+  }
+  return !(error > 1e-3 * size);
+}
+
 Tally tally_of(const StepPlan& plan, const Batch& batch) {
   const auto scalar = [&](StepPlan::Scalar which) { return plan.results[which].values<float>()[0]; };
   const double samples =
@@ -103,40 +128,22 @@ void Trainer::Core::open_batch() {
   }
 }
 
-// The first samples of a larger batch must give what they give alone.
+// Each half of a larger batch must give what it gives alone.
 void Trainer::Core::check_that_samples_are_apart(int64_t batch) {
-  std::vector<Tensor> few;
-  std::vector<Tensor> more;
+  std::vector<Tensor> whole;
+  std::vector<Tensor> halves[2];
   for (const TensorInfo& input : inputs) {
     Shape shape = input.shape;
     std::ranges::replace(shape, -1, 64);
     const bool has_batch = !shape.empty() && input.shape[0] < 0;
-    const Tensor& all = more.emplace_back(TensorType{input.dtype, has_batch ? shape.with(0, 2 * batch) : shape});
-    for (int64_t i = 0, count = all.elements(); i < count; ++i) {
-      const double noise = static_cast<double>(static_cast<uint64_t>(i * i + i) * 0x9e3779b97f4a7c15 >> 56) / 256;
-      store_element(all.dtype(), all.data(), i,
-                    is_float(all.dtype())       ? noise
-                    : size_of(all.dtype()) == 1 ? noise * 128
-                                                : std::ceil(noise - 0.25));
-    }
-    few.emplace_back(all.type().with_shape(has_batch ? shape.with(0, batch) : shape), all.data());
+    const Tensor& all = whole.emplace_back(noise({input.dtype, has_batch ? shape.with(0, 2 * batch) : shape}));
+    const TensorType half = {input.dtype, has_batch ? shape.with(0, batch) : shape};
+    for (const int side : {0, 1}) halves[side].emplace_back(half, all.data() + (has_batch ? side * half.bytes() : 0));
   }
-  const std::vector<Tensor> alone = predict(few);
-  const std::vector<Tensor> together = predict(more);
-  for (size_t i = 0; i < alone.size(); ++i) {
-    const Shape& shape = alone[i].shape();
-    const int64_t row = shape.product(
-        static_cast<int>(std::ranges::mismatch(shape, together[i].shape()).in1 - shape.begin()), shape.size());
-    const std::vector<double> wanted = to_vector<double>(alone[i]);
-    const std::vector<double> found = to_vector<double>(together[i]);
-    double error = 0;
-    double size = 0;
-    for (int64_t at = 0; found.size() == 2 * wanted.size() && at < std::ssize(wanted); ++at) {
-      error += std::pow(found[at + at / row * row] - wanted[at], 2);
-      size += std::pow(wanted[at], 2);
-    }
-    // Dynamic quantisation and 16-bit arithmetic may change a little with the batch.
-    require(!(error > 1e-3 * size), "output '{}' would mix the samples of a batch", outputs[i].name);
+  const std::vector<Tensor> together = predict(whole);
+  for (const int side : {0, 1}) {
+    const std::vector<Tensor> alone = predict(halves[side]);
+    for (size_t i = 0; i < alone.size(); ++i) require(is_half_of(together[i], side, alone[i]), "output '{}' would mix the samples of a batch", outputs[i].name);
   }
 }
 

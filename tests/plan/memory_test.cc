@@ -69,7 +69,8 @@ TEST_F(Sharing, AResidualThatIsStillNeededSurvives) {
 TEST_F(Sharing, AViewKeepsItsSourceAlive) {
   const Value source = layer(x);
   const Value view = reshape(source, {16, 8});
-  EXPECT_EQ(kernels_for(matmul(layer(softmax(source)), view)), (Names{"dense", "softmax", "dense", "dense", "pack_weights"}));
+  EXPECT_EQ(kernels_for(matmul(layer(softmax(source)), view)),
+            (Names{"dense", "softmax", "dense", "dense", "pack_weights"}));
 }
 
 TEST_F(Sharing, AFusedValueWithAnotherReaderIsKept) {

@@ -31,8 +31,8 @@ class ColumnKernel final : public Kernel {
     auto* partials = reinterpret_cast<float*>(call.scratch);
     call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(chunks_, task, tasks_);
-      for (int64_t chunk = share.begin; chunk < share.end; ++chunk)
-        sum_chunk(call, share_of(rows_, chunk, chunks_), partials + 3 * chunk * pitch_);
+      // Backwards, since the end of what was just written is still in the cache.
+ for (int64_t chunk = share.end - 1; chunk >= share.begin; --chunk) sum_chunk(call, share_of(rows_, chunk, chunks_), partials + 3 * chunk * pitch_);
     });
     auto* totals = reinterpret_cast<double*>(partials + 3 * chunks_ * pitch_);
     std::fill_n(totals, 2 * pitch_, 0);
