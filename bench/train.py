@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.fx.experimental.optimization import fuse
 
 from training_models import TIMED, MiniLM, Workload
 
-MODES = ["eager", "channels-last", "compiled"]
+# All but the first are channels-last. The last two fold frozen batch norm away once, so they have less to do than we do.
+MODES = ["eager", "channels-last", "compiled", "folded", "folded and compiled"]
 steps: list[Callable[[], float]] = []  # Each process has one.
 
 
@@ -28,6 +30,8 @@ def torch_step(workload: Workload, model: Any, mode: str, threads: int) -> Calla
     inputs, labels = map(torch.from_numpy, workload.batch(0))
     if isinstance(model, MiniLM):
         model.add_lora()
+    if mode.startswith("folded"):
+        model = fuse(model.eval())
     if mode != "eager" and inputs.ndim == 4:
         model.to(memory_format=torch.channels_last)
         inputs = inputs.contiguous(memory_format=torch.channels_last)
@@ -37,7 +41,7 @@ def torch_step(workload: Workload, model: Any, mode: str, threads: int) -> Calla
     def loss_of(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.cross_entropy(model(x), y)
 
-    forward = torch.compile(loss_of) if mode == "compiled" else loss_of
+    forward = torch.compile(loss_of) if mode.endswith("compiled") else loss_of
 
     def step() -> float:
         optimizer.zero_grad()
@@ -75,7 +79,9 @@ def timed_round() -> list[float]:
 
 
 def measure(name: str, threads: int, rounds: int) -> dict[str, float]:
-    modes = ["dunnock", *(mode for mode in MODES if mode != "channels-last" or len(TIMED[name].shape) == 4)]
+    modes = ["dunnock", *MODES[: 5 if name.endswith("frozen") else 3]]
+    if len(TIMED[name].shape) != 4:
+        modes.remove("channels-last")
     context = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         pools = {mode: stack.enter_context(ProcessPoolExecutor(1, context)) for mode in modes}
@@ -94,7 +100,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     print(f"PyTorch {torch.__version__}, {arguments.threads} thread(s), median ms\n")
-    print(f"| Workload | Dunnock | {' | '.join(f'PyTorch, {mode}' for mode in MODES)} | Speed-up |\n|---|{'--:|' * 5}")
+    print(f"| Workload | Dunnock | PyTorch: {' | '.join(MODES)} | Speed-up |\n|---|{'--:|' * 7}")
     ratios = []
     for name in arguments.names:
         times = measure(name, arguments.threads, arguments.rounds)

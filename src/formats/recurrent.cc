@@ -67,13 +67,16 @@ Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, cons
           layer.input_weights.shape());
   Value bias = layer.input_bias;
   if (layer.state_bias && !layer.resets_after_product) bias = bias + layer.state_bias;
-  const Value projected = layer.multiply(x, layer.input_weights, bias);
+
   if (lowering.training() && layer.cell == Cell::lstm && layer.is_plain && !lengths && x.elements() > 0) {
-    const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 0) : steps; };
-    const Node& all =
-        add_node(std::make_shared<Lstm>(), {in_order(projected), layer.state_weights, state[0], state[1]});
-    return {take(all.output(0), 0, x.dim(0) - 1), take(all.output(1), 0, x.dim(0) - 1), in_order(all.output(0))};
+    // With the batch first, a thread has the same samples here as in the products around it.
+    const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 1) : steps; };
+    const Value sums = dense(in_order(move_axis(x, 0, 1)), layer.input_weights, bias);
+    const Node& all = add_node(std::make_shared<Lstm>(), {sums, layer.state_weights, state[0], state[1]});
+    return {take(all.output(0), 1, x.dim(0) - 1), take(all.output(1), 1, x.dim(0) - 1),
+            move_axis(in_order(all.output(0)), 1, 0)};
   }
+  const Value projected = layer.multiply(x, layer.input_weights, bias);
   const auto last = static_cast<double>(x.dim(0) - 1);
 
   Values results = lower_loop(lowering, x.dim(0), {}, state, [&](Lowering& inner, Value index, const Values& before) {

@@ -10,13 +10,13 @@ namespace dunnock {
 Types Lstm::infer(Inputs inputs) const {
   const Value sums = inputs[kProjected];
   const int64_t units = inputs[kWeights].dim(-1);
-  const TensorType state = sums.type().with_shape({sums.dim(1), units});
-  require(sums.rank() == 3 && sums.dim(0) > 0 && sums.dim(2) == 4 * units &&
+  const TensorType state = sums.type().with_shape({sums.dim(0), units});
+  require(sums.rank() == 3 && sums.dim(1) > 0 && sums.dim(2) == 4 * units &&
               inputs[kWeights].shape() == Shape{4 * units, units} && inputs[kHidden].type() == state &&
               inputs[kCell].type() == state,
           "the state {} does not fit weights {} and gates {}", inputs[kHidden].shape(), inputs[kWeights].shape(),
           sums.shape());
-  const TensorType states = state.with_shape(Dims{sums.dim(0)} + state.shape);
+  const TensorType states = state.with_shape(sums.shape().with(2, units));
   return {states, states, sums.type()};
 }
 
@@ -24,22 +24,22 @@ Values Lstm::decompose(Inputs inputs) const {
   Value h = inputs[kHidden];
   Value c = inputs[kCell];
   Values steps[3];
-  for (int64_t time = 0; time < inputs[kProjected].dim(0); ++time) {
-    Values gates = split_evenly(dense(h, inputs[kWeights]) + take(inputs[kProjected], 0, time), 1, 4);
+  for (int64_t time = 0; time < inputs[kProjected].dim(1); ++time) {
+    Values gates = split_evenly(dense(h, inputs[kWeights]) + take(inputs[kProjected], 1, time), 1, 4);
     gates = {sigmoid(gates[0]), sigmoid(gates[1]), sigmoid(gates[2]), tanh(gates[3])};
     c = steps[1].emplace_back(gates[2] * c + gates[0] * gates[3]);
     h = steps[0].emplace_back(gates[1] * tanh(c));
     steps[2].push_back(concat(gates, 1));
   }
-  return {stack(steps[0], 0), stack(steps[1], 0), stack(steps[2], 0)};
+  return {stack(steps[0], 1), stack(steps[1], 1), stack(steps[2], 1)};
 }
 
 Values LstmGradient::decompose(Inputs inputs) const {
-  const auto at = [&](Input input, int64_t time) { return take(inputs[input], 0, time); };
+  const auto at = [&](Input input, int64_t time) { return take(inputs[input], 1, time); };
   const auto slope = [](Value gate) { return gate * (1 - gate); };
   Value dh = scalar_like(inputs[kFirstCell], 0);
   Value dc = dh;
-  Values sums(inputs[kGates].dim(0));
+  Values sums(inputs[kGates].dim(1));
   for (int64_t time = std::ssize(sums) - 1; time >= 0; --time) {
     const Values gates = split_evenly(at(kGates, time), 1, 4);
     const Value shown = tanh(at(kCells, time));
@@ -53,7 +53,7 @@ Values LstmGradient::decompose(Inputs inputs) const {
     dh = matmul(sums[time], inputs[kWeights]);
     dc = dc * gates[2];
   }
-  return {stack(sums, 0), dh, dc};
+  return {stack(sums, 1), dh, dc};
 }
 
 }  // namespace dunnock

@@ -5,7 +5,7 @@
 
 namespace dunnock {
 
-// Inputs: the input's part of the gates as [time, batch, 4 * units], the state's weights as [4 * units, units], and the
+// Inputs: the input's part of the gates as [batch, time, 4 * units], the state's weights as [4 * units, units], and the
 // first hidden state and cell. Gives the hidden state, the cell and the activated gates of every step.
 struct Lstm final : Op {
   enum Input : uint8_t { kProjected, kWeights, kHidden, kCell };

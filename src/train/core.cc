@@ -42,7 +42,10 @@ Tensor noise(const TensorType& type) {
   Tensor tensor(type);
   for (int64_t i = 0, count = type.elements(); i < count; ++i) {
     const double share = static_cast<double>(static_cast<uint64_t>(i * i + i) * 0x9e3779b97f4a7c15 >> 56) / 256;
-    store_element(type.dtype, tensor.data(), i, is_float(type.dtype) ? share : size_of(type.dtype) == 1 ? share * 128 : std::ceil(share - 0.25));
+    store_element(type.dtype, tensor.data(), i,
+                  is_float(type.dtype)       ? share
+                  : size_of(type.dtype) == 1 ? share * 128
+                                             : std::ceil(share - 0.25));
   }
   return tensor;
 }
@@ -50,7 +53,8 @@ Tensor noise(const TensorType& type) {
 // Also true if the tensors have no batch. Dynamic quantisation and 16-bit arithmetic may change a little with it.
 bool is_half_of(const Tensor& whole, int side, const Tensor& half) {
   const Shape& shape = half.shape();
-  const int64_t row = shape.product(static_cast<int>(std::ranges::mismatch(shape, whole.shape()).in1 - shape.begin()), shape.size());
+  const int64_t row =
+      shape.product(static_cast<int>(std::ranges::mismatch(shape, whole.shape()).in1 - shape.begin()), shape.size());
   const std::vector<double> wanted = to_vector<double>(half);
   const std::vector<double> found = to_vector<double>(whole);
   double error = 0;
@@ -143,7 +147,8 @@ void Trainer::Core::check_that_samples_are_apart(int64_t batch) {
   const std::vector<Tensor> together = predict(whole);
   for (const int side : {0, 1}) {
     const std::vector<Tensor> alone = predict(halves[side]);
-    for (size_t i = 0; i < alone.size(); ++i) require(is_half_of(together[i], side, alone[i]), "output '{}' would mix the samples of a batch", outputs[i].name);
+    for (size_t i = 0; i < alone.size(); ++i)
+      require(is_half_of(together[i], side, alone[i]), "output '{}' would mix the samples of a batch", outputs[i].name);
   }
 }
 

@@ -312,7 +312,7 @@ TEST(Gradients, OfAnLstm) {
     const auto [steps, batch, units] = std::array<int64_t, 3>{s.pick(1, 5), s.pick(1, 7), s.pick(1, 35)};
     const bool shows_cells = s.chance(50);
     expect_no_fallback(
-        check(s, {{steps, batch, 4 * units}, {4 * units, units}, {batch, units}, {batch, units}}, [&](const Values& x) {
+        check(s, {{batch, steps, 4 * units}, {4 * units, units}, {batch, units}, {batch, units}}, [&](const Values& x) {
           const Node& all = add_node(std::make_shared<Lstm>(), x);
           return shows_cells ? all.output(0) + all.output(1) : all.output(0);
         }));

@@ -1,6 +1,8 @@
 // A whole LSTM sequence, forwards or backwards. Each thread takes some samples through all the steps.
 #include "ops/lstm.h"
 
+#include <numeric>
+
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/panels.h"
 
@@ -12,13 +14,17 @@ class SequenceKernel : public Kernel {
   SequenceKernel(const Target& target, const Node& node)
       : simd_(target.simd()),
         is_forward_(node.as<Lstm>()),
-        steps_(node.input(0).dim(0)),
-        batch_(node.input(0).dim(1)),
+        steps_(node.input(0).dim(1)),
+        batch_(node.input(0).dim(0)),
         units_(node.input(1).dim(1)),
         panels_(simd_, (is_forward_ ? 1 : 4) * units_, (is_forward_ ? 4 : 1) * units_) {
     const double flops = 8.0 * static_cast<double>(steps_ * batch_) * static_cast<double>(units_ * units_);
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_);
     scratch_bytes = panels_.floats() * static_cast<int64_t>(sizeof(float));
+    terms_.resize(panels_.depth());
+    std::iota(terms_.begin(), terms_.end(), 0);
+    scratch_tasks = tasks_;
+    task_scratch_bytes = ceil_div(batch_, tasks_) * 4 * units_ * static_cast<int64_t>(sizeof(float));
     phases = {{std::string(node.op().name()), flops}};
   }
 
@@ -27,27 +33,41 @@ class SequenceKernel : public Kernel {
       panels_.pack(simd_, call.inputs[1].as<float>(), units_, is_forward_, reinterpret_cast<float*>(call.scratch),
                    share_of(panels_.count(), task, tasks_));
     });
-    call.in_parallel(tasks_, [&](int task) { run_samples(call, share_of(batch_, task, tasks_)); });
+    call.in_parallel(
+        tasks_, [&](int task) { run_samples(call, share_of(batch_, task, tasks_), call.scratch_of<float>(task)); });
   }
 
  protected:
-  virtual void run_samples(const KernelCall& call, Range samples) const = 0;
+  virtual void run_samples(const KernelCall& call, Range samples, float* scratch) const = 0;
 
-  // The row of the first sample at this step, in a tensor with `gates` times `units` columns.
-  float* at(const Operand& x, int64_t step, Range samples, int64_t gates = 1) const {
-    return x.as<float>() + (step * batch_ + samples.begin) * gates * units_;
+  // In a tensor with `gates` times `units` columns.
+  float* at(const Operand& x, int64_t sample, int64_t step, int64_t gates = 1) const {
+    return x.as<float>() + (sample * steps_ + step) * gates * units_;
   }
+  // In one with a row for each sample.
+  float* state_of(const Operand& x, int64_t sample) const { return x.as<float>() + sample * units_; }
 
   // Odd steps take the panels in reverse, since the last of them are still in the cache.
-  void multiply(const KernelCall& call, int64_t step, const float* a, int64_t rows, float* c,
-                const float* addend) const {
-    const int64_t pitch = (is_forward_ ? 4 : 1) * units_;
-    for (int64_t i = 0; i < panels_.count(); ++i) {
-      const int64_t panel = step % 2 == 0 ? i : panels_.count() - 1 - i;
+  void multiply(const KernelCall& call, int64_t step, const float* a, int64_t a_pitch, int64_t rows, float* c) const {
+    const auto* packed = reinterpret_cast<const float*>(call.scratch);
+    const int64_t direction = step % 2 == 0 ? 1 : -1;
+    for (int64_t panel = direction > 0 ? 0 : panels_.count() - 1; panel >= 0 && panel < panels_.count();
+         panel += direction) {
       const Range columns = panels_.columns(panel);
-      multiply_panel(simd_, {a, panels_.depth()}, reinterpret_cast<float*>(call.scratch) + panels_.offset(panel), rows,
-                     panels_.depth(), columns.size(), c + columns.begin, pitch,
-                     {nullptr, addend != nullptr ? addend + columns.begin : nullptr, pitch});
+      const int64_t next = std::clamp<int64_t>(panel + direction, 0, panels_.count() - 1);
+      simd_.gemm({a,
+                  a_pitch,
+                  nullptr,
+                  terms_.data(),
+                  packed + panels_.offset(panel),
+                  c + columns.begin,
+                  (is_forward_ ? 4 : 1) * units_,
+                  rows,
+                  panels_.depth(),
+                  columns.size(),
+                  {},
+                  packed + panels_.offset(next),
+                  panels_.depth() * panels_.width(next) * static_cast<int64_t>(sizeof(float))});
     }
   }
 
@@ -59,6 +79,7 @@ class SequenceKernel : public Kernel {
 
  private:
   Panels panels_;
+  std::vector<int32_t> terms_;
   int tasks_;
 };
 
@@ -67,20 +88,17 @@ class ForwardKernel final : public SequenceKernel {
   using SequenceKernel::SequenceKernel;
 
  private:
-  void run_samples(const KernelCall& call, Range samples) const override {
-    const float* hidden = at(call.inputs[Lstm::kHidden], 0, samples);
-    const float* cell = at(call.inputs[Lstm::kCell], 0, samples);
+  void run_samples(const KernelCall& call, Range samples, float* scratch) const override {
     for (int64_t step = 0; step < steps_; ++step) {
-      const LstmCellArgs args = {samples.size(),
-                                 units_,
-                                 at(call.outputs[2], step, samples, 4),
-                                 cell,
-                                 at(call.outputs[1], step, samples),
-                                 at(call.outputs[0], step, samples)};
-      multiply(call, step, hidden, samples.size(), args.gates, at(call.inputs[Lstm::kProjected], step, samples, 4));
-      simd_.lstm_cell(args);
-      hidden = args.hidden;
-      cell = args.cell;
+      const float* hidden =
+          step > 0 ? at(call.outputs[0], samples.begin, step - 1) : state_of(call.inputs[Lstm::kHidden], samples.begin);
+      multiply(call, step, hidden, (step > 0 ? steps_ : 1) * units_, samples.size(), scratch);
+      for (int64_t i = samples.begin; i < samples.end; ++i) {
+        simd_.lstm_cell({units_, at(call.inputs[Lstm::kProjected], i, step, 4),
+                         scratch + (i - samples.begin) * 4 * units_, at(call.outputs[2], i, step, 4),
+                         step > 0 ? at(call.outputs[1], i, step - 1) : state_of(call.inputs[Lstm::kCell], i),
+                         at(call.outputs[1], i, step), at(call.outputs[0], i, step)});
+      }
     }
   }
 };
@@ -88,32 +106,36 @@ class ForwardKernel final : public SequenceKernel {
 class BackwardKernel final : public SequenceKernel {
  public:
   BackwardKernel(const Target& target, const Node& node)
-      : SequenceKernel(target, node), has_cell_gradient_(node.input(LstmGradient::kCellGradient)) {
+      : SequenceKernel(target, node),
+        has_cell_gradient_(node.input(LstmGradient::kCellGradient)),
+        needs_first_hidden_(!node.uses(1).empty()) {
     inputs = {{false, true}};
   }
 
  private:
-  void run_samples(const KernelCall& call, Range samples) const override {
+  void run_samples(const KernelCall& call, Range samples, float* /*scratch*/) const override {
     using In = LstmGradient;
-    const int64_t count = samples.size() * units_;
-    float* dh = at(call.outputs[1], 0, samples);
-    float* dc = at(call.outputs[2], 0, samples);
-    std::fill_n(dh, count, 0);
-    std::fill_n(dc, count, 0);
+    for (const int output : {1, 2})
+      std::fill_n(state_of(call.outputs[output], samples.begin), samples.size() * units_, 0);
     for (int64_t step = steps_ - 1; step >= 0; --step) {
-      if (has_cell_gradient_)
-        simd_.map_function(MapOp::add)({{{dc}, {at(call.inputs[In::kCellGradient], step, samples)}}, dc, 0, 1, count});
-      float* sums = at(call.outputs[0], step, samples, 4);
-      simd_.lstm_cell_gradient(
-          {samples.size(), units_, at(call.inputs[In::kGates], step, samples, 4),
-           step > 0 ? at(call.inputs[In::kCells], step - 1, samples) : at(call.inputs[In::kFirstCell], 0, samples),
-           at(call.inputs[In::kCells], step, samples), at(call.inputs[In::kHiddenGradient], step, samples), dh, dc,
-           sums});
-      multiply(call, step, sums, samples.size(), dh, nullptr);
+      for (int64_t i = samples.begin; i < samples.end; ++i) {
+        float* dc = state_of(call.outputs[2], i);
+        if (has_cell_gradient_)
+          simd_.map_function(MapOp::add)({{{dc}, {at(call.inputs[In::kCellGradient], i, step)}}, dc, 0, 1, units_});
+        simd_.lstm_cell_gradient(
+            {units_, at(call.inputs[In::kGates], i, step, 4),
+             step > 0 ? at(call.inputs[In::kCells], i, step - 1) : state_of(call.inputs[In::kFirstCell], i),
+             at(call.inputs[In::kCells], i, step), at(call.inputs[In::kHiddenGradient], i, step),
+             state_of(call.outputs[1], i), dc, at(call.outputs[0], i, step, 4)});
+      }
+      if (step == 0 && !needs_first_hidden_) break;
+      multiply(call, step, at(call.outputs[0], samples.begin, step, 4), steps_ * 4 * units_, samples.size(),
+               state_of(call.outputs[1], samples.begin));
     }
   }
 
   bool has_cell_gradient_;
+  bool needs_first_hidden_;
 };
 
 }  // namespace

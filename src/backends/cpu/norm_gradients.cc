@@ -32,7 +32,8 @@ class ColumnKernel final : public Kernel {
     call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(chunks_, task, tasks_);
       // Backwards, since the end of what was just written is still in the cache.
- for (int64_t chunk = share.end - 1; chunk >= share.begin; --chunk) sum_chunk(call, share_of(rows_, chunk, chunks_), partials + 3 * chunk * pitch_);
+      for (int64_t chunk = share.end - 1; chunk >= share.begin; --chunk)
+        sum_chunk(call, share_of(rows_, chunk, chunks_), partials + 3 * chunk * pitch_);
     });
     auto* totals = reinterpret_cast<double*>(partials + 3 * chunks_ * pitch_);
     std::fill_n(totals, 2 * pitch_, 0);

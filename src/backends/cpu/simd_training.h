@@ -45,18 +45,18 @@ struct UpdateArgs {
   bool looks_ahead;
 };
 
-// One step of some samples. Each row of `gates` is 4 * units long, and the others' rows are `units` long.
+// One step of one sample. The gates and their sums are 4 * units long.
 struct LstmCellArgs {
-  int64_t rows;
   int64_t units;
-  float* gates;  // Their sums, which become their activations.
+  const float* from_input;  // This and the next add up to the sums of the gates.
+  const float* from_state;
+  float* gates;
   const float* cell_before;
   float* cell;
   float* hidden;
 };
 
 struct LstmCellGradientArgs {
-  int64_t rows;
   int64_t units;
   const float* gates;
   const float* cell_before;

@@ -55,8 +55,10 @@ class DirectSums final : public WeightSums {
     const int64_t blocks = ceil_div(rows.size() * g_.out.width, kPixelsPerBlock);
     for (int64_t i = 0; i < blocks; ++i) {
       const Range block = share_of(rows.size() * g_.out.width, i, blocks);
+      const Range ahead = share_of(g_.input_rows(rows).size() * x.row_pitch, i, blocks);
       add_block(call, {windows.data, 0, windows.offsets, windows.rows + block.begin},
-                {first + block.begin, first + block.end}, unit == call.units.begin && i == 0, nullptr, 0);
+                {first + block.begin, first + block.end}, unit == call.units.begin && i == 0,
+                x.at(g_.input_rows(rows).end) + ahead.begin * sizeof(float), ahead.size());
     }
   }
 
@@ -90,7 +92,7 @@ class DirectSums final : public WeightSums {
                     columns.size(),
                     {nullptr, is_first ? nullptr : c, g_.out.channels},
                     next + ahead.begin,
-                    next != nullptr ? ahead.size() : 0});
+                    ahead.size()});
       };
       const int64_t dy_floats = pixels.size() * call.dy.pitch;
       const int64_t split =

@@ -36,13 +36,31 @@ class WinogradSums final : public WeightSums {
       const Range block = share_of(g_.out.batch * tiles_.per_image, unit, units);
       for (int64_t i = 0; i < block.size(); ++i)
         tiles_.transform_input(call.x, block.begin + i, call.scratch + i * x_pitch_, x_point_pitch_);
+      Ahead ahead = next_rows(call, block);
       for (int64_t part = call.parts.begin; part < call.parts.end; ++part)
-        add_panel(call, block, panels_.columns(part), unit > call.units.begin);
+        add_panel(call, block, panels_.columns(part), unit > call.units.begin, ahead);
     }
   }
 
  private:
-  void add_panel(const Call& call, Range block, Range columns, bool adds) const {
+  // What the products of one unit fetch for the next: a stretch of x and one of dy, a step of each in turn.
+  struct Ahead {
+    const std::byte* next[2];
+    int64_t step[2];
+  };
+
+  Ahead next_rows(const Call& call, Range block) const {
+    const WinogradTiles::Place from = tiles_.place(block.end);
+    const int64_t products = call.parts.size() * ceil_div(g_.in.channels, kRows) * tiles_.points / 2;
+    const auto step = [&](const Image& image) {
+      return ceil_div((block.size() + tiles_.across) * tiles_.tile * image.row_pitch * image.size,
+                      tiles_.across * products);
+    };
+    return {{call.x.at(from.image * g_.in.height + from.top), call.dy.at(from.image * g_.out.height + from.top)},
+            {step(call.x), step(call.dy)}};
+  }
+
+  void add_panel(const Call& call, Range block, Range columns, bool adds, Ahead& ahead) const {
     const int64_t width = round_up(columns.size(), simd_.lanes);
     float* dy = call.scratch + tiles_.points * x_point_pitch_;
     float* sums = dy + tiles_.points * dy_point_pitch_;
@@ -52,9 +70,20 @@ class WinogradSums final : public WeightSums {
     for (int64_t band = 0; band < bands; ++band) {
       const Range rows = share_of(g_.in.channels, band, bands, 2);
       for (int64_t point = 0; point < tiles_.points; ++point) {
-        simd_.gemm({call.scratch + point * x_point_pitch_ + rows.begin, 1, nullptr, offsets_.data(),
-                    dy + point * dy_point_pitch_, sums + point * sum_point_pitch_, width, rows.size(), block.size(),
-                    width});
+        simd_.gemm({call.scratch + point * x_point_pitch_ + rows.begin,
+                    1,
+                    nullptr,
+                    offsets_.data(),
+                    dy + point * dy_point_pitch_,
+                    sums + point * sum_point_pitch_,
+                    width,
+                    rows.size(),
+                    block.size(),
+                    width,
+                    {},
+                    ahead.next[point % 2],
+                    ahead.step[point % 2]});
+        ahead.next[point % 2] += ahead.step[point % 2];
       }
       for (int64_t row = 0; row < rows.size(); ++row) {
         tiles_.transform_filters(

@@ -14,14 +14,30 @@ Value sum_of_rows(Value dy) {
   return reshape(reduce_sum(dy, Dims::iota(dy.rank() - 1)), {dy.dim(-1)});
 }
 
+// With this many rows, transposing the result costs next to nothing.
+constexpr int64_t kManyRows = 256;
+
+constexpr int64_t kWidePanel = 64;
+
+// x' y. If y is too narrow to fill the vectors, x gives the columns.
+Value weights_of_product(Value x, Value y) {
+  const bool swaps = y.dim(-1) < std::min(x.dim(-1), kWidePanel) && x.elements() >= kManyRows * x.dim(-1);
+  return swaps ? transpose(outer_product_sum(y, x), {1, 0}) : outer_product_sum(x, y);
+}
+
 Values of_matmul(const MatMul& op, const Backward& b) {
-  return b.each([&](size_t i) {
-    if (i == 0) return apply<MatMul>({!op.transpose_b}, {b.dy(), b.x(1)});
-    if (i == 2) return sum_of_rows(b.dy());
+  Value weights;
+  if (b.wanted[1]) {
     const Value rows = op.transpose_b ? b.dy() : b.x(0);
     const Value columns = op.transpose_b ? b.x(0) : b.dy();
-    return b.x(1).rank() == 2 ? outer_product_sum(rows, columns) : matmul(move_axis(rows, -1, -2), columns);
-  });
+    weights = b.x(1).rank() == 2 ? weights_of_product(rows, columns) : matmul(move_axis(rows, -1, -2), columns);
+  }
+  // A product whose columns are dy's sums those too.
+  const Value product = produced_by<Transpose>(weights) ? operand(weights) : weights;
+  const bool has_bias = produced_by<WeightGradient>(product) && op.transpose_b != (product == weights) &&
+                        b.dy().elements() >= kManyRows * b.dy().dim(-1);
+  return {apply<MatMul>({!op.transpose_b}, {b.dy(), b.x(1)}), weights,
+          has_bias ? product.producer().output(1) : sum_of_rows(b.dy())};
 }
 
 // From [outputs, size..., channels / groups] to [channels, size..., outputs / groups].
@@ -87,8 +103,8 @@ Values of_lstm(const Lstm&, const Backward& b) {
   const Node& back = add_node(std::make_shared<LstmGradient>(),
                               {b.y(2), b.x(Lstm::kWeights), b.y(1), b.x(Lstm::kCell), b.dy_or_zeros(0), b.all_dy[1]});
   const Value sums = back.output(0);
-  const Value states = concat({unsqueeze(b.x(Lstm::kHidden), 0), slice(b.y(0), 0, 0, sums.dim(0) - 1)}, 0);
-  return {sums, outer_product_sum(sums, states), back.output(1), back.output(2)};
+  const Value states = concat({unsqueeze(b.x(Lstm::kHidden), 1), slice(b.y(0), 1, 0, sums.dim(1) - 1)}, 1);
+  return {sums, weights_of_product(sums, states), back.output(1), back.output(2)};
 }
 
 }  // namespace

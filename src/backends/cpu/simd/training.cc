@@ -58,47 +58,39 @@ void update(const UpdateArgs& args) {
   });
 }
 
-// Calls visit(gate, state, access) with the offsets of each vector among the gates and among the states.
-template <class Visit>
-HWY_INLINE void for_each_unit(int64_t rows, int64_t units, Visit visit) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for_each_vector(units, [&](int64_t unit, auto access)
-                               DUNNOCK_INLINE_LAMBDA { visit(4 * row * units + unit, row * units + unit, access); });
-  }
-}
-
 void lstm_cell(const LstmCellArgs& args) {
   const LstmCellArgs s = args;
-  for_each_unit(s.rows, s.units, [&](int64_t gate, int64_t state, auto access) DUNNOCK_INLINE_LAMBDA {
+  for_each_vector(s.units, [&](int64_t unit, auto access) DUNNOCK_INLINE_LAMBDA {
     Vec gates[4];
     DUNNOCK_UNROLL
     for (int i = 0; i < 4; ++i) {
-      float* place = s.gates + gate + i * s.units;
-      gates[i] = i < 3 ? sigmoid_of(access.load(place)) : tanh_of(access.load(place));
-      access.store(gates[i], place);
+      const int64_t at = unit + i * s.units;
+      const Vec sum = access.load(s.from_input + at) + access.load(s.from_state + at);
+      gates[i] = i < 3 ? sigmoid_of(sum) : tanh_of(sum);
+      access.store(gates[i], s.gates + at);
     }
-    const Vec cell = hn::MulAdd(gates[2], access.load(s.cell_before + state), gates[0] * gates[3]);
-    access.store(cell, s.cell + state);
-    access.store(gates[1] * tanh_of(cell), s.hidden + state);
+    const Vec cell = hn::MulAdd(gates[2], access.load(s.cell_before + unit), gates[0] * gates[3]);
+    access.store(cell, s.cell + unit);
+    access.store(gates[1] * tanh_of(cell), s.hidden + unit);
   });
 }
 
 void lstm_cell_gradient(const LstmCellGradientArgs& args) {
   const LstmCellGradientArgs s = args;
   const Vec one = splat(1);
-  for_each_unit(s.rows, s.units, [&](int64_t gate, int64_t state, auto access) DUNNOCK_INLINE_LAMBDA {
+  for_each_vector(s.units, [&](int64_t unit, auto access) DUNNOCK_INLINE_LAMBDA {
     Vec gates[4];
     DUNNOCK_UNROLL
-    for (int i = 0; i < 4; ++i) gates[i] = access.load(s.gates + gate + i * s.units);
-    const Vec shown = tanh_of(access.load(s.cell + state));
-    const Vec dh = access.load(s.from_output + state) + access.load(s.from_next + state);
-    const Vec dc = hn::MulAdd(dh * gates[1], hn::NegMulAdd(shown, shown, one), access.load(s.cell_gradient + state));
-    const Vec of_gates[] = {dc * gates[3], dh * shown, dc * access.load(s.cell_before + state), dc * gates[0]};
+    for (int i = 0; i < 4; ++i) gates[i] = access.load(s.gates + unit + i * s.units);
+    const Vec shown = tanh_of(access.load(s.cell + unit));
+    const Vec dh = access.load(s.from_output + unit) + access.load(s.from_next + unit);
+    const Vec dc = hn::MulAdd(dh * gates[1], hn::NegMulAdd(shown, shown, one), access.load(s.cell_gradient + unit));
+    const Vec of_gates[] = {dc * gates[3], dh * shown, dc * access.load(s.cell_before + unit), dc * gates[0]};
     DUNNOCK_UNROLL
     for (int i = 0; i < 4; ++i)
       access.store(of_gates[i] * hn::NegMulAdd(gates[i], gates[i], i < 3 ? gates[i] : one),
-                   s.sum_gradients + gate + i * s.units);
-    access.store(dc * gates[2], s.cell_gradient + state);
+                   s.sum_gradients + unit + i * s.units);
+    access.store(dc * gates[2], s.cell_gradient + unit);
   });
 }
 
