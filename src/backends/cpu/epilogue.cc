@@ -3,6 +3,7 @@
 #include "graph/origins.h"
 #include "graph/subgraph.h"
 #include "ops/activation.h"
+#include "ops/gradients.h"
 #include "ops/integer_layers.h"
 
 namespace dunnock::cpu {
@@ -30,14 +31,24 @@ std::string tail_suffix(const Nodes& tail) {
   return named.size() < tail.size() ? text("{}+{} more", suffix, tail.size() - named.size()) : suffix;
 }
 
-Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes)
+Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes, bool kernel_gates)
     : has_main_(main != nullptr), tail_(tail), lanes_(target.simd().lanes) {
   Value value = has_main_ ? main->output() : Value();
-  const auto next = [&] { return kernel_finishes && !tail.empty() ? sole_reader(value) : nullptr; };
+  const auto next = [&] { return kernel_finishes && !gates_ && !tail.empty() ? sole_reader(value) : nullptr; };
   const auto absorb = [&](Node* node) {
     value = node->output();
     std::erase(tail, node);
   };
+  if (const auto* op = kernel_gates && next() != nullptr ? next()->as<ActivationGradient>() : nullptr;
+      op != nullptr && op->kind == ActivationKind::clamp) {
+    const Value y = next()->input(1);
+    if (y != value && y.shape() == value.shape() && std::ranges::count(tail, &y.producer()) == 0) {
+      std::tie(low_, high_, addends_) = std::tuple(op->a, op->b, 1);
+      operands_.push_back(y);
+      absorb(next());
+      gates_ = true;
+    }
+  }
   const bool takes_blocks = has_main_ && main->as<IntegerLayer>() && value.dtype() == DType::f32;
   if (const Value factor = takes_blocks ? other_operand(next(), BinaryKind::mul, value, tail) : Value()) {
     has_factor_ = true;

@@ -10,8 +10,9 @@ class Epilogue {
  public:
   // `tail` follows `main`, whose input is the layer's first. If the layer's kernel takes a Finish, a residual add and
   // a clamp at the start of the tail go there; for an integer layer with real results, so do a factor and any addend.
+  // If the kernel also gates, so does a clamp's gradient.
   // With no `main`, the tail reads nothing but the layer's inputs.
-  Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes);
+  Epilogue(const Target& target, const Node* main, Nodes tail, bool kernel_finishes, bool kernel_gates = false);
 
   // Adds the epilogue to a layer that is set up otherwise, and makes the stage. `nodes` are the layer's own, and so is
   // `last_input`, if there is one.
@@ -19,7 +20,7 @@ class Epilogue {
 
   // For the pixels from the start of row y plus `pixel` on, and the channels from `channel` on.
   Finish finish(const LayerCall& call, const float* bias, int64_t y, int64_t pixel, int64_t channel) const {
-    Finish result = {bias != nullptr ? bias + channel : nullptr, nullptr, 0, low_, high_};
+    Finish result = {bias != nullptr ? bias + channel : nullptr, nullptr, 0, low_, high_, gates_};
     if (addends_ == 0) return result;
     result.addend_pitch = call.inputs[1].pitch;
     result.addend = call.inputs[1].row(y) + pixel * result.addend_pitch + channel;
@@ -63,6 +64,7 @@ class Epilogue {
   Program program_;
   bool has_main_;
   bool has_factor_ = false;
+  bool gates_ = false;
   int addends_ = 0;
   IntegerParameters integer_sum_{};
   float low_ = Finish().low;

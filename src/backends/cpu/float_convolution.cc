@@ -29,6 +29,36 @@ double dot_cycles(const Target& target, const ConvGeometry& g) {
          (static_cast<double>(vectors) * (g.out.channels > 1 ? 0.6 : 1) + kCyclesPerSum);
 }
 
+// Images of this many times the second-level cache come from main memory.
+constexpr int64_t kStreamedCaches = 4;
+// The rows of one call of the core, when it fetches images. A multiple of both tile heights.
+constexpr int64_t kStreamedRows = 24;
+
+// Deals the next block of each image that a layer streams through to the calls that compute this one.
+class Lookahead {
+ public:
+  Lookahead(const LayerCall& call, int64_t y, Range pixels, int64_t calls) {
+    for (size_t i = 0; i <= std::min(call.inputs.size(), std::size(blocks_) - 1); ++i) {
+      const Image& image = i == 0 ? call.out : call.inputs[i - 1];
+      if (image.ring == 0)
+        blocks_[i] = {image.at(y, pixels.end), static_cast<size_t>(pixels.size() * image.pitch * image.size)};
+      step_ += blocks_[i].size();
+    }
+    step_ = step_ / std::max<int64_t>(calls - 1, 1) + 1;
+  }
+
+  std::span<const std::byte> next() {
+    std::span<const std::byte>& longest = *std::ranges::max_element(blocks_, {}, &std::span<const std::byte>::size);
+    const std::span<const std::byte> part = longest.first(std::min(step_, longest.size()));
+    longest = longest.subspan(part.size());
+    return part;
+  }
+
+ private:
+  std::span<const std::byte> blocks_[3];
+  size_t step_ = 0;
+};
+
 class FloatConvolution final : public ProductLayer {
  public:
   FloatConvolution(Target& target, const Node& node, const Nodes& tail, const PanelFormat& format, bool by_dots)
@@ -47,6 +77,9 @@ class FloatConvolution final : public ProductLayer {
                       g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
     plan_blocks(target, by_dots ? filters_ * g_.depth() * 4 : packed_columns() * column_bytes_);
     cycles = direct_cycles(target, g_);
+    const int64_t image_bytes = node.input(0).type().bytes() + node.output().type().bytes();
+    streams_ = is_pixelwise && !by_dots && weight_bytes < target.cache_bytes() / 4 &&
+               image_bytes > kStreamedCaches * target.cache_bytes();
   }
 
  private:
@@ -97,6 +130,7 @@ class FloatConvolution final : public ProductLayer {
   }
 
   void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {
+    if (streams_) return multiply_streamed(call, a, y, pixels);
     float* out = call.out.row(y) + pixels.begin * call.out.pitch;
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
       const Part& part = parts_[i];
@@ -115,6 +149,23 @@ class FloatConvolution final : public ProductLayer {
     }
   }
 
+  void multiply_streamed(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const {
+    Lookahead ahead(call, y, pixels, call.parts.size() * ceil_div(pixels.size(), kStreamedRows));
+    for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
+      const Part& part = parts_[i];
+      for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += kStreamedRows) {
+        LeftMatrix left = a.from_column(part.first_input).from_row(pixel - pixels.begin);
+        left.ahead = ahead.next();
+        format_.multiply(left, weights_.in<std::byte>(call) + part.first_column * column_bytes_,
+                         std::min(kStreamedRows, pixels.end - pixel), steps_, part.channels.size(),
+                         call.out.row(y) + pixel * call.out.pitch + part.channels.begin, call.out.pitch,
+                         epilogue_.finish(call, bias_.in(call), y, pixel, part.channels.begin));
+      }
+      after_part(call, y, pixels, i);
+    }
+  }
+
+  bool streams_ = false;
   PanelFormat format_;
   int64_t column_bytes_;
   bool by_dots_;

@@ -59,6 +59,7 @@ void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, i
     args.b = panel + done * width;
     args.prefetch = panel + (done + args.depth) * width;
     args.prefetch_bytes = args.depth * width * static_cast<int64_t>(sizeof(float));
+    if (!a.ahead.empty()) std::tie(args.prefetch, args.prefetch_bytes) = std::pair(a.ahead.data(), std::ssize(a.ahead));
     (gemm != nullptr ? gemm : simd.gemm)(args);
   }
 }

@@ -45,7 +45,8 @@ struct LeftMatrix {
   int64_t pitch;
   const int32_t* rows = nullptr;
   const int32_t* offsets = nullptr;
-  int size = sizeof(float);  // Of an element.
+  int size = sizeof(float);               // Of an element.
+  std::span<const std::byte> ahead = {};  // If given, it is prefetched in place of the next weights.
 };
 
 // A deeper panel would crowd the rows of a out of the second-level cache.

@@ -1,6 +1,7 @@
 #include "backends/cpu/product_layer.h"
 
 #include "ops/integer_layers.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 
 namespace dunnock::cpu {
@@ -12,6 +13,13 @@ constexpr int64_t kTallestTiles = 24;
 // An image with up to this many channels is read as it is when it comes channels-first.
 constexpr int64_t kMaxPlanarChannels = 4;
 constexpr int64_t kWordBytes = 4;
+
+// True if the GEMM core stores each result once.
+bool sums_in_one_go(const Target& target, const Node& node) {
+  const ConvGeometry g(node);
+  const bool is_fp32 = (node.as<Conv>() || node.as<MatMul>()) && target.precision() == DType::f32;
+  return is_fp32 && g.depth() <= kMaxDepth && g.out.channels >= target.simd().lanes;
+}
 
 }  // namespace
 
@@ -32,7 +40,7 @@ int64_t run_length(const ConvGeometry& g, bool planar) {
 }
 
 ProductLayer::ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step)
-    : epilogue_(target, &node, tail, true),
+    : epilogue_(target, &node, tail, true, sums_in_one_go(target, node)),
       simd_(target.simd()),
       g_(node),
       planar_(planar_source(node) != nullptr),

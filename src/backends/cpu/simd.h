@@ -20,6 +20,8 @@ struct Finish {
   int64_t addend_pitch = 0;
   float low = -__builtin_inff();
   float high = __builtin_inff();
+  // In place of adding and clamping, sums become 0 unless `addend` lies between the bounds: the gradient of a clamp.
+  bool gates = false;
 };
 
 // c[rows, columns] = a[rows, depth] b[depth, columns], for one panel of b. Each sum runs over the depth in order, so

@@ -22,7 +22,7 @@ std::vector<float> counted_taps(const WindowAxis& along, int64_t inputs, int64_t
 class WindowLayer final : public Layer {
  public:
   WindowLayer(Target& target, const Node& node, const Nodes& tail)
-      : epilogue(target, &node, tail, true),
+      : epilogue(target, &node, tail, true, true),
         simd_(target.simd()),
         g_(node),
         is_sequence_(node.output().rank() == 3),

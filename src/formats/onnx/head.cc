@@ -1,4 +1,4 @@
-// Gives a classifier a new last layer.
+// Gives a classifier a new last layer, and a model that ends in features a first one.
 #include "core/check.h"
 #include "core/element.h"
 #include "formats/initializer.h"
@@ -21,8 +21,12 @@ class HeadReplacer {
 
   std::vector<std::string> replace(uint64_t seed) {
     const std::string_view output = editor_.keep(graph_.outputs[0].info.name);
-    NodeProto layer = find_layer(output);
-    const Shape old = static_value(editor_.model, layer.inputs[1])->type().shape;
+    std::vector<NodeProto> nodes;
+    const std::string_view old_output = editor_.fresh("old_output");
+    const std::optional<NodeProto> last = find_layer(output);
+    NodeProto layer = last ? *last : layer_on_features(old_output, nodes);
+    const Shape old = last ? static_value(editor_.model, layer.inputs[1])->type().shape
+                           : Shape{1, graph_.outputs[0].info.shape.back()};
     const bool is_conv = layer.op_type == "Conv";
     const int axis = is_conv || int_attribute_or(layer, "transB", 0) != 0 ? 0 : 1;
     old_classes_ = old[axis];
@@ -33,7 +37,6 @@ class HeadReplacer {
 
     std::erase_if(layer.attributes, [](const AttributeProto& a) { return a.name == "alpha" || a.name == "beta"; });
     const bool takes_bias = layer.op_type != "MatMul";
-    std::vector<NodeProto> nodes;
     std::string_view y = editor_.add(nodes, "Cast", {layer.inputs[0]}, "head.input",
                                      {int_attribute("to", element_type_for(DType::f32))});
     y = editor_.add(nodes, layer.op_type, takes_bias ? Names{y, weight, bias} : Names{y, weight}, "head",
@@ -42,15 +45,31 @@ class HeadReplacer {
     for (auto node = kept_.rbegin(); node != kept_.rend(); ++node)
       y = editor_.add(nodes, node->op_type, resized_inputs(*node, y), node->name, node->attributes);
     nodes.back().outputs = {output};
-    for (NodeProto& node : graph_.nodes) std::ranges::replace(node.outputs, output, editor_.fresh("old_head"));
+    for (NodeProto& node : graph_.nodes) std::ranges::replace(node.outputs, output, old_output);
+    for (NodeProto& node : graph_.nodes) std::ranges::replace(node.inputs, output, old_output);
     std::ranges::move(nodes, std::back_inserter(graph_.nodes));
+    if (!last) graph_.outputs[0].info.shape = {graph_.outputs[0].info.shape[0], old_classes_};
     declare_output();
     editor_.tidy();
     return {std::string(weight), std::string(bias)};
   }
 
  private:
-  NodeProto find_layer(std::string_view name) {
+  // For a model that ends in features: those of each sample, or of its first token.
+  NodeProto layer_on_features(std::string_view features, std::vector<NodeProto>& nodes) {
+    const TensorInfo& info = graph_.outputs[0].info;
+    require(info.shape.size() >= 2 && info.shape.size() <= 3 && info.shape.back() > 0 && is_float(info.dtype),
+            "it cannot have a new head: its output '{}', {}, neither comes from a dense or convolution layer, nor "
+            "holds features",
+            info.name, info);
+    kept_.clear();
+    if (info.shape.size() == 3)
+      features = editor_.add(nodes, "Gather", {features, editor_.constant("first", Tensor::zeros({DType::i64, {}}))},
+                             "first_token", {int_attribute("axis", 1)});
+    return {.op_type = "Gemm", .inputs = {features}, .attributes = {int_attribute("transB", 1)}};
+  }
+
+  std::optional<NodeProto> find_layer(std::string_view name) {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (std::ranges::count(node->outputs, name) == 0) continue;
       const bool is_conv = node->op_type == "Conv" && int_attribute_or(*node, "group", 1) == 1;
@@ -59,15 +78,13 @@ class HeadReplacer {
       if (is_layer && second && (is_conv || second->type().shape.size() == 2)) return *node;
       const bool is_kept = std::ranges::count(kKept, node->op_type) > 0;
       const bool adds_first = node->op_type == "Add" && !second;
-      require((is_kept || std::ranges::count(kDropped, node->op_type) > 0) &&
-                  (!adds_first || static_value(editor_.model, node->inputs[0])),
-              "its head cannot be replaced: node '{}' ({}) stands between the output and the last dense or convolution "
-              "layer",
-              node->name, node->op_type);
+      if ((!is_kept && std::ranges::count(kDropped, node->op_type) == 0) ||
+          (adds_first && !static_value(editor_.model, node->inputs[0])))
+        break;
       if (is_kept) kept_.push_back(*node);
       name = node->inputs.at(adds_first ? 1 : 0);
     }
-    fail("its head cannot be replaced: no dense or convolution layer gives its first output");
+    return std::nullopt;
   }
 
   // The axis of the classes in a shape. It is the second or the last.

@@ -35,11 +35,6 @@ HWY_INLINE Vec compute(Vec x, float a, float b) {
   return x;
 }
 
-// `value` where `low` < x < `high`, and 0 elsewhere.
-HWY_INLINE Vec inside(Vec value, Vec x, float low, float high) {
-  return hn::IfThenZeroElse(hn::Or(x <= splat(low), splat(high) <= x), value);
-}
-
 // The slope of x * sigmoid(u), where `growth` is x times the slope of u.
 HWY_INLINE Vec gated_slope(Vec u, Vec growth) {
   const Vec gate = sigmoid_of(u);

@@ -176,6 +176,11 @@ HWY_INLINE Vec clamped(Vec x, float low, float high) {
   return at_most(splat(high), at_least(splat(low), x));
 }
 
+// `value` where `low` < x < `high`, and 0 elsewhere.
+HWY_INLINE Vec inside(Vec value, Vec x, float low, float high) {
+  return hn::IfThenZeroElse(hn::Or(x <= splat(low), splat(high) <= x), value);
+}
+
 // The table's entries.
 void gemm(const GemmArgs& args);
 void dots(const GemmArgs& args, int64_t run);

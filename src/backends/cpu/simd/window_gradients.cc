@@ -49,27 +49,42 @@ void window_weight_gradient(const WindowArgs& w, float* out, int64_t out_pitch) 
   }
 }
 
+// kSize is that of a square window that lies wholly inside, or 0 for the general form.
+template <int kSize>
+HWY_INLINE void pass_to_best(const WindowArgs& w, float* const* gradient_rows, const float* dy, int64_t first,
+                             int64_t taps) {
+  const int64_t step = w.dilation * w.in_pitch;
+  for_each_vector(w.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+    const auto for_each_tap = [&](auto visit) DUNNOCK_INLINE_LAMBDA {
+      _Pragma("GCC unroll 3") for (int64_t row = 0; row < (kSize > 0 ? kSize : w.row_count); ++row) {
+        _Pragma("GCC unroll 3") for (int64_t tap = 0; tap < (kSize > 0 ? kSize : taps); ++tap) {
+          const int64_t at = first * w.in_pitch + tap * step + channel;
+          visit(access.load(w.rows[row] + at), gradient_rows[row] + at);
+        }
+      }
+    };
+    Vec best = splat(-kInfinity);
+    for_each_tap([&](Vec value, float*) DUNNOCK_INLINE_LAMBDA { best = at_least(value, best); });
+    Vec unspent = access.load(dy + channel);
+    for_each_tap([&](Vec value, float* to) DUNNOCK_INLINE_LAMBDA {
+      access.store(access.load(to) + hn::IfThenZeroElse(value < best, unspent), to);
+      unspent = hn::IfThenElseZero(value < best, unspent);
+    });
+  });
+}
+
 void max_pool_gradient(const WindowArgs& args, float* const* gradient_rows) {
   const WindowArgs w = args;
   for (int64_t x = 0; x < w.out_width; ++x) {
     int64_t first = x * w.stride - w.pad;
-    const int64_t end = smaller(first + (w.size - 1) * w.dilation + 1, w.in_width) * w.in_pitch;
-    if (first < 0) first += (w.dilation - 1 - first) / w.dilation * w.dilation;
-    for_each_vector(w.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
-      const auto for_each_tap = [&](auto visit) DUNNOCK_INLINE_LAMBDA {
-        for (int64_t row = 0; row < w.row_count; ++row) {
-          for (int64_t at = first * w.in_pitch; at < end; at += w.dilation * w.in_pitch)
-            visit(access.load(w.rows[row] + at + channel), gradient_rows[row] + at + channel);
-        }
-      };
-      Vec best = splat(-kInfinity);
-      for_each_tap([&](Vec value, float*) DUNNOCK_INLINE_LAMBDA { best = larger_of(best, value); });
-      Vec unspent = access.load(w.out + x * w.out_pitch + channel);
-      for_each_tap([&](Vec value, float* to) DUNNOCK_INLINE_LAMBDA {
-        access.store(access.load(to) + hn::IfThenZeroElse(value < best, unspent), to);
-        unspent = hn::IfThenElseZero(value < best, unspent);
-      });
-    });
+    int64_t taps = w.size;
+    for (; first < 0; first += w.dilation) --taps;
+    while (taps > 0 && first + (taps - 1) * w.dilation >= w.in_width) --taps;
+    const float* dy = w.out + x * w.out_pitch;
+    const int64_t size = taps == w.row_count ? taps : 0;
+    size == 2   ? pass_to_best<2>(w, gradient_rows, dy, first, taps)
+    : size == 3 ? pass_to_best<3>(w, gradient_rows, dy, first, taps)
+                : pass_to_best<0>(w, gradient_rows, dy, first, taps);
   }
 }
 
