@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import dunnock
 import numpy as np
@@ -43,13 +44,14 @@ def quantised_files(name: str, target: Path) -> Iterator[str]:
     source = MODELS[name].path
     names = [info.name for info in dunnock.Session(source).inputs]
     samples = [dict(zip(names, SAMPLES[name](i), strict=True)) for i in CALIBRATION]
-    for label, settings in {
+    variants: dict[str, dict[str, Any]] = {
         "default": {},
         "every node": {"max_error": math.inf},
         "weights8": {"mode": "weights8"},
         "weights4": {"mode": "weights4"},
-    }.items():
-        report = dunnock.quantize(source, target, samples, threads=1, **settings)  # type: ignore[arg-type]
+    }
+    for label, settings in variants.items():
+        report = dunnock.quantize(source, target, samples, threads=1, **settings)
         onnx.checker.check_model(target, full_check=True)
         kept = sum(node.form != settings.get("mode", "int8") for node in report.nodes)
         speed = report.seconds_before / report.seconds_after

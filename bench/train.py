@@ -19,7 +19,7 @@ from torch.fx.experimental.optimization import fuse
 
 from training_models import TIMED, MiniLM, Workload
 
-# All but the first are channels-last. The last two fold frozen batch norm away once, so they have less to do than we do.
+# All but the first are channels-last. The last two fold frozen batch norm away once, so they have less to do.
 MODES = ["eager", "channels-last", "compiled", "folded", "folded and compiled"]
 steps: list[Callable[[], float]] = []  # Each process has one.
 

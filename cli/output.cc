@@ -31,6 +31,7 @@ std::string format_bytes(int64_t bytes) {
 }
 
 std::string format_seconds(double seconds) {
+  if (seconds >= 1) return text("{:.2f} s", seconds);
   return seconds >= 1e-3 ? text("{:.3f} ms", seconds * 1e3) : text("{:.2f} us", seconds * 1e6);
 }
 

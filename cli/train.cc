@@ -60,6 +60,15 @@ Json json_of(const EpochRecord& r) {
           {"seconds", r.seconds}};
 }
 
+// A misspelt class or a stray column shows here.
+void announce(std::string_view what, const std::vector<std::string>& names) {
+  constexpr size_t kShown = 20;
+  if (names.empty()) return;
+  const std::string shown = join(std::span(names).first(std::min(names.size(), kShown)), "', '");
+  std::cerr << printable(text("{} {}: '{}'{}", names.size(), what, shown, names.size() > kShown ? ", ..." : ""))
+            << '\n';
+}
+
 class Job {
  public:
   explicit Job(const Arguments& arguments)
@@ -75,14 +84,16 @@ class Job {
     std::cerr << printable(text("Training {} tensor(s) on {} samples, into {}", trainer_.trainable().size(),
                                 data_.training.size, recipe_.output.string()))
               << '\n';
+    announce("input columns, in order", data_.vocabulary.columns);
+    announce("classes, from 0", data_.vocabulary.classes);
     fit();
     if (StopOnSignal::has_come()) fail("stopped after step {}; go on with --resume", trainer_.steps());
     write_history();
     const fs::path model = recipe_.output / "model.onnx";
     if (recipe_.keys.has_word("model")) trainer_.save_adapter(recipe_.output / "adapter.safetensors");
     trainer_.export_onnx(model);
-    if (!data_.vocabulary.classes.empty())
-      write_file(recipe_.output / "labels.txt", {join(data_.vocabulary.classes, "\n"), "\n"});
+    write_names("labels.txt", data_.vocabulary.classes);
+    write_names("columns.txt", data_.vocabulary.columns);
     const Metrics last = data_.validation ? trainer_.evaluate(*data_.validation, recipe_.fit.batch_size) : Metrics();
     if (!arguments_.json)
       return print_line("Wrote {}{}", model.string(), data_.validation ? "; validation " + describe(last) : "");
@@ -140,6 +151,10 @@ class Job {
     };
     const StopOnSignal signals(trainer_);
     trainer_.fit(data_.training, options);
+  }
+
+  void write_names(const char* file, const std::vector<std::string>& names) const {
+    if (!names.empty()) write_file(recipe_.output / file, {join(names, "\n"), "\n"});
   }
 
   void write_history() const {

@@ -8,8 +8,11 @@
 
 #include "core/check.h"
 #include "dunnock/dunnock.hpp"
+#include "formats/safetensors.h"
+#include "media/idx.h"
 #include "media/image.h"
 #include "media/labels.h"
+#include "media/table.h"
 
 namespace dunnock {
 namespace {
@@ -51,14 +54,29 @@ void try_model(std::span<const std::byte> bytes) {
   session.run(inputs);
 }
 
+void try_safetensors(std::string_view bytes) {
+  const Safetensors file = Safetensors::parse(FileBytes::copy_of(std::as_bytes(std::span(bytes))));
+  for (const auto& [name, tensor] : file.tensors) Tensor::copy_of(tensor->type(), tensor->get().bytes());
+}
+
+void try_table(std::string_view characters) {
+  media::TableReader reader(characters);
+  for (std::vector<std::string> cells; reader.next(cells);) {
+    for (const std::string& cell : cells) media::parse_number(cell, cell.size() % 2 == 0 ? '.' : ',');
+  }
+}
+
 void try_input_file(std::string_view bytes) {
+  if (bytes.find('{') == 8) return try_safetensors(bytes);
   if (media::is_jpeg(bytes)) return void(media::decode_jpeg(bytes));
   if (media::is_png(bytes)) return void(media::decode_png(bytes));
   static const int file = memfd_create("input", 0);
   if (ftruncate(file, 0) != 0 || pwrite(file, bytes.data(), bytes.size(), 0) != std::ssize(bytes)) std::abort();
   const std::string path = text("/proc/self/fd/{}", file);
   if (bytes.starts_with("\x93")) return void(load_npy(path));
-  bytes.starts_with("\x08") ? void(load_onnx_tensor(path)) : void(media::load_labels(path));
+  if (bytes.starts_with("\x08")) return void(load_onnx_tensor(path));
+  if (bytes.starts_with('\0') || bytes.starts_with("\x1f")) return void(media::load_idx(path));
+  bytes.find(',') == std::string_view::npos ? void(media::load_labels(path)) : try_table(bytes);
 }
 
 }  // namespace

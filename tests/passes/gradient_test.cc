@@ -281,6 +281,17 @@ TEST(Gradients, OfWideConvolutionsWithStoredLayouts) {
   EXPECT_FALSE(all.contains("copy"));
 }
 
+// With the smallest cache of check_on_cpu(), these images are streamed, and the clamp's gradient is a gate.
+TEST(Gradients, OfNarrowPointwiseChains) {
+  for_seeds(6, [](Sample& s) {
+    const auto [inputs, middle] = std::array<int64_t, 2>{s.pick(3, 5), s.pick(4, 16)};
+    const Shape image = {2, s.pick(15, 19), s.pick(15, 31), inputs};
+    expect_no_fallback(check_kernels(s, {image, {middle, 1, 1, inputs}, {inputs, 1, 1, middle}}, [](const Values& x) {
+      return conv(clamp(conv(x[0], x[1]), 0, 0.5), x[2]) + x[0];
+    }));
+  });
+}
+
 TEST(Gradients, OfPools) {
   for_seeds(40, [](Sample& s) {
     const Window window = random_window(s, s.one_of({1, 2, 2, 3}), 3);

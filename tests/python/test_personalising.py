@@ -11,7 +11,7 @@ from onnx import helper
 
 from catalog import INTEGER_MODELS, MODELS
 from engines import relative_error
-from models import TfliteBuilder, ints, onnx_model, rand, value_info
+from models import TfliteBuilder, ints, keep_as_seed, onnx_model, rand, value_info
 from signals import crops
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -110,6 +110,7 @@ def test_adapters_swap_in_a_live_session():
         trainer = dunnock.Trainer("m.onnx", optimizer=dunnock.Adam(0.05), **settings)
         trainer.fit((IMAGES, LABELS), 3)
         trainer.save_adapter("a.safetensors")
+        keep_as_seed(Path("a.safetensors").read_bytes(), "input")
         session.set_adapter("a.safetensors")
         for adapted in (session, dunnock.Session("m.onnx", adapter="a.safetensors")):
             np.testing.assert_allclose(adapted.run([x])["y"], trainer.predict(x)["y"], atol=1e-5)
@@ -121,6 +122,18 @@ def test_adapters_swap_in_a_live_session():
         dunnock.Session("tuned.onnx", adapter="a.safetensors")
     with pytest.raises(dunnock.Error, match="overwrite the model itself"):
         trainer.save("m.onnx")
+
+
+@pytest.mark.parametrize("shape", [(4,), (5, 4)])
+def test_a_model_that_ends_in_features_gets_a_first_head(shape):
+    x, w = rand(6, *shape), rand(4, 7)
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("Tanh", ["a"], ["y"])]
+    trainer = dunnock.Trainer(save(nodes, x[:1], [1, *shape[:-1], 7], {"w": w}), head=3)
+    trainer.step(x, LABELS)
+    weights, first = trainer.weights(), x.reshape(6, -1, 4)[:, 0]
+    expected = np.tanh(first @ w) @ weights["head.weight"].T + weights["head.bias"]
+    np.testing.assert_allclose(trainer.predict(x)["y"], expected, atol=1e-5)
+    check_export(trainer, x[:4])
 
 
 def test_sizes_that_an_exporter_fixed_are_opened():

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from models import rand
+from models import keep_as_seed, rand
 from program import PROGRAM, dunnock
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -91,7 +91,7 @@ def idx(array, code):
 
 def test_idx_files_give_what_arrays_give():
     Path("x.gz").write_bytes(gzip.compress(idx(PIXELS, 8)))
-    Path("y").write_bytes(idx(LABELS.astype(">i4"), 12))
+    Path("y").write_bytes(keep_as_seed(idx(LABELS.astype(">i4"), 12), "input"))
     recipe = f'{MODEL}[data]\ninputs = "x.gz"\nlabels = "y"'
     assert trained_model(recipe) == trained_model(MODEL + ARRAYS)
     Path("x.gz").write_bytes(Path("x.gz").read_bytes()[:-30])
@@ -111,9 +111,10 @@ def test_idx_files_give_what_arrays_give():
 def test_tables_as_people_save_them(content, settings):
     Path("t.csv").write_text(ROWS)
     expected = trained_model(TABLE)
-    Path("t.csv").write_text(content, newline="")
+    Path("t.csv").write_bytes(keep_as_seed(content.encode(), "input"))
     assert trained_model(TABLE + settings) == expected
     assert Path("r-run/labels.txt").read_text() == "cat\ndog\n"
+    assert Path("r-run/columns.txt").read_text() == "width\nheight\n"
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,7 @@ def test_tables_as_people_save_them(content, settings):
         (ROWS + "1,Cat,2\n", "line 5: the class 'Cat' is spelled 'cat' before"),
         (ROWS + "1,7,2\n", "line 5: the label is '7', but the first is a name"),
         (ROWS + "1,eel,2\n", "t.csv, line 5: the label 2 is not one of the classes 0 to 1"),
+        (ROWS + "1,cat.,2\n", "3 classes, from 0: 'cat', 'cat.', 'dog'"),
         (ROWS.replace("kind", "Kind"), "did you mean 'Kind'"),
         ("1,0,2\n", "header = true or false"),
     ],
