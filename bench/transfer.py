@@ -7,6 +7,7 @@ The pictures are from Fashion-MNIST, in Debian's dataset-fashion-mnist. ONNX Run
 import gzip
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,8 @@ def resnet18_whole(folder: Path) -> Outcome:
 
 def litert_features(path: Path, data: Batch) -> Batch:
     """What the last dense or convolution layer takes."""
-    interpreter = Interpreter(str(path), experimental_preserve_all_tensors=True)
+    with warnings.catch_warnings(action="ignore"):
+        interpreter = Interpreter(str(path), experimental_preserve_all_tensors=True)
     interpreter.allocate_tensors()
     layers = [op for op in interpreter._get_ops_details() if op["op_name"] in ("FULLY_CONNECTED", "CONV_2D")]
     slot = int(layers[-1]["inputs"][0])
