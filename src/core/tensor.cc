@@ -42,7 +42,7 @@ std::string to_string(const TensorType& type) {
   return to_string(type.dtype) + to_string(type.shape);
 }
 
-Tensor::Tensor(TensorType type) : type_(std::move(type)) {
+Tensor::Tensor(TensorType type) : type_(type) {
   type_.validate();
   // Shapes and scalars are many, and one allocation with no special alignment is several times faster.
   if (type_.bytes() <= kCacheLine) {
@@ -57,12 +57,12 @@ Tensor::Tensor(TensorType type) : type_(std::move(type)) {
 }
 
 Tensor::Tensor(TensorType type, const void* data, std::shared_ptr<const void> owner)
-    : type_(std::move(type)), data_(static_cast<std::byte*>(const_cast<void*>(data))), owner_(std::move(owner)) {
+    : type_(type), data_(static_cast<std::byte*>(const_cast<void*>(data))), owner_(std::move(owner)) {
   type_.validate();
 }
 
 Tensor Tensor::zeros(TensorType type) {
-  Tensor tensor(std::move(type));
+  Tensor tensor(type);
   std::memset(tensor.data(), 0, tensor.bytes().size());
   return tensor;
 }
@@ -70,7 +70,7 @@ Tensor Tensor::zeros(TensorType type) {
 Tensor Tensor::copy_of(TensorType type, std::span<const std::byte> bytes) {
   type.validate();
   require(type.bytes() == std::ssize(bytes), "{} takes {} bytes, but {} were given", type, type.bytes(), bytes.size());
-  Tensor tensor(std::move(type));
+  Tensor tensor(type);
   std::copy(bytes.begin(), bytes.end(), tensor.data());
   return tensor;
 }

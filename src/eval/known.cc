@@ -57,7 +57,7 @@ void fold(Node& node) {
       node.folded.push_back(std::make_shared<Constant>(ready[i], identity.then(i)));
       continue;
     }
-    auto get = [own = i + 1 < node.output_count() ? recipe : std::move(recipe), i] { return own.compute()[i]; };
+    auto get = [recipe, i] { return recipe.compute()[i]; };
     node.folded.push_back(std::make_shared<Constant>(node.output(i).type(), identity.then(i), std::move(get), steps));
   }
 }

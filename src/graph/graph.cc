@@ -76,7 +76,7 @@ Node& Graph::add(OpPtr op, Values inputs) {
                                : op->as<InputOp>() && op->as<InputOp>()->is_parameter;
   node.op_ = std::move(op);
   node.results_.reserve(types.size());
-  for (TensorType& type : types) node.results_.push_back({std::move(type), Uses(&arena_)});
+  for (const TensorType& type : types) node.results_.push_back({type, Uses(&arena_)});
   node.inputs_.assign(inputs.begin(), inputs.end());
   node.use_slots_.resize(node.inputs_.size());
   for (int i = 0; i < std::ssize(node.inputs_); ++i) connect({&node, i}, node.inputs_[i]);

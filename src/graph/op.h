@@ -82,7 +82,7 @@ class OpWith : public Base, public Fields {
 
 struct InputOp final : Op {
   InputOp(std::string label, TensorType type, bool is_parameter)
-      : label(std::move(label)), type(std::move(type)), is_parameter(is_parameter) {}
+      : label(std::move(label)), type(type), is_parameter(is_parameter) {}
   std::string_view name() const override { return "input"; }
   std::string attributes() const override { return label; }
   Types infer(Inputs) const override { return {type}; }

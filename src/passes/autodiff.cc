@@ -146,7 +146,7 @@ Values through_branches(const Backward& b) {
   const size_t count = shared.size();
   for (int i = 0; i < b.node.output_count(); ++i) shared.push_back(b.dy_or_zeros(i));
   const auto backward_body = [&](int side) {
-    const auto graph = std::make_shared<Graph>();
+    auto graph = std::make_shared<Graph>();
     Values own;
     for (const Value value : shared) own.push_back(graph->add_input(std::to_string(own.size()), value.type()));
     const Values found = pull_back_through(

@@ -56,7 +56,7 @@ Value real_weights(Sample& s, const Shape& shape, int axis = 0, bool shares_zero
   const DType dtype = any_byte(s);
   const Shape single = Shape::filled(shape.size(), 1);
   const Shape each = single.with(axis, shape[axis]);
-  const double size = 0.01 / std::sqrt(static_cast<double>(shape.product() / shape[axis]));
+  const double size = 0.01 / std::sqrt(static_cast<double>(shape.with(axis, 1).product()));
   const Value scales = (abs(s.constant(s.chance(50) ? single : each)) + 0.5) * size;
   const Value zeros = s.chance(50)
                           ? full(s.graph, dtype, single, dtype == DType::u8 ? 128 : 0)
@@ -334,8 +334,8 @@ TEST(IntegerKernels, ChainsOfLayersRunInBands) {
 
 TEST(IntegerKernels, WeightsInBlocks) {
   for_seeds(60, [](Sample& s) {
-    const auto [bits, block, depth, columns] =
-        std::array<int64_t, 4>{s.one_of({4, 8}), s.one_of({3, 16, 32, 300}), s.pick(1, 230), s.pick(1, 70)};
+    const int64_t bits = s.one_of({4, 8});
+    const auto [block, depth, columns] = std::array<int64_t, 3>{s.one_of({3, 16, 32, 300}), s.pick(1, 230), s.pick(1, 70)};
     const DType dtype = any_byte(s);
     const auto codes = [&](const Shape& shape) {
       const Value wide = cast(s.graph.add_constant(integers(s, dtype, shape)), DType::i32);

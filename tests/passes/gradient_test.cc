@@ -334,7 +334,7 @@ TEST(Gradients, OfBranches) {
   for (const float condition : {0.0f, 1.0f}) {
     Sample s;
     const auto branch = [](Value (*function)(Value)) {
-      const auto body = std::make_shared<Graph>();
+      auto body = std::make_shared<Graph>();
       body->add_output("y", function(body->add_input("x", {DType::f32, {2}})));
       return body;
     };

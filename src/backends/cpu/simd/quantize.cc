@@ -89,7 +89,7 @@ void find_range(const float* values, int64_t count, float* bounds) {
   constexpr int kChains = 4;
   Vec lows[kChains] = {splat(0), splat(0), splat(0), splat(0)};
   Vec highs[kChains] = {splat(0), splat(0), splat(0), splat(0)};
-  auto all_numbers = splat(0) == splat(0);
+  auto all_numbers = splat(0) < splat(1);
   const auto add = [&](int chain, Vec x) DUNNOCK_INLINE_LAMBDA {
     lows[chain] = hn::Min(lows[chain], x);
     highs[chain] = hn::Max(highs[chain], x);
