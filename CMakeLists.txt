@@ -43,6 +43,8 @@ target_include_directories(dunnock PUBLIC include)
 target_compile_features(dunnock PUBLIC cxx_std_20)
 target_compile_definitions(dunnock PUBLIC DUNNOCK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dunnock PRIVATE dunnock_internal Threads::Threads)
+# The plan cache tells builds apart by this.
+target_link_options(dunnock INTERFACE LINKER:--build-id)
 include(cmake/instruction_sets.cmake)
 
 if(DUNNOCK_CLI)

@@ -1,7 +1,7 @@
 """Each engine at its best settings, behind one call: arrays in, arrays out.
 
 `fixed` gives the inputs where their shapes never change, so that an engine may specialise on them.
-Only Dunnock and OpenVINO have a `precision` besides fp32.
+Only Dunnock and OpenVINO have a `precision` besides fp32, and a folder for a `cache`.
 Engines are imported only when they are opened, because each gets a process of its own.
 """
 
@@ -18,11 +18,14 @@ from signals import Arrays
 
 Run = Callable[[Arrays], Arrays]
 
+# Without this, importing OpenVINO sends a usage report.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-def open_dunnock(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
+
+def open_dunnock(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32", cache: str = "") -> Run:
     import dunnock
 
-    session = dunnock.Session(path, threads=threads, precision=precision)
+    session = dunnock.Session(path, threads=threads, precision=precision, cache_dir=cache or None)
     return lambda inputs: list(session.run(inputs).values())
 
 
@@ -32,29 +35,27 @@ def open_onnxruntime(path: Path, fixed: Arrays | None, threads: int, precision: 
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    declared = ort.InferenceSession(path, options).get_inputs()
     # Known sizes let it fold shape arithmetic.
+    declared = ort.InferenceSession(path, options).get_inputs() if fixed else []
     for info, array in zip(declared, fixed or [], strict=False):
         for name, size in zip(info.shape, array.shape, strict=False):
             if isinstance(name, str):
                 options.add_free_dimension_override_by_name(name, size)
     session = ort.InferenceSession(path, options)
-    names = [info.name for info in declared]
+    names = [info.name for info in session.get_inputs()]
     return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def open_openvino(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32") -> Run:
-    # Without this, importing the package sends a usage report.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+def open_openvino(path: Path, fixed: Arrays | None, threads: int, precision: str = "fp32", cache: str = "") -> Run:
     import openvino as ov
 
     core = ov.Core()
-    model = core.read_model(path)
+    model = core.read_model(path) if fixed else path
     if fixed:
         model.reshape({i: list(array.shape) for i, array in enumerate(fixed)})
     hint = "f32" if precision == "fp32" else precision
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": hint, "PERFORMANCE_HINT": "LATENCY"}
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    request = core.compile_model(model, "CPU", settings | {"CACHE_DIR": cache}).create_infer_request()
     return lambda inputs: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
 
 
@@ -130,6 +131,8 @@ ENGINES: dict[str, Callable[..., Run]] = {
     "litert": open_litert,
     "ncnn": open_ncnn,
 }
+
+MODULES = {engine: engine for engine in ENGINES} | {"litert": "ai_edge_litert.interpreter"}
 
 # The engines that can read each format. The first gives the outputs that the others must match.
 PEERS = {".onnx": ["onnxruntime", "openvino", "ncnn"], ".tflite": ["litert", "openvino"]}

@@ -19,7 +19,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from catalog import EXPORTS
 from peer_quantizer import quantize_with_onnxruntime
-from signals import crops, for_imagenet, whisper_step
+from signals import crops, for_imagenet, tokens, whisper_step
 
 IMAGE_SHAPE = (1, 3, 224, 224)
 
@@ -74,6 +74,15 @@ def export_whisper_step(path: Path) -> None:
     torch.onnx.export(WhisperStep().eval(), (token, caches), path, dynamic_shapes=shapes, verbose=False)
 
 
+class Bert(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.bert = transformers.BertModel.from_pretrained("google-bert/bert-base-uncased")
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, kinds: torch.Tensor) -> Any:
+        return self.bert(ids, mask, kinds).to_tuple()
+
+
 def export(name: str) -> Path:
     path = EXPORTS / f"{name}.onnx"
     if path.exists():
@@ -86,6 +95,10 @@ def export(name: str) -> Path:
     elif name.endswith("_int8"):
         samples = [{"image": image[None]} for image in for_imagenet(crops(16, 224))]
         quantize_with_onnxruntime(export(name.removesuffix("_int8")), path, samples)
+    elif name == "bert_base":
+        torch.onnx.export(
+            Bert().eval(), tuple(map(torch.from_numpy, tokens(128))), path, external_data=False, verbose=False
+        )
     elif name == "whisper_step":
         export_whisper_step(path)
     else:

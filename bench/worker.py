@@ -10,16 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from engines import ENGINES
+from resident import peak_memory
 from signals import Arrays
 
 MIN_RUNS = 3
 # So many inputs of a stream, spread over it, have their outputs checked.
 CHECKED_FEEDS = 8
-
-
-def peak_memory() -> int:
-    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return int(line.split()[1]) * 1024
 
 
 def serve(pipe: Connection, engine: str, path: Path, feeds: list[Arrays], threads: int, precision: str) -> None:

@@ -31,15 +31,23 @@ Findings examine(const Arguments& arguments) {
     if (arguments.weights) throw;  // A model that cannot be trained may still run.
   }
   try {
-    const Session session(model, arguments.session);
-    found.outputs = session.outputs();
     std::vector<TensorType> types;
     for (const TensorInfo& input : found.inputs) {
-      const std::optional<TensorType> type = concrete_type(input);
-      if (!type) return found;
-      types.push_back(*type);
+      if (const std::optional<TensorType> type = concrete_type(input)) types.push_back(*type);
     }
-    found.plan = session.inspect(types);
+    if (types.size() < found.inputs.size()) {
+      found.outputs = Session(model, arguments.session).outputs();
+      return found;
+    }
+    found.plan = Session::inspect(model, arguments.session, types);
+    if (!arguments.session.outputs.empty()) found.outputs.clear();
+    for (const std::string& name : arguments.session.outputs) found.outputs.push_back({name, DType::f32, {}, false});
+    const bool is_fixed = std::ranges::all_of(model.inputs(), &TensorInfo::is_concrete);
+    for (size_t i = 0; i < found.plan->outputs.size(); ++i) {
+      TensorInfo& output = found.outputs[i];
+      if (is_fixed || !output.has_shape)
+        output = {output.name, found.plan->outputs[i].dtype, found.plan->outputs[i].shape, true, output.quantization};
+    }
   } catch (const Unsupported& error) {
     found.blockers.emplace_back(error.what());
   }
@@ -55,6 +63,45 @@ void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensor
   }
   print_line("{}", title);
   print_table("lll", rows);
+}
+
+struct Share {
+  const char* key;
+  const char* label;
+  int64_t MemoryReport::*bytes;
+};
+
+constexpr Share kShares[] = {{"weights", "weights", &MemoryReport::weights},
+                             {"arena", "arena", &MemoryReport::arena},
+                             {"scratch", "scratch", &MemoryReport::scratch},
+                             {"window", "streamed weights of one step", &MemoryReport::window},
+                             {"data", "inputs and results", &MemoryReport::data},
+                             {"loading", "more while loading", &MemoryReport::loading},
+                             {"program", "program", &MemoryReport::program},
+                             {"total", "in all", &MemoryReport::total},
+                             {"tables", "tables that stay in the file", &MemoryReport::tables},
+                             {"streamed", "streamed in each run", &MemoryReport::streamed},
+                             {"swapped", "swapped in each run", &MemoryReport::swapped}};
+
+void print_memory(const MemoryReport& memory, double flops) {
+  std::vector<std::vector<std::string>> rows;
+  for (const Share& share : kShares) {
+    if (memory.*share.bytes > 0) rows.push_back({share.label, format_bytes(memory.*share.bytes)});
+  }
+  if (memory.micro_batches > 1) rows.push_back({"micro-batches", std::to_string(memory.micro_batches)});
+  if (memory.recomputed_steps > 0) rows.push_back({"steps that run again", std::to_string(memory.recomputed_steps)});
+  rows.push_back({"arithmetic", text("{:.1f} MFLOP", flops * static_cast<double>(memory.micro_batches) / 1e6)});
+  print_line("Memory and work");
+  print_table("lr", rows);
+}
+
+Json json_of_memory(const MemoryReport& memory) {
+  Json all = {{"peak_live", memory.peak_live},
+              {"enlarged_weights", memory.enlarged_weights},
+              {"micro_batches", memory.micro_batches},
+              {"recomputed_steps", memory.recomputed_steps}};
+  for (const Share& share : kShares) all[share.key] = memory.*share.bytes;
+  return all;
 }
 
 void print_plan(const PlanReport& plan) {
@@ -73,10 +120,7 @@ void print_plan(const PlanReport& plan) {
       print_line("  '{}' runs on {}, after {}", join(record.nodes, "', '"), record.backend, record.fallback_reason);
   }
   if (!plan.is_complete) print_line("  A shape or a branch depends on data here, so the rest is planned during a run.");
-  print_line("Memory and work");
-  print_table("lr", {{"weights", format_bytes(plan.weight_bytes)},
-                     {"arena", format_bytes(plan.arena_bytes)},
-                     {"arithmetic", text("{:.1f} MFLOP", flops / 1e6)}});
+  print_memory(plan.memory, flops);
 }
 
 void print_weights(const std::vector<WeightInfo>& weights, bool lists_all) {
@@ -128,8 +172,7 @@ void inspect(const Arguments& arguments) {
     if (found.plan) {
       report.update({{"complete", found.plan->is_complete},
                      {"kernels", json_of(found.plan->kernels)},
-                     {"weight_bytes", found.plan->weight_bytes},
-                     {"arena_bytes", found.plan->arena_bytes}});
+                     {"memory", json_of_memory(found.plan->memory)}});
     }
     print_json(report);
   } else {

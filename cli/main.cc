@@ -1,8 +1,10 @@
 // The `dunnock` command. Exit status: 0 done, 1 the job failed, 2 wrong usage.
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <iostream>
 
 #include "commands.h"
+#include "core/settings.h"
 #include "output.h"
 
 namespace dunnock::cli {
@@ -86,6 +88,7 @@ class CommandLine {
   void add_train_options(CLI::App& command) {
     command.add_option("recipe", arguments_.recipe, "A TOML file")->required()->type_name("FILE");
     command.add_option("--threads", arguments_.session.threads, "In place of the recipe's")->check(CLI::Range(1, 256));
+    add_budget_options(command);
     CLI::Option* resume = command.add_flag("--resume", arguments_.resume, "Go on from the checkpoint, if there is one");
     command.add_flag("--restart", arguments_.restart, "Start afresh, and replace the checkpoint")->excludes(resume);
   }
@@ -104,7 +107,25 @@ class CommandLine {
     command->add_option("--adapter", session.adapter, "Weights that were trained on this model")->type_name("FILE");
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
         ->type_name("TENSOR");
+    add_budget_options(*command);
+    command->add_option("--cache", session.cache_dir, "Keep packed weights and plans there, for the next start")
+        ->type_name("DIR");
     return command;
+  }
+
+  void add_budget_options(CLI::App& command) {
+    SessionOptions& session = arguments_.session;
+    session.budget_covers_inputs = true;
+    const auto store = [&session](const std::string& size) {
+      try {
+        session.memory_budget = parse_bytes(size);
+      } catch (const Error& error) {
+        throw CLI::ValidationError("--memory-budget", error.what());
+      }
+    };
+    command.add_option_function<std::string>("--memory-budget", store, "The most resident memory that the job may add")
+        ->type_name("64MiB");
+    command.add_option("--swap-dir", session.swap_dir, "Where it swaps, if it has to")->type_name("DIR");
   }
 
   template <class Enum>
@@ -158,6 +179,8 @@ int report(const std::exception& error, int status) {
 
 int main(int count, char** words) {
   using namespace dunnock::cli;  // NOLINT(google-build-using-namespace)
+  // A limit on file sizes then fails the write, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return CommandLine().execute(count, words);
   } catch (const UsageError& error) {

@@ -100,6 +100,12 @@ TrainerOptions read_trainer(const Settings& keys) {
     options.losses.clear();
     std::ranges::transform(keys.tables("loss"), std::back_inserter(options.losses), read_loss);
   }
+  if (keys.has_word("memory_budget")) {
+    options.memory_budget = with_context([&] { return keys.place("memory_budget"); },
+                                         [&] { return parse_bytes(keys.word("memory_budget")); });
+  } else if (keys.has("memory_budget")) {
+    options.memory_budget = keys.integer("memory_budget");
+  }
   if (keys.has("trainable")) options.trainable = keys.words("trainable");
   if (keys.has("backends")) options.backends = keys.words("backends");
   if (keys.has("live_batch_norm")) options.live_batch_norm = keys.flag("live_batch_norm", false);
@@ -132,9 +138,10 @@ Recipe::Recipe(const std::filesystem::path& path) : keys(read_toml(path)), folde
       "model output data validation loss optimizer schedule lora epochs batch_size trainable biases_only head "
       "live_batch_norm "
       "clip_norm accumulate monitor patience keep_best cache_features checkpoint_steps seed threads backends "
-      "precision");
+      "precision memory_budget swap_dir");
   require(keys.has("model") && keys.has("data"), "a recipe needs a model, and a [data] table");
   trainer = read_trainer(keys);
+  if (keys.has("swap_dir")) trainer.swap_dir = resolve(keys.word("swap_dir"));
   fit = read_fit(keys);
   fits_head_to_data = keys.has_word("head");
   output = resolve(keys.word("output", path.stem().string() + "-run"));

@@ -109,6 +109,8 @@ class Job {
   TrainerOptions trainer_options() const {
     TrainerOptions options = recipe_.trainer;
     if (arguments_.session.threads > 0) options.threads = arguments_.session.threads;
+    if (arguments_.session.memory_budget) options.memory_budget = arguments_.session.memory_budget;
+    if (!arguments_.session.swap_dir.empty()) options.swap_dir = arguments_.session.swap_dir;
     if (recipe_.fits_head_to_data) options.head = data_.vocabulary.class_count;
     require(!recipe_.fits_head_to_data || options.head > 0, "{}: the data has no classes to count",
             recipe_.keys.place("head"));
@@ -173,8 +175,6 @@ class Job {
 }  // namespace
 
 void train(const Arguments& arguments) {
-  // A limit on file sizes then fails the write, as a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
   with_context([&] { return arguments.recipe; }, [&] { Job(arguments).run(); });
 }
 

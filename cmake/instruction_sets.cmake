@@ -39,5 +39,5 @@ endif()
 
 # These are plain loops, which GCC vectorises only at -O3.
 set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc
-                            src/backends/cpu/integer_reduction.cc 
+                            src/backends/cpu/integer_reduction.cc src/eval/elementwise.cc src/eval/movement.cc
                             PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${DUNNOCK_SANITIZE}>>:-O3>)

@@ -40,6 +40,13 @@ class PythonSession {
     return session.profile(arguments.tensors, repeats);
   }
 
+  MemoryReport memory(nb::handle feed) const {
+    std::vector<TensorType> types;
+    for (const Tensor& tensor : collect_feed(session.inputs(), feed).tensors) types.push_back(tensor.type());
+    const nb::gil_scoped_release unlocked;
+    return session.inspect(types).memory;
+  }
+
   void set_state(const std::string& input, nb::handle value) {
     nb::object keeper;
     session.set_state(input, borrow_tensor(value, {input}, keeper));
@@ -104,6 +111,25 @@ void bind_reports(nb::module_& module) {
       .def("__repr__", [](const KernelRecord& r) {
         return text("KernelRecord({} on {}, {:.1f} us)", r.kernel, r.backend, r.seconds * 1e6);
       });
+  nb::class_<MemoryReport>(module, "MemoryReport")
+      .def_ro("total", &MemoryReport::total)
+      .def_ro("weights", &MemoryReport::weights)
+      .def_ro("state", &MemoryReport::state)
+      .def_ro("arena", &MemoryReport::arena)
+      .def_ro("scratch", &MemoryReport::scratch)
+      .def_ro("window", &MemoryReport::window)
+      .def_ro("data", &MemoryReport::data)
+      .def_ro("loading", &MemoryReport::loading)
+      .def_ro("program", &MemoryReport::program)
+      .def_ro("peak_live", &MemoryReport::peak_live)
+      .def_ro("enlarged_weights", &MemoryReport::enlarged_weights)
+      .def_ro("tables", &MemoryReport::tables)
+      .def_ro("micro_batches", &MemoryReport::micro_batches)
+      .def_ro("recomputed_steps", &MemoryReport::recomputed_steps)
+      .def_ro("streamed", &MemoryReport::streamed)
+      .def_ro("swapped", &MemoryReport::swapped)
+      .def("__repr__",
+           [](const MemoryReport& m) { return text("MemoryReport(total={}, arena={})", m.total, m.arena); });
   nb::class_<Device>(module, "Device")
       .def_ro("backend", &Device::backend)
       .def_ro("description", &Device::description)
@@ -118,15 +144,14 @@ void bind_reports(nb::module_& module) {
   module.def("measure_memory_bandwidth", measure_memory_bandwidth);
 }
 
+using Path = std::optional<std::filesystem::path>;
 using Links = std::map<std::string, std::string>;
 using Names = std::optional<std::vector<std::string>>;
 
 void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
-                  const std::string& precision, nb::handle memory_budget, nb::handle cache_dir, const Names& outputs,
-                  const std::optional<Links>& state, const std::optional<std::string>& signature, bool optimize,
-                  const std::optional<std::filesystem::path>& adapter) {
-  if (!memory_budget.is_none() || !cache_dir.is_none())
-    unsupported("memory_budget and cache_dir are not supported in this version");
+                  const std::string& precision, std::optional<int64_t> memory_budget, const Path& cache_dir,
+                  const Names& outputs, const std::optional<Links>& state, const std::optional<std::string>& signature,
+                  bool optimize, const Path& adapter, const Path& swap_dir) {
   const SessionOptions options = {threads.value_or(0),
                                   backends.value_or(SessionOptions().backends),
                                   strict,
@@ -135,7 +160,11 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                                   state.value_or(Links()),
                                   signature.value_or(""),
                                   optimize,
-                                  adapter.value_or("")};
+                                  adapter.value_or(""),
+                                  memory_budget,
+                                  false,
+                                  cache_dir.value_or(""),
+                                  swap_dir.value_or("")};
   const Model loaded = load_model(model);
   const auto plan = [&] {
     const nb::gil_scoped_release unlocked;
@@ -148,7 +177,8 @@ void bind_session(nb::module_& module) {
   nb::class_<PythonSession>(module, "Session", "Runs an ONNX or TFLite model, given as a path or as bytes.")
       .def("__init__", open_session, "model"_a, "threads"_a = nb::none(), "backends"_a = nb::none(), "strict"_a = false,
            "precision"_a = "fp32", "memory_budget"_a = nb::none(), "cache_dir"_a = nb::none(), "outputs"_a = nb::none(),
-           "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true, "adapter"_a = nb::none())
+           "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true, "adapter"_a = nb::none(),
+           "swap_dir"_a = nb::none())
       .def(
           "set_adapter",
           [](PythonSession& self, const std::optional<std::filesystem::path>& path) {
@@ -170,6 +200,7 @@ void bind_session(nb::module_& module) {
           [](const PythonSession& self, std::string_view input) { return to_array(self.session.state(input)); },
           "input"_a)
       .def("set_state", &PythonSession::set_state, "input"_a, "value"_a)
+      .def("memory", &PythonSession::memory, "inputs"_a, "Predicts the memory of a run on inputs of these types.")
       .def("profile", &PythonSession::profile, "inputs"_a, "repeats"_a = 20, "Returns the median time of each kernel.");
 }
 

@@ -132,10 +132,11 @@ void bind_settings(nb::module_& module) {
            "targets"_a = Lora().targets);
   nb::class_<TrainerOptions>(module, "TrainerOptions")
       .def(nb::init<std::vector<Loss>, Optimizer, Schedule, std::optional<Names>, bool, int64_t, std::optional<Lora>,
-                    std::optional<bool>, double, int64_t, uint64_t, int, Names, std::string>(),
+                    std::optional<bool>, double, int64_t, uint64_t, int, Names, std::string, std::optional<int64_t>,
+                    std::filesystem::path>(),
            "losses"_a, "optimizer"_a, "schedule"_a, "trainable"_a.none(), "biases_only"_a, "head"_a, "lora"_a.none(),
            "live_batch_norm"_a.none(), "clip_norm"_a, "accumulate"_a, "seed"_a, "threads"_a, "backends"_a,
-           "precision"_a);
+           "precision"_a, "memory_budget"_a.none(), "swap_dir"_a);
   nb::class_<FitOptions>(module, "FitOptions")
       .def(nb::init<>())
       .def_rw("epochs", &FitOptions::epochs)
@@ -229,6 +230,10 @@ void bind_trainer(nb::module_& module) {
       .def("_gradients",
            [](Trainer& self, nb::handle pair, const Names& names) {
              return to_dict(with_batch(self, pair, [&](const Batch& batch) { return self.gradients(batch, names); }));
+           })
+      .def("_memory",
+           [](Trainer& self, nb::handle pair) {
+             return with_batch(self, pair, [&](const Batch& batch) { return self.memory(batch); });
            })
       .def("_profile",
            [](Trainer& self, nb::handle pair, int repeats) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/memory.h"
 #include "dunnock/tensor.h"
 
 namespace dunnock {
@@ -25,8 +26,7 @@ struct PlanReport {
   bool is_complete = true;
   std::vector<TensorType> outputs;
   std::vector<KernelRecord> kernels;
-  int64_t arena_bytes = 0;
-  int64_t weight_bytes = 0;
+  MemoryReport memory;
   std::string text;  // The planned graph, a node a line.
   std::string dot;   // The same for Graphviz.
 };

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,11 @@ struct SessionOptions {
   std::string signature = {};  // The entry point of a TFLite file.
   bool optimize = true;        // False runs the graph as it was lowered, with no rewrite and no reuse of memory.
   std::filesystem::path adapter = {};  // See Session::set_adapter.
+  // The most bytes that the session may add to the process's resident memory. Runs then take turns.
+  std::optional<int64_t> memory_budget = std::nullopt;
+  bool budget_covers_inputs = false;
+  std::filesystem::path cache_dir = {};  // Keeps packed weights and plans for the next start.
+  std::filesystem::path swap_dir = {};   // By default `cache_dir`, or else $TMPDIR, or else /var/tmp.
 };
 
 // A plan is made on first use of each set of input shapes, and kept. Several threads may run one session at once;
@@ -69,6 +75,8 @@ class Session {
   int64_t plans_made() const;
   // Describes the plan for these input types.
   PlanReport inspect(std::span<const TensorType> inputs) const;
+  // The same without a session, so that no weight is loaded.
+  static PlanReport inspect(const Model& model, const SessionOptions& options, std::span<const TensorType> inputs);
   // Runs `repeats` times, and returns the median time of each kernel, in the order of the plan. The state
   // stays as it is.
   std::vector<KernelRecord> profile(std::span<const Tensor> inputs, int repeats = 20) const;

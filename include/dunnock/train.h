@@ -84,6 +84,9 @@ struct TrainerOptions {
   int threads = 0;
   std::vector<std::string> backends = {"cpu"};
   std::string precision = "fp32";
+  // As in SessionOptions.
+  std::optional<int64_t> memory_budget = std::nullopt;
+  std::filesystem::path swap_dir = {};
 };
 
 // There is a label for each loss that takes one.
@@ -152,7 +155,7 @@ struct FitOptions {
   std::string monitor = "loss";           // Or "accuracy". It picks the best epoch on the validation data.
   int64_t patience = 0;                   // Ends after so many epochs with no new best. 0 for never.
   bool keep_best = true;                  // Ends with the weights of the best epoch.
-  bool cache_features = true;             // Runs a frozen backbone once for each sample, if its results fit 1 GiB.
+  bool cache_features = true;             // Runs a frozen backbone once for each sample, if its results fit.
   std::filesystem::path checkpoint = {};  // Is written after each epoch, and on a stop.
   int64_t checkpoint_steps = 0;           // And after every so many steps.
   // True goes on with the last fit, up to `epochs` in all. By default it does if that one was cut short.
@@ -172,7 +175,8 @@ std::vector<WeightInfo> list_weights(const Model& model);
 
 using NamedTensors = std::map<std::string, Tensor>;
 
-// Calls from several threads take turns, except for request_stop(). A call that throws leaves the weights as they were.
+// Calls from several threads take turns, except for request_stop(). A call that throws leaves the weights as they
+// were, unless swapping fails within an update. The trainer then refuses to go on until a checkpoint is loaded.
 class Trainer {
  public:
   explicit Trainer(const Model& model, const TrainerOptions& options = {});
@@ -198,6 +202,8 @@ class Trainer {
   Metrics evaluate(const Data& data, int64_t batch_size = 32);
   // Of the loss, for any weights, inputs or inner tensors. By default for all trainable weights. It changes nothing.
   NamedTensors gradients(const Batch& batch, const std::vector<std::string>& names = {});
+  // What a step would take. Only the types of the batch are read.
+  MemoryReport memory(const Batch& batch);
   // Times each kernel of a step, which it takes `repeats` times.
   std::vector<KernelRecord> profile(const Batch& batch, int repeats = 5);
 

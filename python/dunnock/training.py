@@ -19,11 +19,11 @@ from dunnock._native import (
     KernelRecord,
     Lora,
     Loss,
+    MemoryReport,
     Metrics,
     Model,
     Schedule,
     StepRecord,
-    Unsupported,
 )
 
 
@@ -73,9 +73,8 @@ class Trainer(_native.Trainer):
         clip_norm: float = 0,
         accumulate: int = 1,
         seed: int = 0,
+        swap_dir: str | PathLike[str] | None = None,
     ) -> None:
-        if memory_budget is not None:
-            raise Unsupported("memory_budget is not supported in this version")
         options = _native.TrainerOptions(
             losses=[Loss(each) if isinstance(each, str) else each for each in _as_list(loss, (str, Loss))],
             optimizer=optimizer or Adam(),
@@ -91,6 +90,8 @@ class Trainer(_native.Trainer):
             threads=threads or 0,
             backends=["cpu"] if backends is None else backends,
             precision=precision,
+            memory_budget=memory_budget,
+            swap_dir=swap_dir or "",
         )
         super().__init__(model, options)
 
@@ -105,6 +106,10 @@ class Trainer(_native.Trainer):
     def gradients(self, inputs: Any, labels: Any = None, names: Sequence[str] = ()) -> dict[str, NDArray[np.float32]]:
         """Of the loss, for any weights, inputs or inner tensors. By default for all trainable weights."""
         return self._gradients(self._pair(inputs, labels), _as_list(names, str))
+
+    def memory(self, inputs: Any, labels: Any = None) -> MemoryReport:
+        """Predicts the memory of a step on a batch of these types."""
+        return self._memory(self._pair(inputs, labels))
 
     def profile(self, inputs: Any, labels: Any = None, repeats: int = 5) -> list[KernelRecord]:
         """Takes `repeats` steps, and returns the median time of each kernel."""

@@ -1,15 +1,18 @@
 #include "core/digest.h"
 
 #define XXH_INLINE_ALL
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <atomic>
+#include <chrono>
 
 namespace dunnock {
 
 Digest Digest::unique() {
   static std::atomic<uint64_t> counter;
-  return Digest{}.then("unique", ++counter);
+  static const auto started = std::chrono::system_clock::now().time_since_epoch().count();
+  return Digest{}.then("unique", started, getpid(), ++counter);
 }
 
 Digest Digest::then_bytes(std::string_view bytes) const {

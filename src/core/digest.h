@@ -13,7 +13,7 @@ struct Digest {
   uint64_t low = 0;
   uint64_t high = 0;
 
-  // Differs from every other digest in this process.
+  // Differs from every other digest, in other processes too.
   static Digest unique();
 
   // The identity of this digest followed by the parts: numbers, enums, other digests, Dims and strings.

@@ -22,14 +22,6 @@ Half Half::from(double value) {
   return {encode(value, 10)};
 }
 
-Half::operator float() const {
-  const uint32_t magnitude = bits & 0x7fffu;
-  const uint32_t rebias = magnitude >= 0x7c00u ? 255 - 31 : 127 - 15;
-  const float result = magnitude < 0x400u ? static_cast<float>(magnitude) * 0x1p-24f
-                                          : std::bit_cast<float>((magnitude << 13) + (rebias << 23));
-  return (bits & 0x8000u) != 0 ? -result : result;
-}
-
 BFloat16 BFloat16::from(double value) {
   return {encode(value, 7)};
 }

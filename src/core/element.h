@@ -13,7 +13,14 @@ struct Half {
   uint16_t bits;
 
   static Half from(double value);
-  explicit operator float() const;
+  explicit operator float() const {
+    const uint32_t magnitude = bits & 0x7fffu;
+    const uint32_t rebias = magnitude >= 0x7c00u ? 255 - 31 : 127 - 15;
+    const uint32_t small = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24f);
+    const uint32_t is_small = 0u - (magnitude < 0x400u ? 1 : 0);  // A branch would keep loops from being vectorised.
+    return std::bit_cast<float>((small & is_small) | (((magnitude << 13) + (rebias << 23)) & ~is_small) |
+                                (bits & 0x8000u) << 16);
+  }
 };
 
 struct BFloat16 {
@@ -80,7 +87,9 @@ void store_element(DType dtype, std::byte* data, int64_t index, T value);
 template <class T>
 std::vector<T> to_vector(const Tensor& tensor) {
   std::vector<T> values(tensor.elements());
-  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_element<T>(tensor.dtype(), tensor.data(), i);
+  with_storage_type(tensor.dtype(), [&]<class S>(S) {
+    for (size_t i = 0; i < values.size(); ++i) values[i] = convert<T>(reinterpret_cast<const S*>(tensor.data())[i]);
+  });
   return values;
 }
 

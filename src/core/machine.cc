@@ -1,9 +1,11 @@
 #include "core/machine.h"
 
+#include <link.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <fstream>
+#include <span>
 
 #include "core/integer.h"
 
@@ -21,7 +23,34 @@ int64_t cgroup_cores() {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
 
+// Stops at the object that holds this function, and leaves its id in `found`.
+int find_build_id(dl_phdr_info* object, size_t /*size*/, void* found) {
+  const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+  const uintptr_t here = reinterpret_cast<uintptr_t>(&find_build_id) - object->dlpi_addr;
+  const auto holds_it = [&](const Elf64_Phdr& s) { return s.p_type == PT_LOAD && here - s.p_vaddr < s.p_memsz; };
+  if (std::ranges::none_of(segments, holds_it)) return 0;
+  for (const Elf64_Phdr& segment : segments) {
+    const auto* start =
+        reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr);  // NOLINT(performance-no-int-to-ptr)
+    for (const char* next = start;
+         segment.p_type == PT_NOTE && segment.p_align <= 4 && next < start + segment.p_memsz;) {
+      const auto& note = *reinterpret_cast<const Elf64_Nhdr*>(next);
+      const char* content = next + sizeof(note) + round_up(note.n_namesz, 4);
+      if (note.n_type == NT_GNU_BUILD_ID)
+        *static_cast<Digest*>(found) = Digest{}.then(std::string_view(content, note.n_descsz));
+      next = content + round_up(note.n_descsz, 4);
+    }
+  }
+  return 1;
+}
+
 }  // namespace
+
+Digest build_identity() {
+  Digest identity = Digest::unique();
+  dl_iterate_phdr(find_build_id, &identity);
+  return identity;
+}
 
 int available_cores() {
   cpu_set_t mask;

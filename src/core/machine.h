@@ -1,6 +1,7 @@
 // Facts about the machine that this process runs on.
 #pragma once
 
+#include "core/digest.h"
 #include "dunnock/tensor.h"
 
 namespace dunnock {
@@ -16,5 +17,7 @@ constexpr DType kDotOperand = DType::i8;
 int available_cores();
 // The size of one core's second-level cache.
 int64_t level2_cache_bytes();
+// Of the program or library that holds this code, from the id that the linker gave it. Without one, it is unique.
+Digest build_identity();
 
 }  // namespace dunnock

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "core/check.h"
 #include "core/integer.h"
@@ -12,10 +13,14 @@ namespace dunnock {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
-// Below this, a huge page would waste more memory than its TLB reach is worth.
-constexpr int64_t kSmallBlock = 256 << 10;
+// A last huge page may be this far from full.
+constexpr int64_t kHugePageWaste = 512 << 10;
+// The heap serves blocks up to this size well.
+constexpr int64_t kSmallBlock = 64 << 10;
 // Untouched pages of a slab cost only address space.
-constexpr int64_t kSlab = 32 << 20;
+constexpr int64_t kSlab = 64 << 20;
+
+thread_local TemporaryMemory* temporary_memory = nullptr;
 
 #ifdef DUNNOCK_SANITIZE
 constexpr bool kSanitized = true;  // The sanitizer guards only blocks that come singly from malloc.
@@ -27,9 +32,25 @@ constexpr bool kSanitized = false;
   fail("out of memory: could not get {} bytes", bytes);
 }
 
+// Zeros that start on a huge page.
+std::shared_ptr<std::byte> map_zeros(int64_t bytes) {
+  const int64_t length = round_up(bytes, kHugePage) + kHugePage;
+  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) out_of_memory(bytes);
+  madvise(mapping, length, MADV_NOHUGEPAGE);
+  std::byte* start = static_cast<std::byte*>(mapping) + -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
+  return {start, [mapping, length](std::byte*) { munmap(mapping, length); }};
+}
+
+void use_huge_pages(std::byte* start, int64_t bytes) {
+  const int64_t length = (bytes + kHugePageWaste) / kHugePage * kHugePage;
+  if (length > 0) madvise(start, length, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  if (bytes > kSmallBlock && temporary_memory != nullptr && !kSanitized) return temporary_memory->allocate(bytes);
   void* memory = nullptr;
   if (posix_memalign(&memory, kCacheLine, std::max<int64_t>(bytes, 1)) != 0) out_of_memory(bytes);
   return {static_cast<std::byte*>(memory), std::free};
@@ -37,25 +58,48 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
 
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes) {
   if (bytes <= kSmallBlock || kSanitized) return allocate(bytes);
-  const int64_t length = round_up(bytes, kHugePage) + kHugePage;
-  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) out_of_memory(bytes);
-  std::byte* start = static_cast<std::byte*>(mapping) + -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
-  madvise(start, length - kHugePage, MADV_HUGEPAGE);
-  return {start, [mapping, length](std::byte*) { munmap(mapping, length); }};
+  std::shared_ptr<std::byte> memory = map_zeros(bytes);
+  use_huge_pages(memory.get(), bytes);
+  return memory;
 }
 
 std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
-  if (kSanitized) return dunnock::allocate(bytes);
+  if (kSanitized) {
+    std::shared_ptr<std::byte> memory = dunnock::allocate(bytes);
+    std::fill_n(memory.get(), bytes, std::byte{0});
+    return memory;
+  }
   bytes = round_up(bytes, kCacheLine);
   if (!slab_ || used_ + bytes > capacity_) {
-    const int64_t capacity = !slab_ && bytes <= kSmallBlock ? kSmallBlock : std::max(bytes, kSlab);
-    slab_ = allocate_resident(capacity);
+    settle();
+    const int64_t capacity = std::max(bytes, kSlab);
+    slab_ = map_zeros(capacity);
     capacity_ = capacity;
     used_ = 0;
   }
   used_ += bytes;
   return {slab_, slab_.get() + used_ - bytes};
+}
+
+void SlabAllocator::settle() const {
+  use_huge_pages(slab_.get(), used_);
+}
+
+TemporaryMemory::TemporaryMemory(bool reuses) : outer_(std::exchange(temporary_memory, this)), reuses_(reuses) {}
+
+TemporaryMemory::~TemporaryMemory() {
+  temporary_memory = outer_;
+}
+
+std::shared_ptr<std::byte> TemporaryMemory::allocate(int64_t bytes) {
+  const auto is_free = [](const auto& block) { return block.second.use_count() == 1; };
+  for (const auto& block : blocks_) {
+    if (is_free(block) && block.first >= bytes && block.first <= std::max(4 * bytes, kHugePage)) return block.second;
+  }
+  std::erase_if(blocks_, is_free);
+  std::shared_ptr<std::byte> memory = allocate_resident(bytes);
+  if (reuses_) blocks_.emplace_back(bytes, memory);
+  return memory;
 }
 
 }  // namespace dunnock

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 namespace dunnock {
 
@@ -14,16 +15,35 @@ std::shared_ptr<std::byte> allocate(int64_t bytes);
 // For memory that is used again and again. Large blocks go on huge pages, which save TLB misses.
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
 
-// Hands out blocks one after another, so that weights lie in the order in which a run reads them, and a kernel
-// that prefetches past its own weights fetches those of the next one.
+// Hands out zeros one block after another, so that weights lie in the order in which a run reads them, and a kernel
+// that prefetches past its own weights fetches those of the next one. A block takes memory once it is written.
 class SlabAllocator {
  public:
   std::shared_ptr<std::byte> allocate(int64_t bytes);
+  // Asks for huge pages under the blocks so far, as far as they fill them.
+  void settle() const;
 
  private:
   std::shared_ptr<std::byte> slab_;
   int64_t used_ = 0;
   int64_t capacity_ = 0;
+};
+
+// While it lives, the large blocks that allocate() gives this thread bypass the heap, which would keep their pages.
+class TemporaryMemory {
+ public:
+  // With `reuses`, a freed block waits for the next request of about its size.
+  explicit TemporaryMemory(bool reuses = false);
+  TemporaryMemory(const TemporaryMemory&) = delete;
+  TemporaryMemory& operator=(const TemporaryMemory&) = delete;
+  ~TemporaryMemory();
+
+  std::shared_ptr<std::byte> allocate(int64_t bytes);
+
+ private:
+  TemporaryMemory* outer_;
+  bool reuses_;
+  std::vector<std::pair<int64_t, std::shared_ptr<std::byte>>> blocks_;
 };
 
 }  // namespace dunnock

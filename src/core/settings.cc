@@ -1,5 +1,6 @@
 #include "core/settings.h"
 
+#include <charconv>
 #include <cmath>
 #include <iterator>
 #include <nlohmann/json.hpp>
@@ -44,6 +45,20 @@ bool is_whole(const json& value, int64_t lowest) {
 }
 
 }  // namespace
+
+int64_t parse_bytes(std::string_view size) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"", 1},     {"b", 1},    {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"kb", 1e3},
+      {"mb", 1e6}, {"gb", 1e9}, {"k", 0x1p10},   {"m", 0x1p20},   {"g", 0x1p30}};
+  double number = -1;
+  std::string unit(std::from_chars(size.begin(), size.end(), number).ptr, size.end());
+  std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto* found = std::ranges::find(kUnits, unit, &std::pair<std::string_view, double>::first);
+  require(found != std::end(kUnits) && number >= 0 && number * found->second < 0x1p62,
+          "'{}' is not a size, such as 64MiB, 1.5GB or 65536", size);
+  return static_cast<int64_t>(number * found->second);
+}
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
   size_t least = std::min(word.size() / 3 + 2, word.size());

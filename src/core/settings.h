@@ -15,6 +15,9 @@ namespace dunnock {
 // The candidate that is nearest to a mistyped word, as "; did you mean 'x'?". Empty if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
 
+// "64MiB", "1.5 GB" or "65536". Throws, with the forms that it takes, at anything else.
+int64_t parse_bytes(std::string_view size);
+
 class Settings {
  public:
   // The line of each key, by its path, such as "layers[2].units".

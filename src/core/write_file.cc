@@ -28,12 +28,15 @@ void write_files(std::initializer_list<FileContent> files) {
   namespace fs = std::filesystem;
   std::error_code error;
   std::vector<std::pair<fs::path, fs::path>> renames;
+  const auto remove_drafts = [&] {
+    for (const auto& [draft, target] : renames) fs::remove(draft, error);
+  };
   const auto give_up = [&](const fs::path& path) {
     const std::string reason = std::strerror(errno);
-    for (const auto& [draft, target] : renames) fs::remove(draft, error);
+    remove_drafts();
     fail("{}: cannot write the file: {}", path.string(), reason);
   };
-  for (const auto& [path, parts] : files) {
+  for (const auto& [path, write] : files) {
     // A link is followed, and a device or a pipe is written through, since a rename would replace them.
     const fs::file_status status = fs::status(path, error);
     const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
@@ -41,7 +44,12 @@ void write_files(std::initializer_list<FileContent> files) {
     const fs::path draft = in_place ? path : fs::path(text("{}.{}.tmp", target.string(), getpid()));
     if (!in_place) renames.emplace_back(draft, target);
     std::ofstream file(draft, std::ios::binary);
-    for (const std::string_view part : parts) file << part;
+    try {
+      write([&](std::string_view part) { file << part; });
+    } catch (...) {
+      remove_drafts();
+      throw;
+    }
     file.close();
     if (!file || (!in_place && !reaches_storage(draft))) give_up(path);
   }

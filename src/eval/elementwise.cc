@@ -121,10 +121,26 @@ template <size_t kOperands, class Visit>
 void for_each_broadcast(Arrays in, const Array& out, Visit visit) {
   std::array<Dims, kOperands> strides;
   for (size_t i = 0; i < kOperands; ++i) strides[i] = broadcast_strides(in[i].shape());
-  for_each_index(out.shape(), [&](const Dims& index, int64_t position) {
+  // The last axes make one run, as far as each operand either goes along them or stays.
+  Shape outer = out.shape();
+  int64_t length = 1;
+  std::array<int64_t, kOperands> steps{};
+  for (int axis = outer.size() - 1; axis >= 0; length *= std::exchange(outer[axis--], 1)) {
+    bool continues = true;
+    for (size_t i = 0; i < kOperands && outer[axis] > 1; ++i) {
+      const int64_t stride = axis < strides[i].size() ? strides[i][axis] : 0;
+      if (length == 1) steps[i] = stride;
+      continues &= stride == steps[i] * length;
+    }
+    if (!continues) break;
+  }
+  for_each_index(outer, [&](const Dims& index, int64_t run) {
     std::array<int64_t, kOperands> offsets;
     for (size_t i = 0; i < kOperands; ++i) offsets[i] = offset_of(index, strides[i]);
-    visit(offsets, position);
+    for (int64_t position = run * length; position < (run + 1) * length; ++position) {
+      visit(offsets, position);
+      for (size_t i = 0; i < kOperands; ++i) offsets[i] += steps[i];
+    }
   });
 }
 
@@ -139,6 +155,14 @@ void eval_unary(const Unary& op, Arrays in, Arrays out) {
 }
 
 void eval_binary(const Binary& op, Arrays in, Arrays out) {
+  // This is how batch norm is folded into weights. A product of floats rounds as that of doubles would.
+  if (op.kind == BinaryKind::mul && in[0].dtype() == DType::f32) {
+    const auto floats = [](const Array& array) { return reinterpret_cast<float*>(array.data); };
+    return for_each_broadcast<2>(
+        in, out[0], [a = floats(in[0]), b = floats(in[1]), y = floats(out[0])](const auto& at, int64_t position) {
+          y[position] = a[at[0]] * b[at[1]];
+        });
+  }
   with_wide_type(in[0].dtype(), [&]<class T>(T) {
     for_each_broadcast<2>(in, out[0], [&](const auto& at, int64_t position) {
       out[0].set<T>(position, compute(op.kind, in[0].get<T>(at[0]), in[1].get<T>(at[1])));
@@ -154,6 +178,14 @@ void eval_select(const Select&, Arrays in, Arrays out) {
 }
 
 void eval_cast(const Cast&, Arrays in, Arrays out) {
+  // Most casts widen weights.
+  if (out[0].dtype() == DType::f32) {
+    return with_storage_type(in[0].dtype(), [&]<class S>(S) {
+      const auto* from = reinterpret_cast<const S*>(in[0].data);
+      std::transform(from, from + out[0].elements(), reinterpret_cast<float*>(out[0].data),
+                     [](S x) { return convert<float>(x); });
+    });
+  }
   with_wide_type(in[0].dtype(), [&]<class T>(T) {
     for (int64_t i = 0, count = out[0].elements(); i < count; ++i) out[0].set(i, in[0].get<T>(i));
   });

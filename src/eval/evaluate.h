@@ -27,6 +27,7 @@ struct Array {
   }
   template <class T>
   void set(int64_t index, T value) const {
+    if (dtype() == DType::f32) return void(reinterpret_cast<float*>(data)[index] = convert<float>(value));
     store_element(dtype(), data, index, value);
   }
   // Copies `count` elements, bit for bit, from an array of the same type.

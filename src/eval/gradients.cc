@@ -54,10 +54,24 @@ void eval_max_pool_gradient(const MaxPoolGradient& op, Arrays in, Arrays out) {
   });
 }
 
+void eval_clamp_mask(const ClampMask& op, Arrays in, Arrays out) {
+  std::fill_n(out[0].data, out[0].elements(), std::byte{0});
+  for (int64_t i = 0, count = in[0].elements(); i < count; ++i) {
+    const auto y = in[0].get<double>(i);
+    if (!(y <= static_cast<float>(op.a) || static_cast<float>(op.b) <= y)) out[0].data[i / 8] |= std::byte{1} << i % 8;
+  }
+}
+
+void eval_masked(const Masked&, Arrays in, Arrays out) {
+  for (int64_t i = 0, count = out[0].elements(); i < count; ++i)
+    out[0].set(i, (in[1].get<int64_t>(i / 8) >> i % 8 & 1) != 0 ? in[0].get<double>(i) : 0);
+}
+
 }  // namespace
 
 EvaluatorRows gradient_evaluators() {
-  return {evaluator<WeightGradient, eval_weight_gradient>(), evaluator<MaxPoolGradient, eval_max_pool_gradient>()};
+  return {evaluator<WeightGradient, eval_weight_gradient>(), evaluator<MaxPoolGradient, eval_max_pool_gradient>(),
+          evaluator<ClampMask, eval_clamp_mask>(), evaluator<Masked, eval_masked>()};
 }
 
 }  // namespace dunnock

@@ -13,20 +13,13 @@ Tensor reshaped(const Tensor& tensor, const Shape& shape) {
   return {tensor.type().with_shape(shape), tensor.data(), tensor.owner()};
 }
 
-// One op on constants.
-struct Recipe {
-  std::vector<Tensor> compute() const {
-    std::vector<Tensor> tensors;
-    tensors.reserve(inputs.size());
-    for (const ConstantPtr& input : inputs) tensors.push_back(input->get());
-    if (op->as<Reshape>()) return {reshaped(tensors[0], types[0].shape)};
-    return op->is_composite() ? evaluate(op, tensors) : evaluate_primitive(*op, tensors, types);
-  }
-
-  OpPtr op;
-  std::vector<ConstantPtr> inputs;
-  Types types;
-};
+std::vector<Tensor> compute(const Constant::Source& recipe, const Types& types) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(recipe.inputs.size());
+  for (const ConstantPtr& input : recipe.inputs) tensors.push_back(input->get());
+  if (recipe.op->as<Reshape>()) return {reshaped(tensors[0], types[0].shape)};
+  return recipe.op->is_composite() ? evaluate(recipe.op, tensors) : evaluate_primitive(*recipe.op, tensors, types);
+}
 
 bool is_ready(Value value) {
   return value.shape().contains(0) || !value.producer().folded.empty();
@@ -43,22 +36,25 @@ void fold(Node& node) {
   if (is_small && node.as<Reshape>()) {
     return node.folded.push_back(Constant::of(reshaped(ready_constant(node.input(0))->get(), node.output().shape())));
   }
-  Recipe recipe = {node.shared_op(), {}, node.output_types()};
+  Constant::Source recipe = {.op = node.shared_op()};
   recipe.inputs.reserve(node.inputs().size());
   int steps = 1;
   for (const Value input : node.inputs()) steps += recipe.inputs.emplace_back(ready_constant(input))->steps();
-  if (is_small) return node.folded.push_back(Constant::of(recipe.compute()[0]));
+  if (is_small) return node.folded.push_back(Constant::of(compute(recipe, node.output_types())[0]));
 
   Digest identity = node.op().identity();
   for (const ConstantPtr& input : recipe.inputs) identity = identity.then(input->identity());
-  const std::vector<Tensor> ready = steps > kMaxDeferredSteps ? recipe.compute() : std::vector<Tensor>();
+  const std::vector<Tensor> ready =
+      steps > kMaxDeferredSteps ? compute(recipe, node.output_types()) : std::vector<Tensor>();
+  const auto source = std::make_shared<const Constant::Source>(std::move(recipe));
   for (int i = 0; i < node.output_count(); ++i) {
     if (!ready.empty()) {
       node.folded.push_back(std::make_shared<Constant>(ready[i], identity.then(i)));
       continue;
     }
-    auto get = [recipe, i] { return recipe.compute()[i]; };
-    node.folded.push_back(std::make_shared<Constant>(node.output(i).type(), identity.then(i), std::move(get), steps));
+    auto get = [source, types = node.output_types(), i] { return compute(*source, types)[i]; };
+    node.folded.push_back(std::make_shared<Constant>(node.output(i).type(), identity.then(i), std::move(get), steps,
+                                                     node.output_count() == 1 ? source : nullptr));
   }
 }
 

@@ -8,14 +8,32 @@ namespace {
 
 // Fills `out` from in[first + index . strides].
 void copy_strided(const Array& in, int64_t first, const Dims& strides, const Array& out) {
-  const int last = out.shape().size() - 1;
-  if (last < 0) return out.copy(0, in, first);
-  const int64_t length = out.shape()[last];
+  // The loops that are left once neighbours are merged. The last two are spelled out.
+  Shape counts = {1, 1};
+  Dims steps = {0, 0};
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    const int64_t count = out.shape()[axis];
+    const int last = counts.size() - 1;
+    if (count == 1) continue;
+    if (counts[last] == 1 || steps[last] == strides[axis] * count) {
+      counts[last] *= count;
+      steps[last] = strides[axis];
+      continue;
+    }
+    const int unused = counts[0] == 1 ? 1 : 0;
+    counts = counts.range(unused, last + 1) + Dims{count};
+    steps = steps.range(unused, last + 1) + Dims{strides[axis]};
+  }
+  const int inner = counts.size() - 2;
   with_storage_type(in.dtype(), [&]<class T>(T) {
-    for_each_index(out.shape().with(last, 1), [&](const Dims& index, int64_t row) {
-      const T* from = reinterpret_cast<const T*>(in.data) + first + offset_of(index, strides);
-      T* to = reinterpret_cast<T*>(out.data) + row * length;
-      for (int64_t i = 0; i < length; ++i) to[i] = from[i * strides[last]];
+    const int64_t length = counts.back();
+    const int64_t step = steps.back();
+    for_each_index(counts.range(0, inner), [&](const Dims& index, int64_t plane) {
+      const T* from = reinterpret_cast<const T*>(in.data) + first + offset_of(index, steps);
+      T* to = reinterpret_cast<T*>(out.data) + plane * counts[inner] * length;
+      for (int64_t row = 0, rows = counts[inner], pitch = steps[inner]; row < rows; ++row) {
+        for (int64_t i = 0; i < length; ++i) to[row * length + i] = from[row * pitch + i * step];
+      }
     });
   });
 }

@@ -20,7 +20,7 @@ struct CannotNest {};
 
 // How a model is lowered for a trainer. Counted loops are spelled out, and an LSTM is one op.
 struct TrainingMode {
-  Value step = {};  // Of the random numbers. With one, dropout is on.
+  Value step = {};  // The operand of Random. With one, dropout is on.
   bool has_live_batch_norm = false;
   // Each running statistic, and its next value.
   std::vector<std::pair<Value, Value>> statistics = {};
@@ -73,6 +73,8 @@ class Lowering {
 
   // Counts work towards limits::kNodes.
   void count_node();
+  // Numbers the operators that draw random numbers, alike for every batch size.
+  int64_t count_draw() { return root().draws_++; }
 
  private:
   struct Watcher final : GraphObserver {
@@ -95,6 +97,7 @@ class Lowering {
   std::vector<std::function<void(Values&)>> frames_;
   std::string_view origin_;
   int64_t nodes_ = 0;
+  int64_t draws_ = 0;
   Watcher watcher_;
 };
 

@@ -28,11 +28,14 @@ constexpr Signature kForeignFiles[] = {
 std::shared_ptr<ModelSource> parse(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
   const std::string_view bytes = file.view();
   require(!bytes.empty(), "the file is empty");
-  if (tflite::has_identifier(bytes)) return tflite::open(file);
+  const bool is_tflite = tflite::has_identifier(bytes);
   for (const Signature& foreign : kForeignFiles) {
-    require(!bytes.starts_with(foreign.start), "not an ONNX or TFLite model: it is {}", foreign.what);
+    require(is_tflite || !bytes.starts_with(foreign.start), "not an ONNX or TFLite model: it is {}", foreign.what);
   }
-  return onnx::open(file, path);
+  std::shared_ptr<ModelSource> source = is_tflite ? tflite::open(file) : onnx::open(file, path);
+  source->file = file;
+  file.release(bytes);
+  return source;
 }
 
 }  // namespace
@@ -67,6 +70,8 @@ Model Model::with_signature(const std::string& key) const {
           signatures().empty() ? "none" : join(signatures()));
   const std::shared_ptr<ModelSource> source = source_->with_signature(found - signatures().begin());
   source->label = source_->label;
+  source->file = source_->file;
+  source->family = source_->family;
   return Model(source);
 }
 

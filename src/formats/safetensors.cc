@@ -51,16 +51,13 @@ Safetensors Safetensors::parse(const FileBytes& file) {
 
 void Safetensors::save(const std::filesystem::path& path) const {
   nlohmann::json header = {{kMetadata, metadata}};
-  std::vector<Tensor> contents;
-  std::vector<std::string_view> parts(2);
   int64_t offset = 0;
   for (const auto& [name, constant] : tensors) {
-    const Tensor& tensor = contents.emplace_back(constant->get());
-    const int64_t end = offset + tensor.type().bytes();
-    header[name] = {{"dtype", kTypeNames[static_cast<int>(tensor.dtype())]},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+    const TensorType& type = constant->type();
+    const int64_t end = offset + type.bytes();
+    header[name] = {{"dtype", kTypeNames[static_cast<int>(type.dtype)]},
+                    {"shape", std::vector(type.shape.begin(), type.shape.end())},
                     {"data_offsets", {std::exchange(offset, end), end}}};
-    parts.emplace_back(reinterpret_cast<const char*>(tensor.data()), tensor.bytes().size());
   }
   std::string characters;
   try {
@@ -70,9 +67,12 @@ void Safetensors::save(const std::filesystem::path& path) const {
   }
   characters.resize(round_up(std::ssize(characters), 8), ' ');
   const uint64_t size = characters.size();
-  parts[0] = {reinterpret_cast<const char*>(&size), sizeof(size)};
-  parts[1] = characters;
-  write_file(path, parts);
+  const auto write = [&](const Sink& sink) {
+    sink({reinterpret_cast<const char*>(&size), sizeof(size)});
+    sink(characters);
+    for (const auto& [name, constant] : tensors) constant->stream(sink);
+  };
+  write_files({{path, write}});
 }
 
 }  // namespace dunnock

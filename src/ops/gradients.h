@@ -1,6 +1,7 @@
 // The ops that stand only in backward passes. `dy` is the gradient of the forward op's result.
 #pragma once
 
+#include "core/integer.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/detection.h"
@@ -15,6 +16,19 @@ struct ActivationGradient final : OpWith<ActivationAttributes, ElementwiseCompos
   std::string_view name() const override { return "activation_gradient"; }
   Digest identity() const override { return OpWith::identity().then(kind); }
   Values decompose(Inputs inputs) const override;
+};
+
+// A bit for each element of a clamp's result, from the lowest bit of a byte on. It is set where the gradient passes.
+struct ClampMask final : OpWith<ActivationAttributes> {
+  using OpWith::OpWith;
+  std::string_view name() const override { return "clamp_mask"; }
+  Types infer(Inputs inputs) const override { return {{DType::u8, {ceil_div(inputs[0].elements(), 8)}}}; }
+};
+
+// Inputs: dy and a ClampMask. Gives 0 where the bit is clear.
+struct Masked final : Op {
+  std::string_view name() const override { return "masked"; }
+  Types infer(Inputs inputs) const override { return {inputs[0].type()}; }
 };
 
 // Inputs: a convolution's image, and dy. Gives the gradients of the weights, as [size..., channels / groups, outputs],

@@ -24,7 +24,8 @@ struct RandomAttributes {
   }
 };
 
-// Takes the step as an int64 scalar, and gives float32.
+// Takes the step as an int64, and gives float32. A second int64 in that operand numbers a part of a larger tensor,
+// whose elements come after those of the parts before it.
 struct Random final : OpWith<RandomAttributes> {
   using OpWith::OpWith;
   std::string_view name() const override { return "random"; }

@@ -50,4 +50,11 @@ bool unshare_weight_views(Graph& graph);
 // Brings unusual convolutions, pools, resizes and reductions to the few forms that backends tune.
 bool reduce_to_common_forms(Graph& graph);
 
+// These two save memory, and are not among those that optimize() runs.
+
+// Cuts a layer whose constant weights have more bytes than this into several, by its output channels.
+bool split_large_layers(Graph& graph, int64_t largest_matrix, int64_t largest_filters);
+// Keeps one bit for each element of a clamp's result, where the backward pass needs no more of it.
+bool compact_masks(Graph& graph);
+
 }  // namespace dunnock

@@ -27,15 +27,31 @@ struct Answer {
   std::vector<Failure> failed;            // They go to the next backend.
 };
 
+class WeightStore;
+
+// What a backend is asked to give up for memory. It keeps to these sizes as far as it can.
+struct Economy {
+  int64_t largest_image = INT64_MAX;    // Larger tensors are computed band by band.
+  int64_t largest_weights = INT64_MAX;  // In one step.
+};
+
+// What a backend compiles under.
+struct Terms {
+  WeightStore& weights;
+  Economy economy = {};
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual std::string_view name() const = 0;
+  // Differs between machines on which it prepares weights differently.
+  virtual std::string_view device() const { return name(); }
   // A composite stays one node if a backend has a kernel for it, and is decomposed otherwise.
   virtual bool has_kernel_for(const Node& composite) const = 0;
-  // Must not change the graph.
-  virtual Answer take(const Subgraph& offered) = 0;
+  // Must not change the graph. Each kernel lists what it got from the weight store, which fills that after the call.
+  virtual Answer take(const Subgraph& offered, const Terms& terms) = 0;
   // For each untouched node and each node of a replacement, except those that hold a CompiledOp.
   virtual KernelPtr compile(const Node& node) = 0;
 };

@@ -19,7 +19,7 @@ class IfKernel final : public Kernel {
       : plans_{plan_body(*op.branches[0]), plan_body(*op.branches[1])},
         first_inputs_{1, 1 + op.branches[0]->inputs().size()} {
     scratch_bytes = std::max(plans_[0]->memory_bytes(), plans_[1]->memory_bytes());
-    weight_bytes = plans_[0]->weight_bytes() + plans_[1]->weight_bytes();
+    for (const auto& plan : plans_) std::ranges::copy(plan->weights(), std::back_inserter(weights));
     phases = {{"if"}};
   }
 
@@ -46,7 +46,7 @@ class LoopKernel final : public Kernel {
     }
     operands_ = scratch_bytes;
     scratch_bytes += static_cast<int64_t>((input_count_ + bytes_.size()) * sizeof(Operand));
-    weight_bytes = plan_->weight_bytes();
+    weights = plan_->weights();
     phases = {{"loop"}};
     for (const KernelRecord& record : plan_->records())
       phases[0].flops += limit_ < INT32_MAX ? record.flops * static_cast<double>(limit_) : 0;

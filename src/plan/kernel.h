@@ -54,6 +54,7 @@ struct RunContext {
   Team team;
   const std::atomic<uint64_t>* cancellations = nullptr;
   uint64_t cancellations_at_start = 0;
+  bool has_changed_inputs = false;
 };
 
 struct KernelCall {
@@ -91,6 +92,15 @@ struct InputAccess {
   bool may_be_output = false;  // The first output may be given the same memory.
 };
 
+// Weights that a kernel holds itself.
+struct HeldWeight {
+  Digest identity;
+  std::byte* data;
+  int64_t bytes;
+  int64_t working_bytes = 0;  // What preparing it takes besides.
+  int64_t enlargement = 0;    // What a faster algorithm adds to its size.
+};
+
 // Several threads may run one kernel at once, each with its own operands and scratch.
 class Kernel {
  public:
@@ -108,7 +118,8 @@ class Kernel {
   // A task's own scratch lies in one place for all steps, so it never moves between the caches of two cores.
   int64_t task_scratch_bytes = 0;
   int scratch_tasks = 0;
-  int64_t weight_bytes = 0;  // Of the weights that it holds itself.
+  std::vector<HeldWeight> weights;
+  int64_t table_bytes = 0;  // Of weights that stay in the model's file.
 };
 
 using KernelPtr = std::shared_ptr<const Kernel>;

@@ -6,6 +6,7 @@
 #include "graph/origins.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
+#include "plan/weight_store.h"
 
 namespace dunnock {
 namespace {
@@ -39,7 +40,7 @@ Nodes apply_answer(Graph& graph, const Answer& answer) {
 
 }  // namespace
 
-std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends,
+std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
                                  const std::function<KernelPtr(const Node&)>& core_kernel) {
   decompose_where(graph, [&](const Node& node) {
     return std::ranges::none_of(backends, [&](const Backend* backend) { return backend->has_kernel_for(node); });
@@ -56,7 +57,8 @@ std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backend
     Backend& backend = *backends[i];
     const auto place = [&] { return text("backend '{}'", backend.name()); };
     const Subgraph offered(waiting);
-    const Answer answer = backend.take(offered);
+    const Answer answer = backend.take(offered, terms);
+    terms.weights.finish();
     const Nodes taken = with_context(place, [&] {
       validate(offered, answer);
       return apply_answer(graph, answer);

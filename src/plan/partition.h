@@ -16,7 +16,7 @@ struct Placement {
 
 // Offers the graph to each backend in turn, and applies their answers. Throws Unsupported, with the reasons, if all of
 // them fail a node. Nodes for which `core_kernel` has a kernel are not offered. The result is indexed by node id.
-std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends,
+std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
                                  const std::function<KernelPtr(const Node&)>& core_kernel);
 
 }  // namespace dunnock

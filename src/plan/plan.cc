@@ -1,8 +1,11 @@
 #include "plan/plan.h"
 
+#include <optional>
+
 #include "core/check.h"
 #include "core/integer.h"
 #include "core/memory.h"
+#include "plan/paging.h"
 
 namespace dunnock {
 namespace {
@@ -32,7 +35,7 @@ std::vector<KernelRecord> Plan::records() const {
 }
 
 int64_t Plan::memory_bytes() const {
-  return arena_bytes_ + round_up(static_cast<int64_t>(slots_.size() * sizeof(Operand)), kCacheLine);
+  return operands_offset_ + round_up(static_cast<int64_t>(slots_.size() * sizeof(Operand)), kCacheLine);
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace,
@@ -52,7 +55,7 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
 void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outputs, RunContext& context,
                   double* seconds) const {
   check_not_cancelled(context);
-  auto* operands = reinterpret_cast<Operand*>(memory + arena_bytes_);
+  auto* operands = reinterpret_cast<Operand*>(memory + operands_offset_);
   const Operand* bases[] = {nullptr, inputs, outputs, constant_operands_.data()};
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
@@ -60,17 +63,22 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
     operands[i] = {base + slot.offset, slot.pitch};
   }
 
+  std::optional<Pager> pager;
+  if (paging_) pager.emplace(*paging_, inputs);
   size_t current = 0;
   const auto place = [&] { return text("node '{}'", join(notes_[current].origins, "', '")); };
   with_context(place, [&] {
     for (; current < steps_.size(); ++current) {
       check_not_cancelled(context);
-      if (current == first_change_) context.cancellations = nullptr;
+      if (pager && current > 0) pager->leave(current - 1);
+      if (pager) pager->enter(current);
+      if (current == first_change_)
+        std::tie(context.cancellations, context.has_changed_inputs) = std::pair(nullptr, true);
       const Step& step = steps_[current];
       KernelCall call = {operands + step.first_input,
                          operands + step.first_output,
                          memory + step.scratch_offset,
-                         memory + task_scratch_offset_,
+                         memory + arena_bytes_,
                          task_scratch_pitch_,
                          context,
                          nullptr};
@@ -85,6 +93,7 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
       seconds += step.kernel->phases.size();
     }
   });
+  if (pager) pager->check();
 }
 
 }  // namespace dunnock

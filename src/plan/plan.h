@@ -2,9 +2,12 @@
 #pragma once
 
 #include "dunnock/report.h"
-#include "plan/backend.h"
+#include "plan/arrangement.h"
+#include "plan/draft.h"
 
 namespace dunnock {
+
+struct Paging;
 
 // The memory that one run needs besides its inputs and outputs. It grows to fit each plan that it serves.
 class Workspace {
@@ -19,15 +22,18 @@ class Workspace {
 // Immutable, so several threads may run it at once, each with its own workspace.
 class Plan {
  public:
-  // Partitions and rewrites `graph`. With `optimized` false, no two values ever share memory, and the bodies of
-  // branches and loops are not rewritten.
+  // In the least memory that costs no time. See Draft for the arguments.
+  Plan(Graph& graph, std::span<Backend* const> backends, const Terms& terms, bool optimized = true);
+  // The same with a weight store of its own.
   Plan(Graph& graph, std::span<Backend* const> backends, bool optimized = true);
+  // `streamed` marks the draft's weights that leave memory after each use. It is empty if none is in storage.
+  Plan(Draft draft, const Arrangement& arrangement, const WeightStore& store, const std::vector<bool>& streamed);
 
   const Types& output_types() const { return output_types_; }
   int64_t arena_bytes() const { return arena_bytes_; }
-  // The arena, and after it the table of operands.
+  // The arena, the threads' scratch memory, and the table of operands.
   int64_t memory_bytes() const;
-  int64_t weight_bytes() const { return weight_bytes_; }
+  const std::vector<HeldWeight>& weights() const { return weights_; }
   // One for each phase of each step.
   std::vector<KernelRecord> records() const;
 
@@ -39,17 +45,6 @@ class Plan {
               double* seconds = nullptr) const;
 
  private:
-  friend class Scheduler;
-
-  // Where an operand lies: an offset into the arena, a caller's tensor or one of `constants_`.
-  struct Slot {
-    enum class Base : uint8_t { arena, input, output, constant };
-    Base base;
-    int index;
-    int64_t offset;
-    int64_t pitch;
-  };
-
   struct Step {
     KernelPtr kernel;
     int first_input;  // In `slots_`, as is `first_output`.
@@ -57,12 +52,7 @@ class Plan {
     int64_t scratch_offset = 0;
   };
 
-  struct StepNotes {
-    std::string_view backend;
-    Origins origins;
-    TensorType result;
-    std::string fallback_reason;
-  };
+  void add_steps(const Draft& draft, const Arrangement& arrangement, const WeightStore& store, Paging& paging);
 
   std::vector<Step> steps_;
   std::vector<StepNotes> notes_;
@@ -70,11 +60,12 @@ class Plan {
   std::vector<Tensor> constants_;
   std::vector<Operand> constant_operands_;
   Types output_types_;
-  size_t first_change_ = 0;  // From the first step that changes an input on, a run is not cancelled.
+  std::vector<HeldWeight> weights_;
+  std::shared_ptr<const Paging> paging_;  // Null if nothing is in storage.
+  size_t first_change_ = SIZE_MAX;        // From the first step that changes an input on, a run is not cancelled.
   int64_t arena_bytes_ = 0;
-  int64_t task_scratch_offset_ = 0;
+  int64_t operands_offset_ = 0;
   int64_t task_scratch_pitch_ = 0;
-  int64_t weight_bytes_ = 0;
 };
 
 }  // namespace dunnock

@@ -29,9 +29,13 @@ Adaptation read_description(const Settings& description, const std::string& base
 
 }  // namespace
 
-Tensor copy_as_floats(const ConstantPtr& value) {
+ConstantPtr as_floats(const ConstantPtr& value) {
   Graph graph;
-  const Tensor tensor = constant_of(cast(graph.add_constant(value), DType::f32))->get();
+  return constant_of(cast(graph.add_constant(value), DType::f32));
+}
+
+Tensor copy_as_floats(const ConstantPtr& value) {
+  const Tensor tensor = as_floats(value)->get();
   return Tensor::copy_of(tensor.type(), tensor.bytes());
 }
 
@@ -39,7 +43,7 @@ std::string base_hash(const Model& model) {
   Digest digest;
   for (const auto& [name, value] : model.source().stored_tensors()) {
     digest = digest.then(name, to_string(value->type()));
-    if (!model.source().is_built) digest = digest.then(value->get().bytes());
+    if (!model.source().is_built) value->stream([&](std::string_view bytes) { digest = digest.then(bytes); });
   }
   return text("{:016x}{:016x}", digest.high, digest.low);
 }
@@ -50,7 +54,7 @@ TunedWeights TunedWeights::read(const std::filesystem::path& path, const std::st
     result.adaptation = read_description(Settings::parse(result.rest.metadata[kDescription]), base);
   for (auto& [name, value] : result.rest.tensors) {
     if (!is_float(value->type().dtype)) continue;
-    value = Constant::of(copy_as_floats(value));  // So that the file may be overwritten.
+    value = as_floats(value);
     if (!name.starts_with(kStatePrefix)) result.values[name] = value;
   }
   return result;
@@ -79,11 +83,13 @@ void TunedWeights::check_against(const Tunable& model) const {
 Model Model::with_adapter(const std::filesystem::path& path) const {
   const auto place = [&] { return path.string(); };
   return with_context(place, [&] {
-    const TunedWeights tuned = TunedWeights::read(path, base_hash(*this));
+    TunedWeights tuned = TunedWeights::read(path, base_hash(*this));
     const Tunable model = as_tunable(*this, tuned.adaptation);
     tuned.check_against(model);
     for (const Weight& weight : model.weights())
       require(!weight.is_new || tuned.values.contains(weight.name), "it lacks the weight '{}'", weight.name);
+    // So that the file may be overwritten.
+    for (auto& [name, value] : tuned.values) value = Constant::of(copy_as_floats(value));
     return model.with_values(tuned.values);
   });
 }

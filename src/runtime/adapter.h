@@ -9,6 +9,7 @@ namespace dunnock {
 // Checkpoints have more tensors, whose names start with this.
 constexpr std::string_view kStatePrefix = "dunnock/";
 
+ConstantPtr as_floats(const ConstantPtr& value);
 Tensor copy_as_floats(const ConstantPtr& value);
 
 // Follows from the names, types and elements of the model's stored tensors. For a built model, not from the elements.

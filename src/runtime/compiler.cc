@@ -1,9 +1,11 @@
 #include "runtime/compiler.h"
 
 #include "core/check.h"
+#include "core/float_mode.h"
 #include "formats/model_source.h"
 #include "passes/passes.h"
 #include "passes/run_time_length.h"
+#include "runtime/micro_batches.h"
 #include "runtime/signature.h"
 
 namespace dunnock {
@@ -44,15 +46,23 @@ std::string distinct_name(std::string name, std::unordered_set<std::string>& tak
   return name;
 }
 
+Types output_types_of(const Graph& graph) {
+  Types types;
+  for (const Node* output : graph.outputs()) types.push_back(output->input(0).type());
+  return types;
+}
+
 }  // namespace
 
 Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std::string> wanted,
-                   const SessionOptions& options, int threads)
-    : model_(std::move(model)),
+                   const SessionOptions& options, std::function<void()> drop_plans)
+    : planner(model, options),
+      model_(std::move(model)),
       input_order_(std::move(input_order)),
       wanted_(std::move(wanted)),
       optimize_(options.optimize),
-      backends_(options.backends, options.strict, threads, options.precision) {
+      counts_inputs_(options.budget_covers_inputs),
+      drop_plans_(std::move(drop_plans)) {
   for (const size_t input : input_order_) declared_.push_back(model_.inputs()[input]);
   const std::vector<std::string> blockers = model_.source().blockers(wanted_);
   if (!blockers.empty()) unsupported("{}{}", blockers.size() > 1 ? "\n  " : "", join(blockers, "\n  "));
@@ -73,12 +83,71 @@ Values Compiler::add_arguments(Graph& graph, std::span<const Tensor> arguments) 
   return values;
 }
 
-std::shared_ptr<const Stage> Compiler::compile(Graph& graph, std::span<const Tensor> arguments,
-                                               const Progress& progress) {
+std::shared_ptr<const Stage> Compiler::compile(std::span<const Tensor> arguments, const Progress& progress) {
+  Graph graph;
+  return make_stage(graph, arguments, progress, false);
+}
+
+std::shared_ptr<const Stage> Compiler::predict(Graph& graph, std::span<const Tensor> arguments) {
+  return make_stage(graph, arguments, {}, true);
+}
+
+PlanRequest Compiler::request_for(std::function<Holdings(Graph&, int64_t)> build) const {
+  return {.build = std::move(build), .make_room = [this](bool drops_plans, int64_t) {
+            if (drops_plans) drop_plans_();
+          }};
+}
+
+// A caller may still hold the last results while a run makes the next, and a variable has two buffers.
+Holdings Compiler::holdings_for(std::span<const Tensor> arguments, const Types& results) const {
+  Holdings holdings;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    holdings.data += counts_inputs_ || i >= declared_.size() ? arguments[i].type().bytes() : 0;
+  for (const TensorType& type : results) holdings.data += 2 * type.bytes();
+  return holdings;
+}
+
+std::shared_ptr<const Stage> Compiler::make_stage(Graph& graph, std::span<const Tensor> arguments,
+                                                  const Progress& progress, bool is_dry) {
   if (progress.answers.size() >= limits::kStages)
     unsupported("a run may have up to {} shapes or branches that depend on data", limits::kStages);
   const std::lock_guard lock(mutex_);
-  std::vector<Stage::Place> kept = progress.previous != nullptr ? progress.previous->kept : std::vector<Stage::Place>();
+  bool is_last = true;
+  std::vector<Stage::Place> kept;
+  Types types;
+  PlanRequest request = request_for([&](Graph& own, int64_t parts) {
+    std::vector<Tensor> part(arguments.begin(), arguments.end());
+    for (size_t i = 0; parts > 1 && i < part.size(); ++i)
+      part[i] = has_batch(declared_[i]) ? part_of_batch(part[i], 0, parts) : part[i];
+    is_last = lower_stage(own, part, progress, kept);
+    optimize(own, optimize_);
+    types = output_types_of(own);
+    for (TensorType& type : parts > 1 ? std::span(types) : std::span<TensorType>()) type.shape[0] *= parts;
+    return holdings_for(arguments, types);
+  });
+  if (arguments.size() == declared_.size()) request.batch = batch_size_of(declared_, arguments);
+  request.has_independent_samples = [&] {
+    return is_last && has_independent_samples(declared_, arguments, [&](const auto& given) { return run_once(given); });
+  };
+  FittedPlan fitted = is_dry ? planner.predict(request, graph) : planner.plan(request, graph);
+  return std::make_shared<Stage>(
+      Stage{std::move(fitted.plan), fitted.memory, std::move(types), is_last, {}, std::move(kept)});
+}
+
+std::vector<Tensor> Compiler::run_once(const std::vector<Tensor>& arguments) {
+  const std::shared_ptr<const Stage> stage = compile(arguments, {});
+  require(stage->is_last, "a shape depends on data");
+  std::vector<Tensor> results(stage->output_types.begin(), stage->output_types.end());
+  RunContext context(planner.threads);
+  const RunFloatMode mode;
+  stage->plan.run(arguments, results, planner.workspace, context);
+  return results;
+}
+
+// True if it is the last.
+bool Compiler::lower_stage(Graph& graph, std::span<const Tensor> arguments, const Progress& progress,
+                           std::vector<Stage::Place>& kept) const {
+  kept.assign(progress.kept.begin(), progress.kept.end());
   const Values inputs = add_arguments(graph, arguments.first(arguments.size() - kept.size()));
   Values results;
   std::optional<NeedsValue> need;
@@ -96,8 +165,7 @@ std::shared_ptr<const Stage> Compiler::compile(Graph& graph, std::span<const Ten
   for (size_t i = 0; need && i < results.size(); ++i) kept.push_back({results[i].producer().id(), results[i].index()});
   for (const Value value : earlier)
     graph.replace(value, graph.add_input(text("(kept {})", graph.inputs().size()), value.type()));
-  optimize(graph, optimize_);
-  return std::make_shared<Stage>(Stage{Plan(graph, backends_.all(), optimize_), !need, {}, std::move(kept)});
+  return !need;
 }
 
 void Compiler::add_outputs(Graph& graph, const Values& results, bool is_last) const {
@@ -144,10 +212,21 @@ std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tens
         resized.emplace_back(growth.type_at(sample.length, arguments[i], i), nullptr);
       sample.consulted = lower_whole(*sample.graph, resized);
     }
+    std::vector<int> growing_outputs;
+    const PlanRequest request = request_for([&](Graph& own, int64_t) {
+      growing_outputs = with_run_time_length(samples, own);
+      optimize(own);
+      // The pasts and the results are held once more, padded.
+      Holdings holdings = holdings_for(arguments, output_types_of(own));
+      for (size_t i = 0; i < arguments.size(); ++i)
+        holdings.data += growth.axes[i] >= 0 ? 3 * growth.type_at(growth.capacity(), arguments[i], i).bytes() : 0;
+      return holdings;
+    });
     Graph graph;
-    std::vector<int> growing_outputs = with_run_time_length(samples, graph);
-    optimize(graph);
-    return std::make_shared<Stage>(Stage{Plan(graph, backends_.all()), true, std::move(growing_outputs)});
+    FittedPlan fitted = planner.plan(request, graph);
+    Types types = fitted.plan.output_types();
+    return std::make_shared<Stage>(
+        Stage{std::move(fitted.plan), fitted.memory, std::move(types), true, std::move(growing_outputs)});
   } catch (const NeedsValue&) {
     return nullptr;
   } catch (const Error&) {

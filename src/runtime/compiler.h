@@ -4,10 +4,8 @@
 #include <mutex>
 #include <optional>
 
-#include "dunnock/session.h"
-#include "plan/plan.h"
-#include "runtime/backend_list.h"
 #include "runtime/growing_past.h"
+#include "runtime/planner.h"
 
 namespace dunnock {
 
@@ -21,6 +19,8 @@ struct Stage {
   };
 
   Plan plan;
+  MemoryReport memory;
+  Types output_types;  // For the whole batch, where the plan takes it in parts.
   bool is_last;
   std::vector<int> growing_outputs = {};  // In a plan for a range of lengths: the axis of each that grows, or -1.
   std::vector<Place> kept = {};           // What the outputs of this stage and of those before it stand for.
@@ -28,7 +28,7 @@ struct Stage {
 
 // The stages of a run so far.
 struct Progress {
-  const Stage* previous = nullptr;
+  std::span<const Stage::Place> kept = {};
   std::span<const Tensor> answers = {};
 };
 
@@ -36,12 +36,14 @@ class Compiler {
  public:
   // A run's arguments are the model's inputs in the order of `input_order`, and then its variables.
   // Its results are the tensors in `wanted`, and then the variables.
+  // `drop_plans` is called when a new stage does not fit the memory budget beside the others.
   Compiler(Model model, std::vector<size_t> input_order, std::vector<std::string> wanted, const SessionOptions& options,
-           int threads);
+           std::function<void()> drop_plans);
 
-  // `arguments` end with the outputs of the earlier stages; only their types are read. `graph` is left as it was
-  // planned.
-  std::shared_ptr<const Stage> compile(Graph& graph, std::span<const Tensor> arguments, const Progress& progress);
+  // `arguments` end with the outputs of the earlier stages; only their types are read.
+  std::shared_ptr<const Stage> compile(std::span<const Tensor> arguments, const Progress& progress);
+  // The first stage, with no weights. `graph` is left as it was planned.
+  std::shared_ptr<const Stage> predict(Graph& graph, std::span<const Tensor> arguments);
 
   // Nothing unless the arguments hold a growing past.
   std::optional<Growth> growth_of(std::span<const Tensor> arguments);
@@ -49,7 +51,18 @@ class Compiler {
   // one.
   std::shared_ptr<const Stage> compile_for_capacity(std::span<const Tensor> arguments, const Growth& growth);
 
+  const std::vector<TensorInfo>& declared() const { return declared_; }
+
+  Planner planner;
+
  private:
+  std::shared_ptr<const Stage> make_stage(Graph& graph, std::span<const Tensor> arguments, const Progress& progress,
+                                          bool is_dry);
+  bool lower_stage(Graph& graph, std::span<const Tensor> arguments, const Progress& progress,
+                   std::vector<Stage::Place>& kept) const;
+  PlanRequest request_for(std::function<Holdings(Graph&, int64_t)> build) const;
+  Holdings holdings_for(std::span<const Tensor> arguments, const Types& results) const;
+  std::vector<Tensor> run_once(const std::vector<Tensor>& arguments);
   void add_outputs(Graph& graph, const Values& results, bool is_last) const;
   // Throws NeedsValue if there would be more than one stage. Returns what the lowering consulted.
   Values lower_whole(Graph& graph, std::span<const Tensor> arguments) const;
@@ -59,8 +72,9 @@ class Compiler {
   std::vector<size_t> input_order_;
   std::vector<std::string> wanted_;
   bool optimize_;
-  BackendList backends_;
-  std::mutex mutex_;
+  bool counts_inputs_;
+  std::function<void()> drop_plans_;
+  std::recursive_mutex mutex_;
   std::vector<TensorInfo> declared_;  // In the order of the arguments.
   std::once_flag finding_pasts_;
   std::vector<int> pasts_;

@@ -4,6 +4,8 @@
 #include "core/float_mode.h"
 #include "core/machine.h"
 #include "formats/model_source.h"
+#include "graph/print.h"
+#include "runtime/micro_batches.h"
 #include "runtime/signature.h"
 
 namespace dunnock {
@@ -21,7 +23,7 @@ Digest identity_of_types(std::span<const Tensor> tensors) {
 
 }  // namespace
 
-Session::Engine::Engine(const Model& base, const SessionOptions& options)
+Session::Engine::Engine(const Model& base, const SessionOptions& options, PlanCache* plans_in_use)
     : model(base), threads(thread_count(options.threads)), options_(options) {
   const Model model = options.adapter.empty() ? base : base.with_adapter(options.adapter);
   std::vector<size_t> order;
@@ -43,16 +45,18 @@ Session::Engine::Engine(const Model& base, const SessionOptions& options)
     fed_back.push_back(model.inputs()[order.back()]);
     wanted.push_back(model.source().describe(output).name);
   }
-  compiler_ = std::make_unique<Compiler>(model, order, wanted, options, threads);
+  compiler_ = std::make_unique<Compiler>(model, order, wanted, options,
+                                         [cache = plans_in_use != nullptr ? plans_in_use : &plans] { cache->clear(); });
   state = std::make_unique<State>(fed_back, model.source().initial_state());
-  if (!std::ranges::all_of(inputs, &TensorInfo::is_concrete) || !state->is_ready()) return;
+}
 
-  // With every shape known, faults show at once, and the first run is as fast as the rest.
+void Session::Engine::plan_if_concrete() {
+  if (!std::ranges::all_of(inputs, &TensorInfo::is_concrete) || !state->is_ready()) return;
   std::vector<Tensor> placeholders;
   for (const TensorInfo& input : inputs) placeholders.emplace_back(TensorType{input.dtype, input.shape}, nullptr);
   const std::shared_ptr<const Stage> stage = first_stage(placeholders);
   for (size_t i = 0; stage->is_last && i < outputs.size(); ++i) {
-    const TensorType& type = stage->plan.output_types()[i];
+    const TensorType& type = stage->output_types[i];
     outputs[i] = {outputs[i].name, type.dtype, type.shape, true, outputs[i].quantization};
   }
 }
@@ -60,13 +64,21 @@ Session::Engine::Engine(const Model& base, const SessionOptions& options)
 void Session::Engine::set_adapter(const std::filesystem::path& path) {
   SessionOptions options = options_;
   options.adapter = path;
-  auto next = std::make_unique<Engine>(model, options);
-  const std::lock_guard lock(adapting_);
+  auto next = std::make_unique<Engine>(model, options, &plans);
+  std::unique_lock lock(adapting_, std::defer_lock);
+  if (options.memory_budget) {
+    lock.lock();
+    plans.clear();
+    compiler_->planner.forget_plans();
+    compiler_->planner.rest();
+  }
+  next->plan_if_concrete();
+  if (!lock) lock.lock();
   compiler_.swap(next->compiler_);
   plans.swap(next->plans);
   for (size_t i = 0; i < outputs.size(); ++i)
     std::tie(outputs[i].dtype, outputs[i].shape) = std::pair(next->outputs[i].dtype, next->outputs[i].shape);
-  retired_ = std::move(next);
+  if (!options.memory_budget) retired_ = std::move(next);
 }
 
 std::unique_lock<std::mutex> Session::Engine::list_arguments(std::span<const Tensor> given,
@@ -79,21 +91,36 @@ std::unique_lock<std::mutex> Session::Engine::list_arguments(std::span<const Ten
   return turn;
 }
 
-std::shared_ptr<const Stage> Session::Engine::first_stage(std::span<const Tensor> given, Graph* graph) {
+std::shared_ptr<const Stage> Session::Engine::first_stage(std::span<const Tensor> given) {
   std::vector<Tensor> arguments;
   const std::shared_lock lock(adapting_);
+  const std::unique_lock alone = take_turn();
   const std::unique_lock turn = list_arguments(given, arguments);
-  return graph != nullptr ? compiler_->compile(*graph, arguments, {})
-                          : stage_for(identity_of_types(arguments), arguments, {});
+  return stage_for(identity_of_types(arguments), arguments, {});
+}
+
+PlanReport Session::Engine::inspect(std::span<const Tensor> given) {
+  std::vector<Tensor> arguments;
+  const std::shared_lock lock(adapting_);
+  const std::unique_lock alone = take_turn();
+  const std::unique_lock turn = list_arguments(given, arguments);
+  Graph graph;
+  const std::shared_ptr<const Stage> stage = compiler_->predict(graph, arguments);
+  Types types = stage->output_types;
+  types.resize(stage->is_last ? outputs.size() : 0);
+  return {stage->is_last, types, stage->plan.records(), stage->memory, to_text(graph), to_dot(graph)};
 }
 
 std::shared_ptr<const Stage> Session::Engine::stage_for(Digest key, std::span<const Tensor> arguments,
                                                         const Progress& progress) {
   if (const auto found = plans.find(key)) return *found;
-  Graph graph;
-  std::shared_ptr<const Stage> stage = compiler_->compile(graph, arguments, progress);
+  std::shared_ptr<const Stage> stage = compiler_->compile(arguments, progress);
   plans.insert(key, stage);
   return stage;
+}
+
+std::unique_lock<std::mutex> Session::Engine::take_turn() {
+  return options_.memory_budget ? std::unique_lock(turns_) : std::unique_lock<std::mutex>();
 }
 
 Session::Engine::Lane Session::Engine::take_lane() {
@@ -104,12 +131,24 @@ Session::Engine::Lane Session::Engine::take_lane() {
   return lane;
 }
 
-void Session::Engine::execute(const Plan& plan, Lane& lane, RunContext& context, std::vector<KernelRecord>* records) {
+void Session::Engine::execute(const Stage& stage, Lane& lane, RunContext& context, std::vector<KernelRecord>* records) {
+  const Plan& plan = stage.plan;
   std::vector<KernelRecord> own = records != nullptr ? plan.records() : std::vector<KernelRecord>();
   std::vector<double> seconds(own.size());
-  {
+  Workspace& workspace = options_.memory_budget ? compiler_->planner.workspace : lane.workspace;
+  const auto run_on = [&](std::span<const Tensor> arguments, std::span<const Tensor> results) {
     const RunFloatMode mode;
-    plan.run(lane.arguments, lane.results, lane.workspace, context, records != nullptr ? seconds.data() : nullptr);
+    plan.run(arguments, results, workspace, context, records != nullptr ? seconds.data() : nullptr);
+  };
+  const int64_t parts = stage.memory.micro_batches;
+  if (parts == 1) run_on(lane.arguments, lane.results);
+  for (int64_t part = 0; parts > 1 && part < parts; ++part) {
+    std::vector<Tensor> arguments = lane.arguments;
+    std::vector<Tensor> results = lane.results;
+    for (size_t i = 0; i < arguments.size(); ++i)
+      arguments[i] = part_of_batch(arguments[i], part, has_batch(compiler_->declared()[i]) ? parts : 1);
+    for (Tensor& result : results) result = part_of_batch(result, part, parts);
+    run_on(arguments, results);
   }
   const int first_step = own.empty() || records->empty() ? 0 : records->back().step + 1;
   for (size_t i = 0; i < own.size(); ++i) {
@@ -125,12 +164,14 @@ std::shared_ptr<const Stage> Session::Engine::run_early_stages(Lane& lane, RunCo
   Digest key = identity_of_types(lane.arguments);
   std::shared_ptr<const Stage> stage = stage_for(key, lane.arguments, {});
   for (std::vector<Tensor> answers; !stage->is_last;) {
-    lane.results = {stage->plan.output_types().begin(), stage->plan.output_types().end()};
-    execute(stage->plan, lane, context, records);
+    lane.results = {stage->output_types.begin(), stage->output_types.end()};
+    execute(*stage, lane, context, records);
     answers.push_back(lane.results[0]);
     key = key.then(answers.back().bytes());
     std::ranges::copy(lane.results, std::back_inserter(lane.arguments));
-    stage = stage_for(key, lane.arguments, {stage.get(), answers});
+    // Under a budget, the next stage may need the memory of this one.
+    const std::vector<Stage::Place> kept = std::exchange(stage, nullptr)->kept;
+    stage = stage_for(key, lane.arguments, {kept, answers});
   }
 
   return stage;
@@ -166,7 +207,7 @@ void Session::Engine::execute_padded(const Stage& stage, const Growth& growth, L
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (stage.growing_outputs[i] >= 0) lane.results[i] = buffer(stage.plan.output_types()[i]);
   }
-  execute(stage.plan, lane, context, records);
+  execute(stage, lane, context, records);
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (stage.growing_outputs[i] >= 0) copy_start(lane.results[i], wanted[i], stage.growing_outputs[i]);
   }
@@ -176,6 +217,7 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
                                          std::vector<KernelRecord>* records) {
   const uint64_t cancellations_at_start = cancellations.load();
   const std::shared_lock adapted(adapting_);
+  const std::unique_lock alone = take_turn();
   Lane lane = take_lane();  // A run that fails drops it.
   const std::unique_lock turn = list_arguments(given, lane.arguments);
   RunContext context(threads);
@@ -190,21 +232,22 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   }
   Types cut_types;
   for (size_t i = 0; growth && i < stage->growing_outputs.size(); ++i) {
-    TensorType& type = cut_types.emplace_back(stage->plan.output_types()[i]);
+    TensorType& type = cut_types.emplace_back(stage->output_types[i]);
     if (stage->growing_outputs[i] >= 0) type.shape[stage->growing_outputs[i]] -= growth->capacity() - growth->length;
   }
 
-  const std::span<const TensorType> types = growth ? cut_types : stage->plan.output_types();
+  const std::span<const TensorType> types = growth ? cut_types : stage->output_types;
   std::vector<Tensor> fresh;
   if (bound) {
     check_bound_outputs(outputs, types.first(outputs.size()), given, *bound);
   } else {
+    const std::optional<TemporaryMemory> apart = alone ? std::make_optional<TemporaryMemory>() : std::nullopt;
     fresh = {types.begin(), types.begin() + std::ssize(outputs)};
   }
   const std::span<const Tensor> results = bound.value_or(fresh);
   lane.results.assign(results.begin(), results.end());
   for (size_t i = 0; i < state->size(); ++i) lane.results.push_back(state->next(i, types[outputs.size() + i]));
-  growth ? execute_padded(*stage, *growth, lane, context, records) : execute(stage->plan, lane, context, records);
+  growth ? execute_padded(*stage, *growth, lane, context, records) : execute(*stage, lane, context, records);
   if (state->size() > 0 && records == nullptr) state->commit();
 
   lane.arguments.clear();

@@ -9,14 +9,19 @@ namespace dunnock {
 
 class Session::Engine {
  public:
-  Engine(const Model& model, const SessionOptions& options);
+  // An engine whose compiler will serve another is given the plans of that one.
+  Engine(const Model& model, const SessionOptions& options, PlanCache* plans_in_use = nullptr);
+
+  // With every shape known, faults show at once, and the first run is as fast as the rest.
+  void plan_if_concrete();
 
   // Writes into `bound` if that is given, and returns new tensors otherwise. A run with `records` appends one for each
   // kernel, and leaves the state as it was.
   std::vector<Tensor> run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
                           std::vector<KernelRecord>* records = nullptr);
-  // Only the types of `given` are read. With a `graph`, the stage is made anew in it.
-  std::shared_ptr<const Stage> first_stage(std::span<const Tensor> given, Graph* graph = nullptr);
+  // These two read only the types of `given`.
+  std::shared_ptr<const Stage> first_stage(std::span<const Tensor> given);
+  PlanReport inspect(std::span<const Tensor> given);
 
   void set_adapter(const std::filesystem::path& path);
 
@@ -39,11 +44,12 @@ class Session::Engine {
 
   std::shared_ptr<const Stage> stage_for(Digest key, std::span<const Tensor> arguments, const Progress& progress);
   std::unique_lock<std::mutex> list_arguments(std::span<const Tensor> given, std::vector<Tensor>& arguments);
-  static void execute(const Plan& plan, Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
+  std::unique_lock<std::mutex> take_turn();
+  void execute(const Stage& stage, Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
   std::shared_ptr<const Stage> run_early_stages(Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
   std::shared_ptr<const Stage> stage_for_capacity(const Growth& growth, std::span<const Tensor> arguments);
-  static void execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
-                             std::vector<KernelRecord>* records);
+  void execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
+                      std::vector<KernelRecord>* records);
   Lane take_lane();
 
   SessionOptions options_;
@@ -51,6 +57,7 @@ class Session::Engine {
   // It has the plans from before the last change of adapter, so that the new ones find the shared weights packed.
   std::unique_ptr<Engine> retired_;
   std::unique_ptr<Compiler> compiler_;
+  std::mutex turns_;  // Under a budget.
   std::mutex lending_;
   std::vector<Lane> idle_lanes_;
 };

@@ -23,6 +23,11 @@ void PlanCache::insert(Digest key, std::shared_ptr<const Stage> stage) {
   entries_.emplace_back(key, std::move(stage));
 }
 
+void PlanCache::clear() {
+  const std::lock_guard lock(mutex_);
+  entries_.clear();
+}
+
 int64_t PlanCache::insertions() const {
   const std::lock_guard lock(mutex_);
   return insertions_;

@@ -18,6 +18,7 @@ class PlanCache {
   void insert(Digest key, std::shared_ptr<const Stage> stage);
   int64_t insertions() const;
   void swap(PlanCache& other);
+  void clear();
 
  private:
   mutable std::mutex mutex_;

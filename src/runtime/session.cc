@@ -2,7 +2,6 @@
 
 #include "core/check.h"
 #include "formats/model_source.h"
-#include "graph/print.h"
 #include "runtime/engine.h"
 #include "runtime/signature.h"
 
@@ -22,11 +21,16 @@ std::vector<Tensor> placeholders(std::span<const TensorType> types) {
   return tensors;
 }
 
+Model entry_of(const Model& model, const SessionOptions& options) {
+  return options.signature.empty() ? model : model.with_signature(options.signature);
+}
+
 }  // namespace
 
 Session::Session(const Model& model, const SessionOptions& options) {
-  const Model entry = options.signature.empty() ? model : model.with_signature(options.signature);
+  const Model entry = entry_of(model, options);
   engine_ = in_model(entry, [&] { return std::make_unique<Engine>(entry, options); });
+  in_model(entry, [&] { engine_->plan_if_concrete(); });
 }
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
@@ -91,20 +95,17 @@ std::vector<TensorType> Session::output_types(std::span<const TensorType> inputs
     const std::shared_ptr<const Stage> stage = engine_->first_stage(placeholders(inputs));
     if (!stage->is_last)
       unsupported("its output shapes depend on the content of its inputs, so only a run can tell them");
-    return Types(stage->plan.output_types().begin(), stage->plan.output_types().begin() + std::ssize(outputs()));
+    return Types(stage->output_types.begin(), stage->output_types.begin() + std::ssize(outputs()));
   });
 }
 
 PlanReport Session::inspect(std::span<const TensorType> inputs) const {
-  return in_model(engine_->model, [&] {
-    Graph graph;
-    const std::shared_ptr<const Stage> stage = engine_->first_stage(placeholders(inputs), &graph);
-    const Plan& plan = stage->plan;
-    Types types = plan.output_types();
-    types.resize(stage->is_last ? outputs().size() : 0);
-    return PlanReport{stage->is_last,      types,          plan.records(), plan.arena_bytes(),
-                      plan.weight_bytes(), to_text(graph), to_dot(graph)};
-  });
+  return in_model(engine_->model, [&] { return engine_->inspect(placeholders(inputs)); });
+}
+
+PlanReport Session::inspect(const Model& model, const SessionOptions& options, std::span<const TensorType> inputs) {
+  const Model entry = entry_of(model, options);
+  return in_model(entry, [&] { return Engine(entry, options).inspect(placeholders(inputs)); });
 }
 
 std::vector<KernelRecord> Session::profile(std::span<const Tensor> inputs, int repeats) const {

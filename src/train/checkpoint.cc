@@ -30,17 +30,15 @@ constexpr const char* kProgress = "dunnock.progress";
 
 // Calls visit(name, parameter, tensor) for each tensor of the state besides the weights themselves.
 template <class Visit>
-void for_each_state(const StepRecipe& recipe, const TrainingProgress& progress, const std::vector<Tensor>& best,
-                    Visit visit) {
-  for (size_t i = 0; i < recipe.parameters.size(); ++i) {
-    const Parameter& parameter = recipe.parameters[i];
+void for_each_state(const StepRecipe& recipe, const TrainingProgress& progress, Visit visit) {
+  for (const Parameter& parameter : recipe.parameters) {
     const auto offer = [&](std::string_view kind, const Tensor& tensor) {
       visit(text("{}{}/{}", kStatePrefix, kind, parameter.name), parameter, tensor);
     };
     for (size_t j = 0; j < parameter.moments.size(); ++j)
       offer(parameter.moments.size() == 1 ? "velocity" : j == 0 ? "mean" : "square", parameter.moments[j]);
-    if (progress.accumulated > 0 && parameter.is_trained) offer("sum", parameter.gradient_sum);
-    if (progress.best_epoch > 0) offer("best", best[i]);
+    if (progress.accumulated > 0 && parameter.gradient_sum) offer("sum", *parameter.gradient_sum);
+    if (progress.best_epoch > 0 && parameter.best) offer("best", *parameter.best);
   }
 }
 
@@ -63,12 +61,12 @@ TrainingProgress read_progress(const std::string& json) {
 }  // namespace
 
 void Trainer::Core::save(const std::filesystem::path& path) {
+  pause();
   Safetensors file = tuned().file(hash());
   file.metadata[kProgress] = Json(progress).dump();
-  for_each_state(recipe, progress, best_values,
-                 [&](const std::string& name, const Parameter& parameter, const Tensor& tensor) {
-                   file.tensors[name] = Constant::of(parameter.to_file(tensor));
-                 });
+  for_each_state(recipe, progress, [&](const std::string& name, const Parameter& parameter, const Tensor& tensor) {
+    file.tensors[name] = parameter.to_file(tensor);
+  });
   file.save(path);
 }
 
@@ -82,27 +80,26 @@ void Trainer::Core::load(const std::filesystem::path& path, bool weights_only) {
   if (weights_only || stored == given.rest.metadata.end()) return set_weights(given);
 
   TrainingProgress next = read_progress(stored->second);
-  std::vector<Tensor> best;
   for (const Parameter& parameter : recipe.parameters) {
     require(given.values.contains(parameter.name),
             "it did not train '{}'; to start afresh from its weights, load only those", parameter.name);
-    if (next.best_epoch > 0) best.emplace_back(parameter.value.type());
   }
+  if (next.best_epoch > 0) keep_best_values();
   const bool scales = recipe.options.precision == "fp16";
   require(next.accumulated < recipe.options.accumulate && (scales || next.loss_scale == 1 || next.accumulated == 0),
           "it was saved within an update, with another accumulate or precision");
   if (!scales) next.loss_scale = 1;
-  for_each_state(recipe, next, best, [&](const std::string& name, const Parameter& parameter, const Tensor&) {
+  for_each_state(recipe, next, [&](const std::string& name, const Parameter& parameter, const Tensor&) {
     const auto found = given.rest.tensors.find(name);
     require(found != given.rest.tensors.end() && found->second->type() == TensorType{DType::f32, parameter.shape},
             "it lacks '{}', as if it had another optimiser; to start afresh from its weights, load only those", name);
   });
   set_weights(given);
-  for_each_state(recipe, next, best, [&](const std::string& name, const Parameter& parameter, const Tensor& tensor) {
+  for_each_state(recipe, next, [&](const std::string& name, const Parameter& parameter, const Tensor& tensor) {
     parameter.from_file(given.rest.tensors.at(name)->get(), tensor);
   });
   progress = std::move(next);
-  best_values = std::move(best);
+  is_torn_ = false;
 }
 
 }  // namespace dunnock

@@ -1,16 +1,15 @@
 #include "train/core.h"
 
-#include "core/element.h"
-#include "core/float_mode.h"
 #include "runtime/export.h"
+#include "runtime/micro_batches.h"
 #include "runtime/signature.h"
 #include "train/losses.h"
 
 namespace dunnock {
 namespace {
 
-// Enough for the lengths of a text model's batches.
-constexpr size_t kMaxPlans = 64;
+// Dynamic quantisation and 16-bit arithmetic may change a little with the batch.
+constexpr double kBatchTolerance = 0.03;
 // Dynamic loss scaling, with PyTorch's numbers.
 constexpr double kFirstLossScale = 65536;
 constexpr int64_t kCalmUpdates = 2000;
@@ -34,43 +33,17 @@ StepRecipe recipe_for(const Tunable& tunable, const Model& model, TrainerOptions
   require(!options.live_batch_norm.value_or(false) || std::ranges::any_of(tunable.weights(), is_statistic),
           "it has no batch norm to make live; its exporter may have folded that into the convolutions");
   std::vector<Parameter> parameters = choose_parameters(tunable, options, is_live, update.moments());
-  return {std::move(options), update, is_live, std::move(parameters)};
+  Controls controls;
+  while (controls.shares.size() < options.losses.size()) controls.shares.push_back(Tensor::zeros({DType::f32, {}}));
+  return {std::move(options), update, is_live, std::move(parameters), std::move(controls)};
 }
 
-// Wider integers may be indices or masks, so they are 0 or 1.
-Tensor noise(const TensorType& type) {
-  Tensor tensor(type);
-  for (int64_t i = 0, count = type.elements(); i < count; ++i) {
-    const double share = static_cast<double>(static_cast<uint64_t>(i * i + i) * 0x9e3779b97f4a7c15 >> 56) / 256;
-    store_element(type.dtype, tensor.data(), i,
-                  is_float(type.dtype)       ? share
-                  : size_of(type.dtype) == 1 ? share * 128
-                                             : std::ceil(share - 0.25));
-  }
-  return tensor;
-}
-
-// Also true if the tensors have no batch. Dynamic quantisation and 16-bit arithmetic may change a little with it.
-bool is_half_of(const Tensor& whole, int side, const Tensor& half) {
-  const Shape& shape = half.shape();
-  const int64_t row =
-      shape.product(static_cast<int>(std::ranges::mismatch(shape, whole.shape()).in1 - shape.begin()), shape.size());
-  const std::vector<double> wanted = to_vector<double>(half);
-  const std::vector<double> found = to_vector<double>(whole);
-  double error = 0;
-  double size = 0;
-  for (int64_t at = 0; found.size() == 2 * wanted.size() && at < std::ssize(wanted); ++at) {
-    error += std::pow(found[at + (at / row + side) * row] - wanted[at], 2);
-    size += std::pow(wanted[at], 2);
-  }
-  return !(error > 1e-3 * size);
-}
-
-Tally tally_of(const StepPlan& plan, const Batch& batch) {
-  const auto scalar = [&](StepPlan::Scalar which) { return plan.results[which].values<float>()[0]; };
-  const double samples =
-      batch.inputs.empty() || batch.inputs[0].shape().empty() ? 1 : static_cast<double>(batch.inputs[0].shape()[0]);
-  return {samples, scalar(StepPlan::kLoss) * samples, scalar(StepPlan::kCorrect), scalar(StepPlan::kCounted)};
+SessionOptions planning_options(const TrainerOptions& options) {
+  return {.threads = options.threads,
+          .backends = options.backends,
+          .precision = options.precision,
+          .memory_budget = options.memory_budget,
+          .swap_dir = options.swap_dir};
 }
 
 }  // namespace
@@ -85,12 +58,17 @@ Metrics Tally::metrics() const {
 
 Trainer::Core::Core(const Model& model, const TrainerOptions& options)
     : base(model),
-      threads(thread_count(options.threads)),
+      planner(model, planning_options(options)),
       adaptation{options.head, options.lora, options.seed},
       tunable(as_tunable(model, adaptation)),
       recipe(recipe_for(tunable, model, options)),
-      progress{.seed = options.seed, .loss_scale = options.precision == "fp16" ? kFirstLossScale : 1},
-      backends_(options.backends, false, threads, options.precision) {
+      state(planner, recipe.parameters),
+      progress{.seed = options.seed, .loss_scale = options.precision == "fp16" ? kFirstLossScale : 1} {
+  const TemporaryMemory temporaries(!planner.budget());
+  state.provide();
+  for (const Parameter& parameter : recipe.parameters)
+    parameter.from_file(as_floats(std::ranges::find(tunable.weights(), parameter.name, &Weight::name)->value)->get(),
+                        parameter.value);
   adopt(tunable);
   open_batch();
 }
@@ -102,7 +80,7 @@ std::vector<std::string> Trainer::Core::parameter_names() const {
 }
 
 void Trainer::Core::adopt(const Tunable& model) {
-  plans_.clear();
+  drop_plans();
   tunable = model;
   const Model& whole = models_[0].emplace(tunable.with_inputs(frozen_changes, parameter_names()));
   inputs.assign(whole.inputs().begin(), whole.inputs().end() - std::ssize(recipe.parameters));
@@ -113,7 +91,7 @@ void Trainer::Core::adopt(const Tunable& model) {
 }
 
 void Trainer::Core::use_features(const std::vector<TensorInfo>& features) {
-  plans_.clear();
+  drop_plans();
   models_[1] = tunable.with_inputs(frozen_changes, parameter_names(), features);
 }
 
@@ -125,30 +103,21 @@ void Trainer::Core::open_batch() {
     if (!opened) return;
     const int64_t batch = inputs[0].shape[0];
     adopt(*opened);
-    check_that_samples_are_apart(batch);
+    std::vector<Shape> shapes;
+    for (const TensorInfo& input : inputs) {
+      shapes.push_back(has_batch(input) ? input.shape.with(0, batch) : input.shape);
+      std::ranges::replace(shapes.back(), -1, 64);
+    }
+    // If the budget is too small for this, the first step will say what it needs.
+    std::optional<size_t> mixed;
+    planner.leniently([&] {
+      mixed = find_mixing(
+          inputs, shapes, [&](const auto& given) { return predict(given); }, kBatchTolerance, false);
+    });
+    if (mixed) fail("output '{}' would mix the samples of a batch", outputs[*mixed].name);
   } catch (const Error& error) {
     batch_problem_ = error.what();
     adopt(fixed);
-  }
-}
-
-// Each half of a larger batch must give what it gives alone.
-void Trainer::Core::check_that_samples_are_apart(int64_t batch) {
-  std::vector<Tensor> whole;
-  std::vector<Tensor> halves[2];
-  for (const TensorInfo& input : inputs) {
-    Shape shape = input.shape;
-    std::ranges::replace(shape, -1, 64);
-    const bool has_batch = !shape.empty() && input.shape[0] < 0;
-    const Tensor& all = whole.emplace_back(noise({input.dtype, has_batch ? shape.with(0, 2 * batch) : shape}));
-    const TensorType half = {input.dtype, has_batch ? shape.with(0, batch) : shape};
-    for (const int side : {0, 1}) halves[side].emplace_back(half, all.data() + (has_batch ? side * half.bytes() : 0));
-  }
-  const std::vector<Tensor> together = predict(whole);
-  for (const int side : {0, 1}) {
-    const std::vector<Tensor> alone = predict(halves[side]);
-    for (size_t i = 0; i < alone.size(); ++i)
-      require(is_half_of(together[i], side, alone[i]), "output '{}' would mix the samples of a batch", outputs[i].name);
   }
 }
 
@@ -163,73 +132,11 @@ void Trainer::Core::check_inputs(const std::vector<Tensor>& given) const {
   }
 }
 
-StepPlan& Trainer::Core::plan_for(Purpose purpose, const Batch& batch, bool on_features,
-                                  const std::vector<std::string>& names) {
-  Digest key = Digest{}.then(purpose, on_features, batch.inputs.size());
-  for (const auto* tensors : {&batch.inputs, &batch.labels}) {
-    for (const Tensor& tensor : *tensors) key = key.then(tensor.dtype(), tensor.shape());
-  }
-  for (const std::string& name : names) key = key.then(name);
-  if (const auto found = std::ranges::find(plans_, key, &std::pair<Digest, StepPlan>::first); found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-    return found->second;
-  }
-  if (!on_features) check_inputs(batch.inputs);
-  const auto labels = purpose == Purpose::predict ? 0 : std::ranges::count_if(recipe.options.losses, takes_label);
-  require(std::ssize(batch.labels) == labels, "its losses take {} label tensor(s), but got {}", labels,
-          batch.labels.size());
-  if (plans_.size() == kMaxPlans) plans_.pop_back();
-  StepPlan& plan = plans_
-                       .emplace_front(key, StepPlan::make(recipe, models_[on_features ? 1 : 0].value(), backends_.all(),
-                                                          purpose, batch, names))
-                       .second;
-  plan.results = {plan.plan.output_types().begin(), plan.plan.output_types().end()};
-  return plan;
-}
-
-void Trainer::Core::run(StepPlan& plan, const Batch& batch, const SamplePlace& place, double* seconds) {
-  size_t next = 0;
-  for (const Loss& loss : recipe.options.losses) {
-    if (next == batch.labels.size() || !takes_label(loss)) continue;
-    if (const std::optional<LabelFault> fault = find_fault(loss, plan.classes[next], batch.labels[next]))
-      fail("{}: {} of output '{}'", place ? place(fault->sample) : text("sample {} of the batch", fault->sample),
-           fault->cause, loss.output);
-    ++next;
-  }
-  // The plan must not keep the batch alive.
-  next = 0;
-  for (const auto* tensors : {&batch.inputs, &batch.labels}) {
-    for (const Tensor& tensor : *tensors) plan.arguments[next++] = {tensor.type(), tensor.data()};
-  }
-  RunContext context(threads);
-  context.cancellations = &stop_requests;
-  context.cancellations_at_start = stop_requests.load();
-  const RunFloatMode mode;
-  plan.plan.run(plan.arguments, plan.results, workspace_, context, seconds);
-}
-
 double Trainer::Core::learning_rate() const {
   Schedule schedule = recipe.options.schedule;
   if (!needs_length(schedule)) return dunnock::learning_rate(recipe.options.optimizer, schedule, progress.updates);
   schedule.steps = progress.schedule_steps;
   return dunnock::learning_rate(recipe.options.optimizer, schedule, progress.updates - progress.schedule_start);
-}
-
-void Trainer::Core::set_controls() {
-  const Controls& controls = recipe.controls;
-  const auto set = [](const Tensor& tensor, double value, int index = 0) {
-    tensor.values<float>()[index] = static_cast<float>(value);
-  };
-  const double rate = learning_rate();
-  set(controls.rates, rate, Update::kRate);
-  set(controls.rates, rate / (1 - std::pow(recipe.update.beta1, progress.updates + 1)), Update::kCorrectedRate);
-  set(controls.rates, std::sqrt(1 - std::pow(recipe.update.beta2, progress.updates + 1)), Update::kRootCorrection);
-  const int64_t steps = progress.accumulated + 1;
-  set(controls.loss_scale, progress.loss_scale);
-  set(controls.gradient_factor,
-      steps < recipe.options.accumulate ? NAN : 1 / (progress.loss_scale * static_cast<double>(steps)));
-  set(controls.keeps_sums, progress.accumulated > 0 ? 1 : 0);
-  controls.random_step.values<int64_t>()[0] = static_cast<int64_t>(Digest{}.then(progress.seed, progress.steps).low);
 }
 
 void Trainer::Core::count_step(double norm) {
@@ -255,12 +162,11 @@ Tally Trainer::Core::step(const Batch& batch, bool on_features, const SamplePlac
   require(!needs_length(recipe.options.schedule) || progress.schedule_steps > 0,
           "the schedule '{}' needs its number of steps", recipe.options.schedule.kind);
   StepPlan& plan = plan_for(Purpose::step, batch, on_features);
-  set_controls();
   if (records != nullptr) *records = plan.plan.records();
   std::vector<double> seconds(records != nullptr ? records->size() : 0);
-  run(plan, batch, place, records != nullptr ? seconds.data() : nullptr);
+  check_labels(plan, batch, place);
+  const Tally tally = run(plan, Purpose::step, batch, records != nullptr ? seconds.data() : nullptr);
   for (size_t i = 0; i < seconds.size(); ++i) (*records)[i].seconds = seconds[i];
-  const Tally tally = tally_of(plan, batch);
   require(
       std::isfinite(tally.loss),
       "step {}: the loss is {}, so the weights were left as they were; lower the learning rate, or check the batch{}",
@@ -272,15 +178,19 @@ Tally Trainer::Core::step(const Batch& batch, bool on_features, const SamplePlac
 
 Tally Trainer::Core::evaluate(const Batch& batch, bool on_features, const SamplePlace& place) {
   StepPlan& plan = plan_for(Purpose::evaluate, batch, on_features);
-  run(plan, batch, place);
-  return tally_of(plan, batch);
+  check_labels(plan, batch, place);
+  return run(plan, Purpose::evaluate, batch);
 }
 
 std::vector<Tensor> Trainer::Core::predict(const std::vector<Tensor>& given) {
   const Batch batch = {given};
   StepPlan& plan = plan_for(Purpose::predict, batch, false);
-  plan.results = {plan.plan.output_types().begin(), plan.plan.output_types().end()};
-  run(plan, batch);
+  plan.results.clear();
+  for (TensorType type : plan.plan.output_types()) {
+    if (plan.memory.micro_batches > 1) type.shape[0] *= plan.memory.micro_batches;
+    plan.results.emplace_back(type);
+  }
+  run(plan, Purpose::predict, batch);
   return std::move(plan.results);
 }
 
@@ -290,8 +200,8 @@ NamedTensors Trainer::Core::gradients(const Batch& batch, std::vector<std::strin
   }
   StepPlan& plan = plan_for(Purpose::gradients, batch, false, names);
   plan.results = {plan.plan.output_types().begin(), plan.plan.output_types().end()};
-  set_controls();
-  run(plan, batch);
+  check_labels(plan, batch, nullptr);
+  run(plan, Purpose::gradients, batch);
   NamedTensors found;
   for (size_t i = 0; i < names.size(); ++i) found[names[i]] = std::move(plan.results[StepPlan::kScalars + i]);
   return found;
@@ -299,8 +209,7 @@ NamedTensors Trainer::Core::gradients(const Batch& batch, std::vector<std::strin
 
 TunedWeights Trainer::Core::tuned() const {
   TunedWeights all = {adaptation, frozen_changes};
-  for (const Parameter& parameter : recipe.parameters)
-    all.values[parameter.name] = Constant::of(parameter.to_file(parameter.value));
+  for (const Parameter& parameter : recipe.parameters) all.values[parameter.name] = parameter.to_file(parameter.value);
   // New weights that were frozen are not in the model's file either.
   for (const Weight& weight : tunable.weights()) {
     if (weight.is_new) all.values.emplace(weight.name, weight.value);
@@ -310,13 +219,15 @@ TunedWeights Trainer::Core::tuned() const {
 
 void Trainer::Core::set_weights(const TunedWeights& given) {
   given.check_against(tunable);
+  planner.rest();
+  state.rest();
   bool changes_frozen = false;
   for (const auto& [name, value] : given.values) {
     if (const auto found = std::ranges::find(recipe.parameters, name, &Parameter::name);
         found != recipe.parameters.end()) {
       found->from_file(value->get(), found->value);
     } else {
-      frozen_changes[name] = value;
+      frozen_changes[name] = Constant::of(copy_as_floats(value));  // So that its file may be overwritten.
       changes_frozen = true;
     }
   }

@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "formats/model_source.h"
 #include "runtime/adapter.h"
-#include "runtime/backend_list.h"
+#include "train/state_memory.h"
 #include "train/step_plan.h"
 
 namespace dunnock {
@@ -57,6 +57,8 @@ class Trainer::Core {
   template <class Work>
   auto guarded(Work work) {
     const std::lock_guard lock(mutex_);
+    const std::optional<TemporaryMemory> apart =
+        planner.budget() ? std::make_optional<TemporaryMemory>() : std::nullopt;
     return with_context([&] { return base.source().label; }, work);
   }
 
@@ -66,6 +68,15 @@ class Trainer::Core {
   Tally evaluate(const Batch& batch, bool on_features = false, const SamplePlace& place = nullptr);
   std::vector<Tensor> predict(const std::vector<Tensor>& inputs);
   NamedTensors gradients(const Batch& batch, std::vector<std::string> names);
+  MemoryReport memory(const Batch& batch, bool on_features = false);
+  // What a fit holds: so many batches at once, and other data.
+  void count_data(int64_t batches, int64_t bytes);
+  // All that a job beside this one may take of the budget, while there is no plan.
+  std::optional<int64_t> spare_memory();
+  // Gives each parameter a `best`.
+  void keep_best_values();
+  // Leaves memory for reading and writing weights, and throws if they are not whole.
+  void pause();
   void use_features(const std::vector<TensorInfo>& features);
   double learning_rate() const;
 
@@ -78,34 +89,41 @@ class Trainer::Core {
   const std::string& hash();
 
   const Model base;
-  const int threads;
+  Planner planner;
   const Adaptation adaptation;
   Tunable tunable;
   StepRecipe recipe;
+  StateMemory state;
   WeightValues frozen_changes;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   TrainingProgress progress;
-  std::vector<Tensor> best_values;  // Of the parameters, after the best epoch.
   std::atomic<uint64_t> stop_requests = 0;
 
  private:
   void adopt(const Tunable& model);
   void open_batch();
-  void check_that_samples_are_apart(int64_t batch);
   void check_inputs(const std::vector<Tensor>& given) const;
+  void drop_plans();
+  PlanRequest request_for(Purpose purpose, const Batch& batch, bool on_features, const std::vector<std::string>& names,
+                          StepBinding& binding);
+  bool can_split(Purpose purpose, const Batch& batch, bool on_features) const;
+  Batch part_of(const Batch& batch, int64_t part, int64_t parts) const;
   StepPlan& plan_for(Purpose purpose, const Batch& batch, bool on_features, const std::vector<std::string>& names = {});
-  void run(StepPlan& plan, const Batch& batch, const SamplePlace& place = nullptr, double* seconds = nullptr);
-  void set_controls();
+  void check_labels(const StepPlan& plan, const Batch& batch, const SamplePlace& place) const;
+  Tally run(StepPlan& plan, Purpose purpose, const Batch& batch, double* seconds = nullptr);
+  void set_shares(const StepPlan& plan, const Batch& batch, const Batch& part);
+  void set_controls(int64_t part, bool is_last);
   void count_step(double norm);
 
   std::recursive_mutex mutex_;
-  BackendList backends_;
   std::optional<Model> models_[2];  // With parameters as inputs: the whole, and the part after the features.
   std::string batch_problem_;       // Why the batch size is fixed, if it is.
   std::string hash_;
   std::list<std::pair<Digest, StepPlan>> plans_;  // The most recently used comes first.
-  Workspace workspace_;
+  int64_t held_batches_ = 0;
+  int64_t held_data_ = 0;
+  bool is_torn_ = false;  // An update failed halfway.
 };
 
 }  // namespace dunnock

@@ -6,8 +6,6 @@
 namespace dunnock {
 namespace {
 
-constexpr int64_t kMaxBytes = int64_t{1} << 30;
-
 SessionOptions with_outputs(SessionOptions options, const std::vector<std::string>& names) {
   options.outputs = names;
   return options;
@@ -16,8 +14,10 @@ SessionOptions with_outputs(SessionOptions options, const std::vector<std::strin
 }  // namespace
 
 FeatureCache::FeatureCache(const Model& model, const std::vector<std::string>& names, const SessionOptions& options,
-                           std::function<void()> between_batches)
-    : backbone_(model, with_outputs(options, names)), between_batches_(std::move(between_batches)) {}
+                           int64_t max_bytes, std::function<void()> between_batches)
+    : backbone_(model, with_outputs(options, names)),
+      max_bytes_(max_bytes),
+      between_batches_(std::move(between_batches)) {}
 
 // The samples go through in their own order, so that a resumed run finds the same bits.
 std::optional<Data> FeatureCache::of(const Data& data, int64_t batch_size) {
@@ -39,7 +39,7 @@ std::optional<Data> FeatureCache::of(const Data& data, int64_t batch_size) {
       bytes += feature.type().bytes();
     }
     batches->push_back(std::move(*batch));
-    if (bytes_ + (bytes - bytes_) / std::ssize(*batches) * count > kMaxBytes) return std::nullopt;
+    if (bytes_ + (bytes - bytes_) / std::ssize(*batches) * count > max_bytes_) return std::nullopt;
   }
   bytes_ = bytes;
   if (samples != nullptr) {

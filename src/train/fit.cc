@@ -11,6 +11,24 @@ namespace dunnock {
 
 class Fit {
  public:
+  // While it lives, the trainer's budget covers the batches that are read for it.
+  class CountedData {
+   public:
+    CountedData(Trainer::Core& core, int64_t batches) : core_(core) { core.count_data(batches, 0); }
+    CountedData(const CountedData&) = delete;
+    CountedData& operator=(const CountedData&) = delete;
+    ~CountedData() { core_.count_data(0, 0); }
+
+   private:
+    Trainer::Core& core_;
+  };
+
+  // The one in hand. If another thread assembles the next, the heap keeps a third.
+  static int64_t held_batches(const Data& data) {
+    const auto* samples = std::get_if<Dataset>(&data);
+    return samples != nullptr && samples->is_cheap ? 1 : 3;
+  }
+
   Fit(Trainer::Core& core, const Data& data, const FitOptions& options)
       : core_(core),
         progress_(core.progress),
@@ -35,6 +53,8 @@ class Fit {
   }
 
   void run() {
+    if (validation_) core_.keep_best_values();
+    const CountedData counted(core_, held_batches());
     try {
       if (has_epochs_left()) cache_features();
       while (has_epochs_left()) run_epoch();
@@ -42,8 +62,10 @@ class Fit {
       return save();
     }
     progress_.is_fit_open = false;
-    for (size_t i = 0; options_.keep_best && progress_.best_epoch > 0 && i < core_.best_values.size(); ++i)
-      std::ranges::copy(core_.best_values[i].bytes(), core_.recipe.parameters[i].value.data());
+    if (!options_.keep_best || progress_.best_epoch == 0) return;
+    core_.pause();
+    for (const Parameter& parameter : core_.recipe.parameters)
+      core_.state.copy(parameter.best.value_or(parameter.value), parameter.value);
   }
 
   static Tally evaluate(Trainer::Core& core, const Data& data, int64_t batch_size, bool on_features,
@@ -60,6 +82,10 @@ class Fit {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  static constexpr int64_t kMaxFeatureBytes = int64_t{1} << 30;
+
+  int64_t held_batches() const { return std::max(held_batches(data_), validation_ ? held_batches(*validation_) : 0); }
 
   void start() {
     const auto* samples = std::get_if<Dataset>(&data_);
@@ -108,9 +134,30 @@ class Fit {
     const Model model = core_.tunable.with_values(core_.frozen_changes);
     if (names.empty() || !std::ranges::all_of(settings.losses, is_output) || !model.source().initial_state().empty())
       return;
-    FeatureCache cache(model, names,
-                       {.threads = core_.threads, .backends = settings.backends, .precision = settings.precision},
-                       [&] { check_for_stop(); });
+    // Under a budget the features may take a quarter of what is spare, and the backbone half.
+    const std::optional<int64_t> spare = core_.spare_memory();
+    const SessionOptions options = {.threads = core_.planner.threads,
+                                    .backends = settings.backends,
+                                    .precision = settings.precision,
+                                    .memory_budget = spare ? std::optional(*spare / 2) : std::nullopt,
+                                    .budget_covers_inputs = true,
+                                    .swap_dir = settings.swap_dir};
+    const Data given = data_;
+    try {
+      FeatureCache cache(model, names, options, spare ? *spare / 4 : kMaxFeatureBytes, [&] { check_for_stop(); });
+      use(cache);
+    } catch (const Cancelled&) {
+      throw;
+    } catch (const Error&) {
+      if (!spare) throw;
+      // The steps say what is wrong, if that is more than a lack of room.
+      std::tie(data_, validation_, has_features_, has_validation_features_) =
+          std::tuple(given, options_.validation, false, false);
+      core_.count_data(held_batches(), 0);
+    }
+  }
+
+  void use(FeatureCache& cache) {
     const auto replace = [&](Data& data) {
       std::optional<Data> features = cache.of(data, options_.batch_size);
       if (features) data = std::move(*features);
@@ -119,6 +166,10 @@ class Fit {
     has_features_ = replace(data_);
     if (has_features_) core_.use_features(cache.features());
     has_validation_features_ = has_features_ && validation_ && replace(*validation_);
+    core_.count_data(held_batches(), cache.bytes());
+    // It throws if a step would not fit beside the features.
+    if (has_features_ && core_.planner.budget())
+      core_.memory(BatchReader(data_, {options_.batch_size}).next().value_or(Batch()), true);
   }
 
   void run_epoch() {
@@ -159,9 +210,9 @@ class Fit {
     if (std::isfinite(score(record)) &&
         (progress_.best_epoch == 0 || score(record) > score(progress_.history[progress_.best_epoch - 1]))) {
       progress_.best_epoch = record.epoch;
-      core_.best_values.clear();
+      core_.pause();
       for (const Parameter& parameter : core_.recipe.parameters)
-        core_.best_values.push_back(Tensor::copy_of(parameter.value.type(), parameter.value.bytes()));
+        core_.state.copy(parameter.value, parameter.best.value_or(parameter.value));
     }
     progress_.history.push_back(record);
     clear_epoch();
@@ -192,7 +243,10 @@ std::vector<EpochRecord> Trainer::fit(const Data& data, const FitOptions& option
 }
 
 Metrics Trainer::evaluate(const Data& data, int64_t batch_size) {
-  return core_->guarded([&] { return Fit::evaluate(*core_, data, batch_size, false, [] {}).metrics(); });
+  return core_->guarded([&] {
+    const Fit::CountedData counted(*core_, Fit::held_batches(data));
+    return Fit::evaluate(*core_, data, batch_size, false, [] {}).metrics();
+  });
 }
 
 }  // namespace dunnock

@@ -147,6 +147,14 @@ LossTerm add_loss(const Loss& loss, Value scores, Value label) {
           full(y.graph(), DType::f32, {}, static_cast<double>(y.elements()))};
 }
 
+double mass_of(const Loss& loss, int64_t classes, const Tensor& label) {
+  if (classes == 0) return static_cast<double>(label.elements());
+  double mass = 0;
+  for (const int64_t number : to_vector<int64_t>(label))
+    mass += number == loss.ignore_index ? 0 : loss.class_weights.empty() ? 1 : loss.class_weights[number];
+  return mass;
+}
+
 std::optional<LabelFault> find_fault(const Loss& loss, int64_t classes, const Tensor& label) {
   const bool is_share = classes == 0 && loss.kind != "mse" && loss.kind != "l1";
   for (int64_t i = 0, count = label.elements(); i < count; ++i) {

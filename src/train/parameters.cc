@@ -4,11 +4,9 @@
 
 #include "core/axes.h"
 #include "core/check.h"
-#include "core/memory.h"
 #include "core/settings.h"
 #include "dunnock/builder.h"
 #include "dunnock/session.h"
-#include "runtime/adapter.h"
 
 namespace dunnock {
 namespace {
@@ -61,20 +59,35 @@ std::set<std::string> trained_names(const std::vector<Weight>& weights, const Tr
 
 }  // namespace
 
-Tensor Parameter::to_file(const Tensor& stored) const {
-  Tensor copy({DType::f32, shape});
-  transpose_into(stored, inverse_permutation(order), copy);
-  return copy;
+ConstantPtr Parameter::to_file(const Tensor& stored) const {
+  const TensorType type = {DType::f32, shape};
+  return std::make_shared<Constant>(type, Digest::unique(), [=, this] {
+    Tensor copy(type);
+    store->wake(stored);
+    transpose_into(stored, inverse_permutation(order), copy);
+    store->rest(stored);
+    return copy;
+  });
 }
 
 void Parameter::from_file(const Tensor& given, const Tensor& stored) const {
+  store->wake(stored);
   transpose_into(given, order, stored);
+  store->rest(stored);
+}
+
+std::vector<Tensor*> Parameter::tensors() {
+  std::vector<Tensor*> all = {&value};
+  for (Tensor& moment : moments) all.push_back(&moment);
+  for (std::optional<Tensor>* extra : {&gradient_sum, &best}) {
+    if (*extra) all.push_back(&**extra);
+  }
+  return all;
 }
 
 std::vector<Parameter> choose_parameters(const Tunable& model, const TrainerOptions& options, bool has_live_batch_norm,
                                          size_t moments) {
   const std::set<std::string> trained = trained_names(model.weights(), options);
-  SlabAllocator slabs;
   std::vector<Parameter> all;
   for (const Weight& weight : model.weights()) {
     const bool is_trained = trained.contains(weight.name);
@@ -82,15 +95,9 @@ std::vector<Parameter> choose_parameters(const Tunable& model, const TrainerOpti
     const Shape& shape = weight.value->type().shape;
     const Dims order = weight.stored_order.empty() ? Dims::iota(shape.size()) : weight.stored_order;
     const TensorType type = {DType::f32, permute(shape, order)};
-    const auto zeros = [&] {
-      const std::shared_ptr<std::byte> memory = slabs.allocate(type.bytes());
-      std::memset(memory.get(), 0, type.bytes());
-      return Tensor(type, memory.get(), memory);
-    };
-    Parameter& parameter = all.emplace_back(Parameter{weight.name, shape, order, zeros(), is_trained});
-    parameter.from_file(copy_as_floats(weight.value), parameter.value);
-    while (is_trained && parameter.moments.size() < moments) parameter.moments.push_back(zeros());
-    if (is_trained && options.accumulate > 1) parameter.gradient_sum = zeros();
+    Parameter& parameter = all.emplace_back(Parameter{weight.name, shape, order, {type, nullptr}, is_trained});
+    if (is_trained) parameter.moments.assign(moments, parameter.value);
+    if (is_trained && options.accumulate > 1) parameter.gradient_sum = parameter.value;
   }
   return all;
 }

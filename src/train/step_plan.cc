@@ -14,8 +14,8 @@ namespace {
 
 class StepBuilder {
  public:
-  StepBuilder(const StepRecipe& recipe, Purpose purpose, const Batch& batch)
-      : recipe_(recipe), options_(recipe.options), purpose_(purpose) {
+  StepBuilder(Graph& graph, const StepRecipe& recipe, Purpose purpose, const Batch& batch, int64_t parts)
+      : graph(graph), recipe_(recipe), options_(recipe.options), purpose_(purpose), parts_(parts) {
     for (const Tensor& input : batch.inputs) forward_inputs_.push_back(bind({input.type(), nullptr}));
     for (const Tensor& label : batch.labels) labels_.push_back(bind({label.type(), nullptr}));
     for (const Parameter& parameter : recipe.parameters) stored_.push_back(bind(parameter.value, true));
@@ -43,7 +43,7 @@ class StepBuilder {
       output(gradients[i] ? gradients[i] : full(graph, DType::f32, rest[i].shape(), 0));
   }
 
-  Graph graph;
+  Graph& graph;
   std::vector<Tensor> arguments;
   std::vector<int64_t> classes;
 
@@ -104,7 +104,8 @@ class StepBuilder {
           [&] { return add_loss(loss, scores[i], takes_label(loss) ? labels_[classes.size()] : Value()); });
       if (takes_label(loss)) classes.push_back(term.classes);
       if (i == 0) first = term;
-      sum = i == 0 ? term.value * loss.weight : sum + term.value * loss.weight;
+      const Value share = (parts_ > 1 ? term.value * bind(recipe_.controls.shares[i]) : term.value) * loss.weight;
+      sum = i == 0 ? share : sum + share;
     }
     for (const Value scalar : {sum, first.correct, first.counted}) output(scalar ? scalar : scalar_like(sum, 0));
     return sum;
@@ -131,12 +132,12 @@ class StepBuilder {
     std::vector<std::pair<size_t, Value>> gradients = backward(loss);
     Values changes;
     const Value keeps_sums =
-        options_.accumulate > 1 ? cast(bind(recipe_.controls.keeps_sums), DType::boolean) : Value();
+        options_.accumulate > 1 || parts_ > 1 ? cast(bind(recipe_.controls.keeps_sums), DType::boolean) : Value();
     for (auto& [index, gradient] : gradients) {
       if (!keeps_sums) break;
-      const Value sum = bind(recipe_.parameters[index].gradient_sum);
+      const Value sum = bind(recipe_.parameters[index].gradient_sum.value_or(Tensor(gradient.type(), nullptr)));
       gradient = select(keeps_sums, sum, scalar_like(sum, 0)) + gradient;
-      changes.push_back(assign(sum, if_finite(loss, gradient, sum)));
+      changes.push_back(assign(sum, options_.accumulate > 1 ? if_finite(loss, gradient, sum) : gradient));
     }
     // A loss or a norm that is not finite makes the factor NaN, and then no weight changes.
     Value factor = bind(recipe_.controls.gradient_factor) + (loss - loss);
@@ -169,6 +170,7 @@ class StepBuilder {
   const StepRecipe& recipe_;
   const TrainerOptions& options_;
   Purpose purpose_;
+  int64_t parts_;
   Values forward_inputs_;
   Values labels_;
   Values stored_;
@@ -177,12 +179,12 @@ class StepBuilder {
 
 }  // namespace
 
-StepPlan StepPlan::make(const StepRecipe& recipe, const Model& model, std::span<Backend* const> backends,
-                        Purpose purpose, const Batch& batch, const std::vector<std::string>& names) {
-  StepBuilder builder(recipe, purpose, batch);
+StepBinding StepBinding::build(Graph& graph, const StepRecipe& recipe, const Model& model, Purpose purpose,
+                               const Batch& batch, int64_t parts, const std::vector<std::string>& names) {
+  StepBuilder builder(graph, recipe, purpose, batch, parts);
   builder.build(model, names);
-  optimize(builder.graph);
-  return {Plan(builder.graph, backends), std::move(builder.arguments), std::move(builder.classes)};
+  optimize(graph);
+  return {std::move(builder.arguments), std::move(builder.classes)};
 }
 
 }  // namespace dunnock

@@ -1,7 +1,7 @@
 // Turns a model, its losses and an optimiser into one plan, for one set of input types.
 #pragma once
 
-#include "plan/plan.h"
+#include "runtime/planner.h"
 #include "train/optimizer.h"
 #include "train/parameters.h"
 
@@ -11,11 +11,12 @@ enum class Purpose : uint8_t { predict, evaluate, gradients, step };
 
 // The scalars that a trainer sets before each step.
 struct Controls {
-  Tensor random_step = Tensor::zeros({DType::i64, {}});
+  Tensor random_step = Tensor::zeros({DType::i64, {2}});  // And the micro-batch. See Random.
   Tensor rates = Tensor::zeros({DType::f32, {Update::kRates}});
   Tensor loss_scale = Tensor::zeros({DType::f32, {}});
   Tensor gradient_factor = Tensor::zeros({DType::f32, {}});  // NaN while gradients accumulate.
   Tensor keeps_sums = Tensor::zeros({DType::f32, {}});       // 0 on the first step of an update.
+  std::vector<Tensor> shares;                                // For each loss, that of the micro-batch.
 };
 
 // All that stays the same from plan to plan.
@@ -27,17 +28,21 @@ struct StepRecipe {
   Controls controls = {};
 };
 
-struct StepPlan {
+// How the tensors of a trainer meet the graph of a step.
+struct StepBinding {
   // The first results of all but a prediction. `kNorm` is of all gradients together, or 0 if nothing needs it.
   enum Scalar : uint8_t { kLoss, kCorrect, kCounted, kNorm, kScalars };
 
-  // `model` takes the batch's inputs and then the parameters. `names` are those of the gradients that are wanted.
-  static StepPlan make(const StepRecipe& recipe, const Model& model, std::span<Backend* const> backends,
-                       Purpose purpose, const Batch& batch, const std::vector<std::string>& names);
+  // Fills `graph` for one of `parts` micro-batches, which have the types of `batch`. `model` takes the batch's inputs
+  // and then the parameters. `names` are those of the gradients that are wanted.
+  static StepBinding build(Graph& graph, const StepRecipe& recipe, const Model& model, Purpose purpose,
+                           const Batch& batch, int64_t parts, const std::vector<std::string>& names);
 
-  Plan plan;
   std::vector<Tensor> arguments;  // The batch's inputs and labels take the first places.
   std::vector<int64_t> classes;   // For each label. See LossTerm.
+};
+
+struct StepPlan : FittedPlan, StepBinding {
   std::vector<Tensor> results = {};
 };
 

@@ -73,6 +73,10 @@ NamedTensors Trainer::gradients(const Batch& batch, const std::vector<std::strin
   return core_->guarded([&] { return core_->gradients(batch, names); });
 }
 
+MemoryReport Trainer::memory(const Batch& batch) {
+  return core_->guarded([&] { return core_->memory(batch); });
+}
+
 std::vector<KernelRecord> Trainer::profile(const Batch& batch, int repeats) {
   require(repeats > 0, "the number of repeats must be positive, not {}", repeats);
   return core_->guarded([&] {
@@ -90,6 +94,7 @@ std::vector<KernelRecord> Trainer::profile(const Batch& batch, int repeats) {
 
 NamedTensors Trainer::weights() const {
   return core_->guarded([&] {
+    core_->pause();
     const WeightValues tuned = core_->tuned().values;
     NamedTensors all;
     for (const Weight& weight : core_->tunable.weights()) {
@@ -103,7 +108,7 @@ NamedTensors Trainer::weights() const {
 void Trainer::set_weights(const NamedTensors& weights) {
   core_->guarded([&] {
     TunedWeights given;
-    for (const auto& [name, tensor] : weights) given.values[name] = Constant::of(copy_as_floats(Constant::of(tensor)));
+    for (const auto& [name, tensor] : weights) given.values[name] = as_floats(Constant::of(tensor));
     core_->set_weights(given);
   });
 }
@@ -115,7 +120,10 @@ void Trainer::save(const std::filesystem::path& path) const {
 
 void Trainer::save_adapter(const std::filesystem::path& path) const {
   check_target(core_->base, path);
-  core_->guarded([&] { core_->tuned().file(core_->hash()).save(path); });
+  core_->guarded([&] {
+    core_->pause();
+    core_->tuned().file(core_->hash()).save(path);
+  });
 }
 
 void Trainer::load(const std::filesystem::path& path, bool weights_only) {
@@ -124,7 +132,10 @@ void Trainer::load(const std::filesystem::path& path, bool weights_only) {
 
 void Trainer::export_onnx(const std::filesystem::path& path) const {
   check_target(core_->base, path);
-  core_->guarded([&] { write_onnx(core_->tunable.with_values(core_->tuned().values, true), path); });
+  core_->guarded([&] {
+    core_->pause();
+    write_onnx(core_->tunable.with_values(core_->tuned().values, true), path);
+  });
 }
 
 }  // namespace dunnock

@@ -335,7 +335,8 @@ TEST(IntegerKernels, ChainsOfLayersRunInBands) {
 TEST(IntegerKernels, WeightsInBlocks) {
   for_seeds(60, [](Sample& s) {
     const int64_t bits = s.one_of({4, 8});
-    const auto [block, depth, columns] = std::array<int64_t, 3>{s.one_of({3, 16, 32, 300}), s.pick(1, 230), s.pick(1, 70)};
+    const auto [block, depth, columns] =
+        std::array<int64_t, 3>{s.one_of({3, 16, 32, 300}), s.pick(1, 230), s.pick(1, 70)};
     const DType dtype = any_byte(s);
     const auto codes = [&](const Shape& shape) {
       const Value wide = cast(s.graph.add_constant(integers(s, dtype, shape)), DType::i32);

@@ -12,7 +12,7 @@ struct ScriptedBackend final : Backend {
   explicit ScriptedBackend(std::function<Answer(const Nodes&)> script) : script(std::move(script)) {}
   std::string_view name() const override { return "mock"; }
   bool has_kernel_for(const Node&) const override { return false; }
-  Answer take(const Subgraph& offered) override { return script(offered.nodes()); }
+  Answer take(const Subgraph& offered, const Terms&) override { return script(offered.nodes()); }
   KernelPtr compile(const Node& node) override { return ref::make_backend()->compile(node); }
 
   std::function<Answer(const Nodes&)> script;

@@ -18,8 +18,8 @@ constexpr int64_t kMinLayerChannels = 8;
 
 KernelPtr training_kernel(const Target& target, const Node& node) {
   if (node.input(0).dtype() != DType::f32) return nullptr;
-  for (const auto make :
-       {norm_gradient_kernel, pool_gradient_kernel, attention_gradient_kernel, lstm_kernel, update_kernel}) {
+  for (const auto make : {norm_gradient_kernel, pool_gradient_kernel, attention_gradient_kernel, lstm_kernel,
+                          mask_kernel, update_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   return nullptr;
@@ -72,6 +72,7 @@ class Responder {
   std::optional<Stage> stage_for(const Unit& unit) {
     if (unit.make_stage != nullptr) {
       Stage stage = unit.make_stage(target_, *unit.main, unit.tail);
+      stage.weights = target_.take_weights();
       taken_.insert(stage.nodes.begin(), stage.nodes.end());
       return stage;
     }
@@ -131,6 +132,8 @@ class CpuBackend final : public Backend {
 
   std::string_view name() const override { return "cpu"; }
 
+  std::string_view device() const override { return target_.simd().name; }
+
   bool has_kernel_for(const Node& composite) const override {
     const bool is_attention = composite.as<Attention>() && composite.output().dtype() == DType::f32;
     const bool is_integer =
@@ -140,7 +143,8 @@ class CpuBackend final : public Backend {
             stage_maker(composite) != nullptr || training_kernel(target_, composite));
   }
 
-  Answer take(const Subgraph& offered) override {
+  Answer take(const Subgraph& offered, const Terms& terms) override {
+    target_.terms = &terms;
     kernels_.clear();
     return Responder(target_, offered, kernels_).respond();
   }

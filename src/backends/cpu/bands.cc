@@ -4,6 +4,9 @@ namespace dunnock::cpu {
 namespace {
 
 constexpr size_t kMaxGroup = 12;
+constexpr size_t kMaxFrugalGroup = 32;
+// For each byte past a limit of the economy. It outweighs any other cost.
+constexpr double kExcessCycles = 1000;
 // One call of a layer, as a share of a hand-off to another thread.
 constexpr double kCallShare = 0.075;
 // Cycles for a float that is written past the second-level cache and read back.
@@ -133,11 +136,17 @@ double BandPlanner::cycles() const {
 std::vector<size_t> group_stages(const Target& target, std::span<const Stage> stages) {
   // The cheapest way to run the first i stages, and the size of its last group.
   std::vector<std::pair<double, size_t>> best(stages.size() + 1, {0, 0});
+  const Economy& economy = target.economy();
+  const size_t most = economy.largest_image < INT64_MAX ? kMaxFrugalGroup : kMaxGroup;
   for (size_t end = 1; end <= stages.size(); ++end) {
-    for (size_t size = 1; size <= std::min(end, kMaxGroup); ++size) {
+    const int64_t excess = std::max<int64_t>(stages[end - 1].output().type().bytes() - economy.largest_image, 0);
+    int64_t weight_bytes = 0;
+    for (size_t size = 1; size <= std::min(end, most); ++size) {
       const std::span<const Stage> group = stages.subspan(end - size, size);
-      if (size > 1 && !can_lead(group)) break;
-      const double cycles = best[end - size].first + BandPlanner(target, group).cycles();
+      weight_bytes += group[0].layer->weight_bytes;
+      if (size > 1 && (weight_bytes > economy.largest_weights || !can_lead(group))) break;
+      const double cycles =
+          best[end - size].first + BandPlanner(target, group).cycles() + kExcessCycles * static_cast<double>(excess);
       if (size == 1 || cycles < best[end].first) best[end] = {cycles, size};
     }
   }

@@ -7,8 +7,10 @@
 #include "core/axes.h"
 #include "core/element.h"
 #include "eval/known.h"
+#include "eval/parts.h"
 #include "ops/coded.h"
 #include "ops/matmul.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -107,7 +109,8 @@ class FloatConvolution final : public ProductLayer {
   void pack_codes(Target& target, const Node& node) {
     const ConstantPtr sources[] = {constant_of(node.input(1)), constant_of(node.input(2)), constant_of(node.input(3))};
     const Digest identity = form().then(sources[0]->identity(), sources[1]->identity(), sources[2]->identity());
-    weights_.constant = target.prepare(identity, packed_columns() * column_bytes_, [&](std::byte* packed) {
+    const int64_t filters_per_scale = node.as<BlockMatMul>()->block[0];
+    const auto fill = [=, this](std::byte* packed) {
       const Tensor codes = sources[0]->get();
       const Tensor scales = sources[1]->get();
       const Tensor stored_zeros = sources[2]->get();
@@ -115,7 +118,6 @@ class FloatConvolution final : public ProductLayer {
       const std::vector<float> zeros(wide.begin(), wide.end());
       const Dims scale_strides = broadcast_strides(scales.shape());
       const Dims zero_strides = broadcast_strides(stored_zeros.shape());
-      const int64_t filters_per_scale = node.as<BlockMatMul>()->block[0];
       for (const Part& part : parts_) {
         for (int64_t filter = part.channels.begin; filter < part.channels.end; ++filter) {
           const int64_t row = filter / filters_per_scale;
@@ -126,7 +128,10 @@ class FloatConvolution final : public ProductLayer {
                               packed + part.first_column * column_bytes_);
         }
       }
-    });
+    };
+    const int64_t working =
+        working_bytes(*sources[0]) + working_bytes(*sources[1]) + 16 * sources[2]->type().elements();
+    weights_.constant = target.prepare({identity, packed_columns() * column_bytes_, fill, working});
   }
 
   void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {

@@ -3,7 +3,9 @@
 #include "backends/cpu/integer_panels.h"
 #include "backends/cpu/product_layer.h"
 #include "eval/known.h"
+#include "eval/parts.h"
 #include "ops/matmul.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -36,7 +38,7 @@ class IntegerConvolution final : public ProductLayer {
     const bool transposed = !layer_of<MatMul>(node) || layer_of<MatMul>(node)->transpose_b;
     const ConstantPtr source = constant_of(node.input(1));
     const Digest identity = source->identity().then(panels_.identity(), steps_.identity(), transposed, g_.groups);
-    return target.prepare(identity, panel_bytes() + (g_.out.channels + simd_.lanes) * 4, [&](std::byte* packed) {
+    const auto fill = [=, this](std::byte* packed) {
       const Tensor weights = source->get();
       const IntegerPacker packer(simd_, steps_, weights.dtype());
       const std::shared_ptr<std::byte> scratch = allocate(packer.scratch_bytes());
@@ -47,7 +49,9 @@ class IntegerConvolution final : public ProductLayer {
                     packed + part.first_column * column_bytes_,
                     reinterpret_cast<int32_t*>(packed + panel_bytes()) + first, scratch.get());
       }
-    });
+    };
+    return target.prepare({identity, panel_bytes() + (g_.out.channels + simd_.lanes) * 4, fill,
+                           working_bytes(*source) + g_.depth() * panels_.width(0)});
   }
 
   std::byte padding(const LayerCall& call) const override { return static_cast<std::byte>(finish_.input_zero(call)); }

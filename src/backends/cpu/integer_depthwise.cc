@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "core/element.h"
 #include "eval/known.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -82,27 +83,38 @@ class IntegerDepthwise final : public Layer {
     const ConstantPtr source = constant_of(node.input(IntegerOperands::kWeights));
     const ConstantPtr zero = constant_of(node.input(IntegerOperands::kWeightZero));
     const Digest identity = source->identity().then("depthwise", zero->identity(), panels_.identity());
-    return target.prepare(identity, (panels_.floats() + g_.out.channels) * 4, [&](std::byte* packed) {
+    const auto fill = [=, this](std::byte* packed) {
       const std::vector<int64_t> weights = to_vector<int64_t>(source->get());
       const std::vector<int64_t> zeros = to_vector<int64_t>(zero->get());
-      int32_t* sums = reinterpret_cast<int32_t*>(packed) + panels_.floats();
-      for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-        const Range channels = panels_.columns(panel);
-        for (int64_t i = channels.begin * g_.depth(); i < channels.end * g_.depth(); ++i) {
-          const int64_t channel = i / g_.depth();
-          const int64_t y = i % g_.depth() / g_.x.size;
-          int64_t rest = weights[i] - zeros[channel % zeros.size()];
-          sums[channel] += static_cast<int32_t>(rest);
-          for (int copy = 0; copy < copies_; ++copy) {
-            const int64_t step = (copy * lines_ + y / kRowsPerLine) * g_.x.size + i % g_.x.size;
-            const int64_t word = panels_.offset(panel) + step * panels_.width(panel) + channel - channels.begin;
+      for (int64_t panel = 0; panel < panels_.count(); ++panel) pack_panel(panel, weights.data(), zeros, packed);
+    };
+    return target.prepare({identity, (panels_.floats() + g_.out.channels) * 4, fill, 10 * source->type().bytes()});
+  }
+
+  void pack_panel(int64_t panel, const int64_t* weights, std::span<const int64_t> zeros, std::byte* packed) const {
+    const Range channels = panels_.columns(panel);
+    const int64_t step_bytes = 4 * panels_.width(panel);
+    const int64_t copy_bytes = lines_ * g_.x.size * step_bytes;
+    const int64_t* weight = weights + channels.begin * g_.depth();
+    std::byte* column = packed + 4 * panels_.offset(panel);
+    int32_t* sums = reinterpret_cast<int32_t*>(packed) + panels_.floats();
+    for (int64_t channel = channels.begin; channel < channels.end; ++channel, column += 4) {
+      const int64_t zero = zeros[zeros.size() > 1 ? channel : 0];
+      int64_t sum = 0;
+      for (int64_t y = 0; y < g_.y.size; ++y) {
+        std::byte* out = column + y / kRowsPerLine * g_.x.size * step_bytes + y % kRowsPerLine;
+        for (int64_t x = 0, width = g_.x.size; x < width; ++x) {
+          int64_t rest = *weight++ - zero;
+          sum += rest;
+          for (int64_t copy = 0, copies = copies_; copy < copies; ++copy) {
             const int64_t part = std::clamp<int64_t>(rest, INT8_MIN, INT8_MAX);
-            packed[4 * word + y % kRowsPerLine] = static_cast<std::byte>(part);
+            out[copy * copy_bytes + x * step_bytes] = static_cast<std::byte>(part);
             rest -= part;
           }
         }
       }
-    });
+      sums[channel] = static_cast<int32_t>(sum);
+    }
   }
 
   void run_band(const LayerCall& call, Range band, uint8_t zero) const {

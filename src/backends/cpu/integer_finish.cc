@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "eval/known.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -61,12 +62,16 @@ void ColumnTerms::derive(const Sources& from, int32_t* terms) const {
   }
 }
 
-IntegerFinish ColumnTerms::finish(const int32_t* terms) const {
+bool ColumnTerms::may_overflow(const int32_t* terms) const {
+  return terms[kLists * pitch_] != 0;
+}
+
+IntegerFinish ColumnTerms::finish(const int32_t* terms, bool is_early) const {
   return {.bias = terms,
           .output = output_.dtype == DType::i32   ? IntegerOutput::sums
                     : output_.dtype == DType::f32 ? IntegerOutput::reals
                                                   : IntegerOutput::bytes,
-          .may_overflow = terms[kLists * pitch_] != 0,
+          .may_overflow = is_early || may_overflow(terms),
           .multipliers = reinterpret_cast<const float*>(terms + kMultipliers * pitch_),
           .shifts = has_real_bias_ ? reinterpret_cast<const float*>(terms + kShifts * pitch_) : nullptr,
           .rounding = rounding_for(output_),
@@ -89,15 +94,18 @@ LayerFinish::LayerFinish(Target& target, const Node& node, int64_t depth, const 
     known_zero_ = as_dot_operand(*constant_of(node.input(kInputZero))->get().data(), input_type_);
   Digest identity = node.op().identity().then("finish", known_zero_.value_or(0), is_centred);
   for (const Value input : node.inputs().subspan(kWeights, 4)) identity = identity.then(constant_of(input)->identity());
-  terms_ = target.prepare(identity, layout_.words() * 4, [&](std::byte* terms) {
-    const Tensor bias = constant_of(node.input(kBias))->get();
-    const Tensor zero = constant_of(node.input(kWeightZero))->get();
-    const Tensor multiplier = constant_of(node.input(kMultiplier))->get();
-    layout_.derive(
-        {bias.data(), is_centred ? nullptr : zero.data(), multiplier.data(), weight_sums, known_zero_.value_or(0)},
-        reinterpret_cast<int32_t*>(terms));
-  });
-  common_ = layout_.finish(reinterpret_cast<const int32_t*>(terms_.data()));
+  const auto constant = [&](int input) { return constant_of(node.input(input)); };
+  const auto fill =
+      [=, this, sources = std::array{constant(kBias), constant(kWeightZero), constant(kMultiplier)}](std::byte* terms) {
+        const Tensor bias = sources[0]->get();
+        const Tensor zero = sources[1]->get();
+        const Tensor multiplier = sources[2]->get();
+        layout_.derive(
+            {bias.data(), is_centred ? nullptr : zero.data(), multiplier.data(), weight_sums, known_zero_.value_or(0)},
+            reinterpret_cast<int32_t*>(terms));
+      };
+  terms_ = target.prepare({.identity = identity, .bytes = layout_.words() * 4, .fill = fill, .reads_others = true});
+  common_ = layout_.finish(reinterpret_cast<const int32_t*>(terms_.data()), true);
 }
 
 Value LayerFinish::run_time_zero(const Node& node) {
@@ -116,6 +124,7 @@ IntegerFinish LayerFinish::for_pixels(const LayerCall& call, const Epilogue& epi
     for (int64_t i = 0; i < pixels.size(); ++i) zeros[i] = as_dot_operand(first[i * given.pitch], input_type_);
   }
   IntegerFinish finish = common_;
+  finish.may_overflow = layout_.may_overflow(finish.bias);
   layout_.add_row_terms(finish, known_zero_ ? nullptr : zeros, row_sums);
   epilogue.add_operands(call, y, pixels.begin, finish);
   return finish;

@@ -32,7 +32,9 @@ class ColumnTerms {
 
   int64_t words() const { return kLists * pitch_ + 1; }
   void derive(const Sources& sources, int32_t* terms) const;
-  IntegerFinish finish(const int32_t* terms) const;
+  // If it `is_early`, the terms are not read.
+  IntegerFinish finish(const int32_t* terms, bool is_early = false) const;
+  bool may_overflow(const int32_t* terms) const;
   // Either list may be null. They have an entry for each row, and the sums are those of IntegerPacker::sum_rows.
   void add_row_terms(IntegerFinish& finish, const int32_t* input_zeros, const int32_t* row_sums) const;
 

@@ -1,6 +1,6 @@
 #include "backends/cpu/integer_instruction.h"
 
-#include "plan/weight_cache.h"
+#include "plan/shared_weights.h"
 
 namespace dunnock::cpu {
 namespace {

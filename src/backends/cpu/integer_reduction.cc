@@ -110,7 +110,9 @@ class BestKernel final : public AxisKernel {
     }
   }
 
-  static bool beats(T x, T best) { return !std::isnan(static_cast<double>(best)) & !(kLargest ? x <= best : x >= best); }
+  static bool beats(T x, T best) {
+    return !std::isnan(static_cast<double>(best)) & !(kLargest ? x <= best : x >= best);
+  }
 
   void search(const T* in, int64_t count, T* __restrict best, int32_t* __restrict where) const {
     std::copy_n(in, count, best);

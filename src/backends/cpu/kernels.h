@@ -36,6 +36,7 @@ KernelPtr norm_gradient_kernel(const Target& target, const Node& node);
 KernelPtr pool_gradient_kernel(const Target& target, const Node& node);
 KernelPtr attention_gradient_kernel(const Target& target, const Node& node);
 KernelPtr lstm_kernel(const Target& target, const Node& node);
+KernelPtr mask_kernel(const Target& target, const Node& node);
 KernelPtr update_kernel(const Target& target, const Node& node);
 
 // The rows of an attention mask from this sample, head and query on.

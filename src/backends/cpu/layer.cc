@@ -1,5 +1,10 @@
 #include "backends/cpu/layer.h"
+
 #include <utility>
+
+#include "eval/known.h"
+#include "eval/parts.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 
@@ -13,10 +18,14 @@ Extent::Extent(const Shape& shape) {
 
 PackedWeights Layer::hold(Target& target, Value source, Digest form, Packing packing) {
   if (is_constant(source)) {
-    return {target.pack(source, form, ceil_div(packing.bytes, sizeof(float)), [&](const float* from, float* to) {
-      std::vector<float> scratch(packing.scratch_floats);
-      packing.fill(from, reinterpret_cast<std::byte*>(to), {0, packing.parts}, scratch.data());
-    })};
+    const ConstantPtr constant = constant_of(source);
+    const int64_t scratch_bytes = packing.scratch_floats * static_cast<int64_t>(sizeof(float));
+    const auto fill = [constant, scratch_bytes, parts = packing.parts, pack = std::move(packing.fill)](std::byte* to) {
+      const Tensor scratch = Tensor::zeros({DType::u8, {scratch_bytes}});
+      pack(floats_of(constant->get()), to, {0, parts}, reinterpret_cast<float*>(scratch.data()));
+    };
+    return {target.prepare({constant->identity().then(form), round_up(packing.bytes, sizeof(float)), fill,
+                            working_bytes(*constant) + scratch_bytes, packing.enlargement})};
   }
   packing.bytes = round_up(packing.bytes, kCacheLine);
   packed_from.push_back(source);

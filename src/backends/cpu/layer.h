@@ -77,6 +77,7 @@ struct Packing {
   int64_t parts;
   int64_t scratch_floats;
   std::function<void(const float* from, std::byte* to, Range parts, float* scratch)> fill;
+  int64_t enlargement = 0;  // See HeldWeight.
 };
 
 // Constant weights are packed once, and those that a run computes at the start of each call of the kernel.
@@ -127,6 +128,7 @@ struct Stage {
   std::shared_ptr<const Layer> layer;
   Nodes nodes;
   Values inputs;
+  std::vector<HeldWeight> weights = {};
 
   Value output() const { return nodes.back()->output(); }
 };

@@ -92,7 +92,7 @@ class Pipeline final : public Kernel {
       inputs.push_back(layer.inputs[i]);
     }
     phases.insert(phases.end(), layer.phases.begin(), layer.phases.end());
-    weight_bytes += layer.packed_bytes < layer.weight_bytes ? layer.weight_bytes : 0;
+    weights.insert(weights.end(), stage.weights.begin(), stage.weights.end());
     task_floats_ = std::max(task_floats_, round_up(layer.scratch_floats, kLineFloats));
     // In a group, another task may still need the rows that this one would overwrite.
     if (!steps_.empty()) {

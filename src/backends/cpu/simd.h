@@ -202,6 +202,9 @@ struct Simd {
   void (*lstm_cell_gradient)(const LstmCellGradientArgs&);
   void (*update)(const UpdateArgs&);
   void (*uniform)(const uint32_t* key, uint32_t first, float* out, int64_t count);
+  // See ClampMask and Masked in ops/gradients.h.
+  void (*clamp_mask)(const float* y, float low, float high, uint8_t* bits, int64_t count);
+  void (*masked)(const float* dy, const uint8_t* bits, float* out, int64_t count);
 
   HalfFunctions bf16;
   HalfFunctions fp16;

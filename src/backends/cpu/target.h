@@ -7,7 +7,11 @@
 #include "core/integer.h"
 #include "core/machine.h"
 #include "core/memory.h"
-#include "graph/graph.h"
+#include "plan/backend.h"
+
+namespace dunnock {
+struct Preparation;
+}
 
 namespace dunnock::cpu {
 
@@ -44,19 +48,21 @@ class Target {
   // How many tasks repay their hand-off, for work of this cost that splits into at most `parts`.
   int tasks_for(double cycles, int64_t parts) const;
 
-  // `bytes` zeros that `fill` then writes, unless something of this identity is prepared already.
-  Tensor prepare(Digest identity, int64_t bytes, const std::function<void(std::byte*)>& fill);
-  // `floats` zeros that `fill` then writes from the constant's elements. `form` identifies the packing.
-  Tensor pack(Value constant, Digest form, int64_t floats, const std::function<void(const float*, float*)>& fill);
+  const Economy& economy() const { return terms->economy; }
+  // See WeightStore. The weights are not filled yet, and `fill` is called once the whole answer is made.
+  Tensor prepare(Preparation preparation);
+  // Those that were prepared since the last call.
+  std::vector<HeldWeight> take_weights();
   // A bias padded to whole vectors, or zeros if it is absent.
   Tensor pack_bias(Value bias, int64_t channels);
+
+  const Terms* terms = nullptr;  // While an offer is answered.
 
  private:
   const Simd& simd_;
   int threads_;
   DType precision_;
   Tuning tuning_;
-  SlabAllocator slabs_;
 };
 
 // Of an element inside a layer or a chain, where booleans are floats.

@@ -43,6 +43,7 @@ class WeightGradientKernel final : public Kernel {
     adding_tasks_ = target.tasks_for(target.streaming_cycles(static_cast<double>(chunks_ * weights_)), scratch_tasks);
     inputs.assign(2, {true, false});
     phases = {{sums_->name, g_.flops()}};
+    weights = target.take_weights();
   }
 
   void run(const KernelCall& call) const override {
@@ -50,13 +51,13 @@ class WeightGradientKernel final : public Kernel {
       return Image{operand.data, operand.pitch, operand.pitch * extent.width, extent.width, 0, false, sizeof(float)};
     };
     auto* partials = reinterpret_cast<float*>(call.scratch);
-    float* weights = call.outputs[0].as<float>();
+    float* result = call.outputs[0].as<float>();
     float* bias = call.outputs[1].as<float>();
     call.in_parallel(scratch_tasks, [&](int task) {
       for_each_matrix(chunks_, sums_->parts, task, scratch_tasks, [&](int64_t chunk, Range parts) {
         float* own = partials + chunk * partial_pitch_;
         sums_->run({image(call.inputs[0], g_.in), image(call.inputs[1], g_.out), share_of(sums_->units, chunk, chunks_),
-                    parts, chunks_ > 1 ? own : weights,
+                    parts, chunks_ > 1 ? own : result,
                     !has_bias_    ? nullptr
                     : chunks_ > 1 ? own + weights_
                                   : bias,
@@ -67,7 +68,7 @@ class WeightGradientKernel final : public Kernel {
     call.in_parallel(adding_tasks_, [&](int task) {
       const Range share = share_of(weights_, task, adding_tasks_, kMaxLanes);
       simd_.fold_columns(FoldOp::sum,
-                         {partials + share.begin, partial_pitch_, weights + share.begin, 0, chunks_, share.size()}, 1);
+                         {partials + share.begin, partial_pitch_, result + share.begin, 0, chunks_, share.size()}, 1);
     });
     if (has_bias_)
       simd_.fold_columns(FoldOp::sum, {partials + weights_, partial_pitch_, bias, 0, chunks_, g_.out.channels}, 1);

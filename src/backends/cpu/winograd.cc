@@ -39,7 +39,8 @@ class WinogradLayer final : public Layer {
         target, view_.source, panels_.identity().then("winograd", tile, format_.identity()),
         {weight_bytes, panels_.count(),
          (kTaps * kTaps + (format_.is_fp32() ? 0 : tiles_.points)) * g_.in.channels * panels_.width(0),
-         [this](const float* from, std::byte* to, Range panels, float* scratch) { pack(from, to, panels, scratch); }});
+         [this](const float* from, std::byte* to, Range panels, float* scratch) { pack(from, to, panels, scratch); },
+         weight_bytes - weight_bytes / tiles_.points * kTaps * kTaps});
     for (int64_t step = 0; convert_.changes_type() && step < steps_.count(); ++step)
       offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
     bias_ = hold_bias(target, node.input(2), g_.out.channels);
@@ -219,7 +220,11 @@ class WinogradLayer final : public Layer {
 
 int best_winograd_tile(const Target& target, const ConvGeometry& g, int64_t images) {
   if (!fits_winograd(g)) return 0;
-  const auto cycles = [&](int tile) { return winograd_cycles(target, g, tile, images); };
+  const auto cycles = [&](int tile) {
+    const int64_t bytes =
+        (tile + 2) * (tile + 2) * g.in.channels * g.out.channels * static_cast<int64_t>(sizeof(float));
+    return bytes > target.economy().largest_weights / 2 ? HUGE_VAL : winograd_cycles(target, g, tile, images);
+  };
   const int tile = cycles(4) < cycles(2) ? 4 : 2;
   // It has to win clearly, since it also costs memory.
   return cycles(tile) < 0.85 * direct_cycles(target, g) ? tile : 0;

@@ -35,7 +35,7 @@ class RefBackend final : public Backend {
   std::string_view name() const override { return "ref"; }
   bool has_kernel_for(const Node&) const override { return false; }
 
-  Answer take(const Subgraph& offered) override {
+  Answer take(const Subgraph& offered, const Terms&) override {
     Answer answer;
     for (Node* node : offered.nodes()) {
       if (find_evaluator(node->op()) != nullptr) {

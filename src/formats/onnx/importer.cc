@@ -146,9 +146,10 @@ std::shared_ptr<ModelSource> open(const FileBytes& file, const std::optional<std
   return std::make_shared<OnnxModel>(parse_model(file, path));
 }
 
-Model model_of(ModelProto proto, const std::string& label) {
+Model model_of(ModelProto proto, const std::string& label, Digest family) {
   const auto source = std::make_shared<OnnxModel>(std::move(proto));
   source->label = label;
+  source->family = family;
   return Model(source);
 }
 

@@ -71,7 +71,7 @@ int Call::stored_bits(size_t index) const {
 Value Call::random(const Shape& shape, bool is_normal) const {
   // Each round of a loop needs numbers of its own, which it gets when it is spelled out.
   if (lowering_.is_nested()) throw CannotNest();
-  const Digest seed = Digest{}.then(real("seed", 0), graph().id_limit());
+  const Digest seed = Digest{}.then(real("seed", 0), lowering_.count_draw());
   return apply<Random>(
       {seed.low, shape, is_normal},
       {lowering_.training() && lowering_.training()->step ? lowering_.training()->step : scope_.run_number()});

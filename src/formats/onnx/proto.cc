@@ -1,5 +1,7 @@
 #include "formats/onnx/proto.h"
 
+#include <memory_resource>
+
 #include "core/check.h"
 #include "formats/onnx/tensor_reader.h"
 #include "formats/onnx/wire.h"
@@ -81,7 +83,8 @@ void parse_opset(std::string_view bytes, Opsets& opsets) {
 
 class Parser {
  public:
-  explicit Parser(TensorReader tensors) : tensors_(std::move(tensors)) {}
+  Parser(const FileBytes& file, const std::optional<std::filesystem::path>& path)
+      : tensors_(file, path), trail_(file) {}
 
   ModelProto model(std::string_view bytes) {
     ModelProto result;
@@ -103,6 +106,7 @@ class Parser {
     }
     require(has_graph, "not an ONNX or TFLite model: it holds no graph");
     require(!result.opsets.empty(), "the file is cut short or damaged: it names no operator set");
+    result.owners = {names_};
     result.file_bytes = std::ssize(bytes) + tensors_.external_bytes();
     return result;
   }
@@ -115,7 +119,7 @@ class Parser {
       switch (field) {
         case 1: result.nodes.push_back(node(message.bytes(), depth)); break;
         case 2: result.name = message.bytes(); break;
-        case 5: result.initializers.push_back(tensors_.read(message.bytes())); break;
+        case 5: result.initializers.push_back(tensor(message.bytes())); break;
         case 11: result.inputs.push_back(parse_value_info(message.bytes())); break;
         case 12: result.outputs.push_back(parse_value_info(message.bytes())); break;
         case 13: result.value_infos.push_back(parse_value_info(message.bytes())); break;
@@ -148,12 +152,12 @@ class Parser {
     NodeProto result;
     for (Message message(bytes); const uint32_t field = message.next();) {
       switch (field) {
-        case 1: result.inputs.push_back(message.bytes()); break;
-        case 2: result.outputs.push_back(message.bytes()); break;
-        case 3: result.name = message.bytes(); break;
-        case 4: result.op_type = message.bytes(); break;
+        case 1: result.inputs.push_back(kept(message.bytes())); break;
+        case 2: result.outputs.push_back(kept(message.bytes())); break;
+        case 3: result.name = kept(message.bytes()); break;
+        case 4: result.op_type = kept(message.bytes()); break;
         case 5: result.attributes.push_back(attribute(message.bytes(), depth)); break;
-        case 7: result.domain = canonical_domain(message.bytes()); break;
+        case 7: result.domain = kept(canonical_domain(message.bytes())); break;
         case 8: result.overload = message.bytes(); break;
         default: message.skip();
       }
@@ -167,14 +171,14 @@ class Parser {
     int64_t type = 0;
     for (Message message(bytes); const uint32_t field = message.next();) {
       switch (field) {
-        case 1: result.name = message.bytes(); break;
+        case 1: result.name = kept(message.bytes()); break;
         case 2:
         case 7: message.append(result.floats); break;
         case 3:
         case 8: message.append(result.ints); break;
         case 4:
-        case 9: result.strings.push_back(message.bytes()); break;
-        case 5: result.tensor = tensors_.read(message.bytes()); break;
+        case 9: result.strings.push_back(kept(message.bytes())); break;
+        case 5: result.tensor = tensor(message.bytes()); break;
         case 6: result.graph = std::make_shared<GraphProto>(graph(message.bytes(), depth + 1)); break;
         case 22: result.tensor = tensors_.read_sparse(message.bytes()); break;
         case 20: type = message.integer(); break;
@@ -190,15 +194,30 @@ class Parser {
     return result;
   }
 
+  TensorProto tensor(std::string_view bytes) {
+    trail_.reach(bytes.data());
+    TensorProto result = tensors_.read(bytes);
+    result.name = kept(result.name);
+    return result;
+  }
+
+  // Names lie between the weights, so reading them in place would keep pages from all over the file.
+  std::string_view kept(std::string_view name) {
+    auto* copy = static_cast<char*>(names_->allocate(name.size() + 1, 1));
+    return {copy, name.copy(copy, name.size())};
+  }
+
   TensorReader tensors_;
+  FileTrail trail_;
+  std::shared_ptr<std::pmr::memory_resource> names_ = std::make_shared<std::pmr::monotonic_buffer_resource>();
 };
 
 }  // namespace
 
 ModelProto parse_model(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
   try {
-    ModelProto model = Parser(TensorReader(file, path)).model(file.view());
-    model.owners = {file.owner()};
+    ModelProto model = Parser(file, path).model(file.view());
+    model.owners.push_back(file.owner());
     return model;
   } catch (const protozero::exception&) {
     // Every writer starts with field 1, the IR version.

@@ -1,6 +1,7 @@
 #include "formats/onnx/tensor_reader.h"
 
 #include <charconv>
+#include <utility>
 
 #include "core/check.h"
 #include "core/element.h"
@@ -94,13 +95,22 @@ TensorProto TensorReader::read(std::string_view bytes) {
   std::vector<float> floats;
   std::vector<double> doubles;
   std::string_view raw;
+  std::string_view packed;  // Floats that come in one piece are read in place, as raw data is.
+  const auto append_floats = [&](Message& message) {
+    floats.resize(floats.size() + packed.size() / sizeof(float));
+    std::exchange(packed, {}).copy(reinterpret_cast<char*>(floats.data()), floats.size() * sizeof(float));
+    message.append(floats);
+  };
   Entries entries;
   bool is_external = false;
   for (Message message(bytes); const uint32_t field = message.next();) {
     switch (field) {
       case 1: message.append(dims); break;
       case 2: tensor.element_type = message.integer(); break;
-      case 4: message.append(floats); break;
+      case 4:
+        message.is_packed() && floats.empty() && packed.empty() ? void(packed = message.bytes())
+                                                                : append_floats(message);
+        break;
       case 5:
       case 7:
       case 11: message.append(integers); break;
@@ -124,6 +134,7 @@ TensorProto TensorReader::read(std::string_view bytes) {
     type.validate();
     if (is_external) return external(type, entries);
     if (!raw.empty()) return Constant::in_file(type, file_, raw);
+    if (type.dtype == DType::f32 && !packed.empty()) return Constant::in_file(type, file_, packed);
     if (type.dtype == DType::f32) return from_numbers(type, floats);
     return type.dtype == DType::f64 ? from_numbers(type, doubles) : from_numbers(type, integers);
   };

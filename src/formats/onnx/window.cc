@@ -158,8 +158,11 @@ Value deformable_convolution(const Call& n) {
           WindowAxis(window, axis)
               .position(index_at(i % size.product(), size)[axis], index_at(i / size.product(), window.size)[axis]));
     };
-    coordinates.push_back(take(offsets, 2, axis) +
-                          tabulate(n.graph(), {x.dtype(), {taps, size.product()}}, Digest::unique(), position));
+    coordinates.push_back(
+        take(offsets, 2, axis) +
+        tabulate(n.graph(), {x.dtype(), {taps, size.product()}},
+                 Digest{}.then("deformed", window.size, window.stride, window.dilation, window.pad_before, size, axis),
+                 position));
   }
   const Value images = move_axis(reshape(x, x.shape().range(0, x.rank() - 1) + Dims{sets, -1}), -2, 1);
   Value read = sample_image(reshape(images, Dims{batch * sets} + spatial_dims(x.shape()) + Dims{-1}), coordinates, {});

@@ -21,6 +21,7 @@ class Message {
     return {view.data(), view.size()};
   }
 
+  bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
   // A repeated number comes either packed or one entry at a time.
   void append(std::vector<int64_t>& list) {
     if (!is_packed()) return list.push_back(integer());
@@ -38,7 +39,6 @@ class Message {
  private:
   using Wire = protozero::pbf_wire_type;
 
-  bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
   protozero::pbf_reader& as(Wire expected) {
     if (reader_.wire_type() != expected) throw protozero::unknown_pbf_wire_type_exception();
     return reader_;

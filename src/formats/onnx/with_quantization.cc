@@ -11,7 +11,7 @@ namespace {
 constexpr double kMaxBias = 1 << 30;
 
 ConstantPtr identified(const Tensor& tensor) {
-  return std::make_shared<Constant>(tensor, Digest{}.then(tensor.dtype(), tensor.shape(), tensor.bytes()));
+  return Constant::of(tensor);
 }
 
 // New nodes go to the end of the list, and are sorted into place afterwards.

@@ -21,7 +21,7 @@ void add_text(Writer& message, uint32_t field, std::string_view characters) {
   message.add_string(field, characters.data(), characters.size());
 }
 
-// A message in pieces, so that weights go from where they lie to the file without a copy.
+// A message in pieces, so that weights are computed one at a time, as they are written.
 class Pieces {
  public:
   // Appends the fields that `write` adds to a Writer.
@@ -34,12 +34,13 @@ class Pieces {
   }
 
   void add_encoded(std::string bytes) {
-    const auto held = std::make_shared<const std::string>(std::move(bytes));
-    append(*held, held);
+    size_ += std::ssize(bytes);
+    pieces_.push_back({std::move(bytes)});
   }
 
-  void add_elements(const Tensor& tensor) {
-    append({reinterpret_cast<const char*>(tensor.data()), tensor.bytes().size()}, tensor.owner());
+  void add_elements(const ConstantPtr& constant) {
+    size_ += constant->type().bytes();
+    pieces_.push_back({{}, constant});
   }
 
   void nest(uint32_t field, const Pieces& inner) {
@@ -48,21 +49,24 @@ class Pieces {
                                     field << 3 | static_cast<uint32_t>(protozero::pbf_wire_type::length_delimited));
     protozero::add_varint_to_buffer(&head, inner.size_);
     add_encoded(std::move(head));
-    for (size_t i = 0; i < inner.views_.size(); ++i) append(inner.views_[i], inner.owners_[i]);
+    pieces_.insert(pieces_.end(), inner.pieces_.begin(), inner.pieces_.end());
+    size_ += inner.size_;
   }
 
   int64_t size() const { return size_; }
-  std::span<const std::string_view> views() const { return views_; }
-
- private:
-  void append(std::string_view bytes, std::shared_ptr<const void> owner) {
-    views_.push_back(bytes);
-    owners_.push_back(std::move(owner));
-    size_ += std::ssize(bytes);
+  FileContent as_file(const std::filesystem::path& path) const {
+    return {path, [this](const Sink& sink) {
+              for (const Piece& piece : pieces_) piece.elements ? piece.elements->stream(sink) : sink(piece.bytes);
+            }};
   }
 
-  std::vector<std::string_view> views_;
-  std::vector<std::shared_ptr<const void>> owners_;
+ private:
+  struct Piece {
+    std::string bytes;
+    ConstantPtr elements = nullptr;
+  };
+
+  std::vector<Piece> pieces_;
   int64_t size_ = 0;
 };
 
@@ -167,7 +171,7 @@ class Encoder {
     const ConstantPtr& constant = proto.codes ? proto.codes : proto.constant;
     if (!constant) unsupported("tensor '{}': {}", proto.name, unsupported_type(proto.element_type));
     Pieces elements;
-    const Tensor content = proto.codes ? pack_codes(constant->get(), proto.bits) : constant->get();
+    const ConstantPtr content = proto.codes ? Constant::of(pack_codes(constant->get(), proto.bits)) : constant;
     elements.add_elements(content);
     const bool is_external = !location_.empty() && elements.size() >= kMinExternalBytes;
     Pieces result;
@@ -181,12 +185,12 @@ class Encoder {
     return result;
   }
 
-  void move_outside(const Tensor& content, Writer& message) {
+  void move_outside(const ConstantPtr& content, Writer& message) {
     constexpr int64_t kAlignment = 4096;
     external.add_encoded(std::string(round_up(external.size(), kAlignment) - external.size(), '\0'));
     const std::pair<std::string_view, std::string> entries[] = {{"location", location_},
                                                                 {"offset", std::to_string(external.size())},
-                                                                {"length", std::to_string(content.bytes().size())}};
+                                                                {"length", std::to_string(content->type().bytes())}};
     for (const auto& [key, value] : entries) {
       Writer entry(message, 13);
       add_text(entry, 1, key);
@@ -203,13 +207,13 @@ class Encoder {
 
 int64_t write_model(const ModelProto& model, const std::filesystem::path& path, int64_t limit) {
   if (const Pieces whole = Encoder().model(model); whole.size() <= limit) {
-    write_file(path, whole.views());
+    write_files({whole.as_file(path)});
     return whole.size();
   }
   const std::filesystem::path data = path.string() + ".data";
   Encoder encoder(data.filename().string());
   const Pieces rest = encoder.model(model);
-  write_files({{data, encoder.external.views()}, {path, rest.views()}});
+  write_files({encoder.external.as_file(data), rest.as_file(path)});
   return rest.size() + encoder.external.size();
 }
 

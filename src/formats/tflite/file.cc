@@ -141,6 +141,8 @@ std::string_view operator_type(const schema::OperatorCode& code) {
 FileGraph read_graph(const FileBytes& file, const schema::Model& model, const schema::SubGraph& stored) {
   FileGraph graph;
   std::unordered_set<std::string> names;
+  FileTrail trail(file);
+  graph.tensors.reserve(count(stored.tensors()));
   for (size_t i = 0; i < count(stored.tensors()); ++i) {
     const schema::Tensor& tensor = *stored.tensors()->Get(i);
     std::string name(view_of(tensor.name()));
@@ -149,6 +151,7 @@ FileGraph read_graph(const FileBytes& file, const schema::Model& model, const sc
     const auto place = [&] { return text("tensor '{}'", name); };
     graph.tensors.push_back(with_context(place, [&] { return read_tensor(file, model, tensor); }));
     graph.tensors.back().info.name = name;
+    if (graph.tensors.back().constant) trail.reach(model.buffers()->Get(tensor.buffer()));
   }
   graph.inputs = tensor_list(stored.inputs(), graph);
   graph.outputs = tensor_list(stored.outputs(), graph);
@@ -162,6 +165,27 @@ FileGraph read_graph(const FileBytes& file, const schema::Model& model, const sc
     op.name = op.outputs.empty() ? op.type : graph.tensors[op.outputs[0]].info.name;
   }
   return graph;
+}
+
+// As the generated verifier, but it does not keep a page of each buffer.
+bool is_sound(const FileBytes& file, flatbuffers::Verifier& verifier) {
+  const size_t root = verifier.VerifyOffset(0);
+  if (root == 0) return false;
+  const auto& table = *reinterpret_cast<const flatbuffers::Table*>(file.view().data() + root);
+  const schema::Model& model = *schema::GetModel(file.view().data());
+  FileTrail trail(file);
+  const auto holds_tables = [&](flatbuffers::voffset_t field, auto list) {
+    if (!table.VerifyOffset(verifier, field) || !verifier.VerifyVector((model.*list)())) return false;
+    for (size_t i = 0; i < count((model.*list)()); ++i) {
+      trail.reach((model.*list)()->Get(i));
+      if (!(model.*list)()->Get(i)->Verify(verifier)) return false;
+    }
+    return true;
+  };
+  using Model = schema::Model;
+  return table.VerifyTableStart(verifier) && holds_tables(Model::VT_OPERATOR_CODES, &Model::operator_codes) &&
+         holds_tables(Model::VT_SUBGRAPHS, &Model::subgraphs) && holds_tables(Model::VT_BUFFERS, &Model::buffers) &&
+         holds_tables(Model::VT_SIGNATURE_DEFS, &Model::signature_defs);
 }
 
 }  // namespace
@@ -184,7 +208,7 @@ const FileGraph& File::graph(int index) const {
 File::File(const FileBytes& file) : bytes(file) {
   const auto* start = reinterpret_cast<const uint8_t*>(file.view().data());
   flatbuffers::Verifier verifier(start, std::min<size_t>(file.view().size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
-  require(schema::VerifyModelBuffer(verifier), "the TFLite file is cut short or damaged; download or convert it again");
+  require(is_sound(file, verifier), "the TFLite file is cut short or damaged; download or convert it again");
   const schema::Model& model = *schema::GetModel(start);
   require(count(model.subgraphs()) > 0, "the file holds no graph");
   for (const schema::SubGraph* stored : *model.subgraphs()) graphs.push_back(read_graph(file, model, *stored));

@@ -69,14 +69,17 @@ std::vector<int64_t> dense_offsets(const Shape& shape, const schema::SparsityPar
 ConstantPtr sparse_constant(const TensorType& type, const schema::SparsityParameters& sparsity, const FileBytes& file,
                             std::string_view values) {
   type.validate();
-  return std::make_shared<Constant>(type, Digest::unique(), [type, &sparsity, file, values] {
-    const size_t size = size_of(type.dtype);
-    const std::vector<int64_t> places = dense_offsets(type.shape, sparsity, static_cast<int64_t>(values.size() / size));
-    Tensor dense = Tensor::zeros(type);
-    for (size_t i = 0; i < places.size(); ++i)
-      std::memcpy(dense.data() + places[i] * size, values.data() + i * size, size);
-    return dense;
-  });
+  return std::make_shared<Constant>(
+      type, file.identity_of({reinterpret_cast<const char*>(&sparsity), 1}).then(file.identity_of(values)),
+      [type, &sparsity, file, values] {
+        const size_t size = size_of(type.dtype);
+        const std::vector<int64_t> places =
+            dense_offsets(type.shape, sparsity, static_cast<int64_t>(values.size() / size));
+        Tensor dense = Tensor::zeros(type);
+        for (size_t i = 0; i < places.size(); ++i)
+          std::memcpy(dense.data() + places[i] * size, values.data() + i * size, size);
+        return dense;
+      });
 }
 
 }  // namespace dunnock::tflite

@@ -1,4 +1,4 @@
-// Column sums, the optimisers, LSTM cells and random numbers.
+// Column sums, the optimisers, LSTM cells, random numbers and masks.
 #include "backends/cpu/simd/functions.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
@@ -110,6 +110,39 @@ void uniform(const uint32_t* key, uint32_t first, float* out, int64_t count) {
   });
 }
 
+// The masks are worked on in words of 64 bits, which little-endian machines store as the op has them.
+constexpr int64_t kWordBits = 64;
+
+void clamp_mask(const float* y, float low, float high, uint8_t* bits, int64_t count) {
+  for (int64_t first = 0; first < count; first += kWordBits) {
+    const int64_t length = smaller(kWordBits, count - first);
+    uint64_t word = 0;
+    for_each_vector(length, [&](int64_t i, auto access) DUNNOCK_INLINE_LAMBDA {
+      const Vec value = access.load(y + first + i);
+      uint64_t lanes = 0;
+      hn::StoreMaskBits(kFloats, hn::Not(hn::Or(value <= splat(low), splat(high) <= value)),
+                        reinterpret_cast<uint8_t*>(&lanes));
+      word |= (lanes & ((uint64_t{1} << smaller(kLanes, length - i)) - 1)) << i;
+    });
+    length == kWordBits ? __builtin_memcpy(bits + first / 8, &word, 8)
+                        : __builtin_memcpy(bits + first / 8, &word, (length + 7) / 8);
+  }
+}
+
+void masked(const float* dy, const uint8_t* bits, float* out, int64_t count) {
+  for (int64_t first = 0; first < count; first += kWordBits) {
+    const int64_t length = smaller(kWordBits, count - first);
+    uint64_t word = 0;
+    length == kWordBits ? __builtin_memcpy(&word, bits + first / 8, 8)
+                        : __builtin_memcpy(&word, bits + first / 8, (length + 7) / 8);
+    for_each_vector(length, [&](int64_t i, auto access) DUNNOCK_INLINE_LAMBDA {
+      const uint64_t lanes = word >> i;
+      const auto passes = hn::LoadMaskBits(kFloats, reinterpret_cast<const uint8_t*>(&lanes));
+      access.store(hn::IfThenElseZero(passes, access.load(dy + first + i)), out + first + i);
+    });
+  }
+}
+
 }  // namespace
 
 void add_training(Simd& table) {
@@ -118,6 +151,8 @@ void add_training(Simd& table) {
   table.lstm_cell = lstm_cell;
   table.lstm_cell_gradient = lstm_cell_gradient;
   table.uniform = uniform;
+  table.clamp_mask = clamp_mask;
+  table.masked = masked;
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

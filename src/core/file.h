@@ -1,0 +1,55 @@
+// An open file that is read and written at offsets, and the pages of mapped files.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+namespace dunnock {
+
+// Its errors give the reason. Those of a nameless file name its folder too.
+class File {
+ public:
+  // For reading. Throws unless it is a regular file.
+  static std::shared_ptr<File> open(const std::filesystem::path& path);
+  // An empty file with no name, of which nothing is left when the process ends, however it ends.
+  static std::shared_ptr<File> nameless(const std::filesystem::path& folder);
+
+  File(int descriptor, std::string label) : descriptor_(descriptor), label_(std::move(label)) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  int64_t size() const;
+  // True on tmpfs and ramfs.
+  bool is_in_memory() const;
+
+  // Claims storage for more zeros, and returns their offset. Its mapping will not merge with that of another part.
+  int64_t extend(int64_t bytes);
+  void read(int64_t offset, std::span<std::byte> bytes) const;
+  void write(int64_t offset, std::span<const std::byte> bytes);
+  // Throws if the kernel has failed to store what was written.
+  void check_writes() const;
+  // `offset` is a multiple of the page size.
+  std::shared_ptr<std::byte> map(int64_t offset, int64_t bytes, bool writable = false) const;
+  // Names a nameless file. False if the name is taken, or if the file system cannot.
+  bool link_as(const std::filesystem::path& path) const;
+
+ private:
+  [[noreturn]] void refuse(std::string_view action, int error) const;
+
+  int descriptor_;
+  std::string label_;
+};
+
+int64_t page_bytes();
+
+// These three take a part of a mapped file. The first makes it resident, and throws where touching it would crash.
+void page_in(std::span<const std::byte> part, bool for_writing = false);
+// Takes its pages out of the process. Their content stays in the file.
+void page_out(std::span<const std::byte> part);
+// Has the kernel read it into its own cache, without waiting.
+void read_ahead(std::span<const std::byte> part);
+
+}  // namespace dunnock

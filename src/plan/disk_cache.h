@@ -1,0 +1,63 @@
+// Keeps prepared weights and the results of planning in a folder, for later processes to map.
+//
+// Each compilation that makes something new adds one pack: the entries, their index, and a footer. A pack gets its name
+// once it is whole, and never changes. Every entry is checked when it is used, and no failure here fails the job.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "core/digest.h"
+#include "core/file.h"
+
+namespace dunnock {
+
+class DiskCache {
+ public:
+  struct Pack {
+    std::filesystem::path path;
+    std::shared_ptr<File> file;
+    std::shared_ptr<std::byte> pages = nullptr;  // All of it, once something is mapped.
+  };
+  struct Entry {
+    Digest identity;
+    Digest checksum;
+    int64_t offset;
+    int64_t bytes;
+  };
+  struct Hit {
+    bool matches(std::span<const std::byte> content) const { return Digest{}.then(content) == entry.checksum; }
+
+    std::shared_ptr<Pack> pack;
+    Entry entry;
+  };
+
+  // Entries from this size on start on a page.
+  static constexpr int64_t kAlignedBytes = 64 << 10;
+
+  // `subject` stands for the model's path and the processor. Its packs from another `version` of the model, or from
+  // another build, make way for new ones.
+  DiskCache(std::filesystem::path folder, Digest subject, Digest version);
+
+  std::optional<Hit> find(Digest identity) const;
+  // Forgets and deletes a damaged pack.
+  void discard(const Pack& pack);
+  void add(Digest identity, std::span<const std::byte> content);
+  // Makes a pack of what was added.
+  void publish();
+
+ private:
+  void read_index(const std::filesystem::path& path);
+  void remove_old_packs() const;
+
+  std::filesystem::path folder_;
+  std::string subject_;  // These two begin the names of packs.
+  std::string version_;
+  std::unordered_map<Digest, Hit, Digest::Hash> hits_;
+  bool can_write_ = true;
+  std::shared_ptr<File> draft_;
+  std::vector<Entry> added_;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,104 @@
+// Gives a job's weights their memory, and fills it: from another plan, from the disk cache, or by packing them.
+#pragma once
+
+#include <functional>
+#include <utility>
+
+#include "core/memory.h"
+#include "graph/constant.h"
+#include "plan/disk_cache.h"
+#include "plan/kernel.h"
+
+namespace dunnock {
+
+// Smaller weights and tensors are not worth a trip to storage.
+constexpr int64_t kMinStoredBytes = DiskCache::kAlignedBytes;
+
+struct Preparation {
+  Digest identity;
+  int64_t bytes;
+  // Writes over zeros. It is called on any thread, at the latest by WeightStore::finish().
+  std::function<void(std::byte*)> fill;
+  int64_t working_bytes = 0;  // What `fill` allocates at most.
+  int64_t enlargement = 0;    // See HeldWeight.
+  bool reads_others = false;  // `fill` reads weights that were asked for before it.
+};
+
+class WeightStore {
+ public:
+  struct Settings {
+    int threads = 1;
+    bool is_frugal = false;  // One weight is prepared at a time, and nothing is mapped that was not asked for.
+    Digest family = Digest::unique();  // See ModelSource.
+    std::filesystem::path swap_folder = "/var/tmp";
+    std::shared_ptr<DiskCache> cache = nullptr;
+  };
+
+  WeightStore() = default;
+  explicit WeightStore(Settings settings) : settings_(std::move(settings)) {}
+
+  // These two list what they give for take_recent(). In a dry run, the tensors hold nothing that may be read.
+  Tensor prepare(Preparation preparation);
+  Tensor hold(const ConstantPtr& constant);
+  std::vector<HeldWeight> take_recent() { return std::exchange(recent_, {}); }
+  // Fills all that prepare() has given.
+  void finish();
+  // Drops what is not filled yet.
+  void abandon();
+  // Ends a compilation, so that the cache gets what was new in it.
+  void publish();
+
+  // Results of planning. The cache keeps them too.
+  std::optional<std::vector<int64_t>> recall(Digest key);
+  void remember(Digest key, const std::vector<int64_t>& numbers);
+
+  // From now on each large weight is a mapping of its own, which a run may page in and out.
+  void start_streaming();
+  bool is_streaming() const { return swap_ != nullptr; }
+  bool is_frugal() const { return settings_.is_frugal; }
+  const std::shared_ptr<File>& swap_file() const { return swap_; }
+  // Throws if the folder is in memory.
+  std::shared_ptr<File> new_swap_file() const;
+  // For state that is written. It is a mapping too, if the store is streaming and the tensor is large.
+  Tensor zeros(const TensorType& type);
+  // Puts that state on huge pages. It comes before the state is written.
+  void settle_state() const { state_slabs_.settle(); }
+  // These two page a tensor from zeros() in and out, if it is a mapping.
+  void wake(const Tensor& tensor) const;
+  void rest(const Tensor& tensor) const;
+  // The next weights share no pages with those so far, which can then be freed.
+  void start_new_slab();
+
+  bool is_dry = false;
+
+ private:
+  struct Job {
+    Preparation preparation;
+    Tensor tensor;
+    std::optional<DiskCache::Hit> hit;
+    bool is_damaged = false;
+  };
+
+  Digest key_of(Digest identity) const { return identity.then(settings_.family, is_streaming() ? private_ : Digest()); }
+  std::optional<DiskCache::Hit> find_in_cache(const Preparation& preparation) const;
+  Tensor add_job(Preparation preparation);
+  Tensor stream(const Preparation& preparation);
+  void run(Job& job) const;
+  void run_all(std::vector<Job*> jobs) const;
+
+  Settings settings_;
+  Digest private_ = Digest::unique();
+  SlabAllocator slabs_;
+  SlabAllocator state_slabs_;
+  std::vector<HeldWeight> recent_;
+  std::vector<Job> jobs_;
+  std::unordered_map<Digest, size_t, Digest::Hash> job_numbers_;
+  std::shared_ptr<File> swap_;
+  std::unordered_map<Digest, int64_t, Digest::Hash> swap_offsets_;
+  std::unordered_map<const std::byte*, std::shared_ptr<std::byte>> mapped_state_;
+  Tensor last_streamed_;
+  std::unordered_map<Digest, std::vector<int64_t>, Digest::Hash> memory_;
+  std::vector<Digest> unpublished_;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,156 @@
+#include "runtime/planner.h"
+
+#include <unistd.h>
+
+#include "formats/model_source.h"
+#include "passes/passes.h"
+#include "runtime/budget_search.h"
+
+namespace dunnock {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Packing a weight needs its source too, so even with no budget a matrix has at most this share of the model.
+constexpr int64_t kLargestShare = 8;
+constexpr int64_t kUnsplitBytes = 8 << 20;
+// The program's share has room for what so many earlier plans keep.
+constexpr size_t kFreePlans = 2;
+
+fs::path swap_folder(const SessionOptions& options) {
+  const char* temporary = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
+  if (!options.swap_dir.empty()) return options.swap_dir;
+  if (!options.cache_dir.empty() && access(options.cache_dir.c_str(), W_OK) == 0) return options.cache_dir;
+  return temporary != nullptr && *temporary != 0 ? temporary : "/var/tmp";
+}
+
+std::shared_ptr<DiskCache> open_cache(const ModelSource& model, const fs::path& folder,
+                                      std::span<Backend* const> backends) {
+  Digest version = model.file.identity_of(model.file.view());
+  for (const auto& [name, constant] : model.stored_tensors()) version = version.then(constant->identity());
+  std::error_code ignored;
+  Digest subject = model.file.is_mapped() ? Digest{}.then(fs::absolute(model.label, ignored).native()) : version;
+  for (const Backend* backend : backends) subject = subject.then(backend->device());
+  return std::make_shared<DiskCache>(folder, subject, version);
+}
+
+WeightStore open_store(const Model& model, const SessionOptions& options, int threads,
+                       std::span<Backend* const> backends) {
+  const auto cache = options.cache_dir.empty() ? nullptr : open_cache(model.source(), options.cache_dir, backends);
+  return WeightStore({threads, options.memory_budget.has_value(), model.source().family, swap_folder(options), cache});
+}
+
+}  // namespace
+
+Planner::Planner(const Model& model, const SessionOptions& options)
+    : threads(thread_count(options.threads)),
+      model_(model),
+      optimizes_(options.optimize),
+      budget_(options.memory_budget),
+      backends_(options.backends, options.strict, threads, options.precision),
+      store_(open_store(model, options, threads, backends_.all())) {
+  if (!budget_) return;
+  for (const auto& [name, constant] : model.source().stored_tensors())
+    model_bytes_ += constant->is_resident() ? constant->type().bytes() : 0;
+}
+
+Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry) {
+  const std::optional<TemporaryMemory> temporaries = budget_ ? std::make_optional<TemporaryMemory>() : std::nullopt;
+  Holdings holdings = request.build(graph, choice.parts);
+  holdings.model += model_bytes_;
+  // What lowering has read of the file would otherwise stay.
+  if (held_plans_.empty() || budget_) model_.source().file.release(model_.source().file.view());
+  const Economy& economy = kEconomies[choice.economy];
+  const int64_t largest_matrix = std::max(model_.source().file_bytes / kLargestShare, kUnsplitBytes);
+  if (choice.economy > 0 && request.has_gradients) compact_masks(graph);
+  if (optimizes_) split_large_layers(graph, std::min(largest_matrix, economy.largest_weights), economy.largest_weights);
+  store_.is_dry = is_dry;
+  return {holdings, Draft(graph, backends_.all(), {store_, economy}, optimizes_, holdings.first_state),
+          graph.id_limit()};
+}
+
+Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {
+  return optimizes_ ? Arrangement::find(workload, means, means == Means::reorder ? 0 : limit, store_)
+                    : Arrangement::plain(workload);
+}
+
+FittedPlan Planner::assemble(Drafted drafted, const Choice& choice) {
+  const Arrangement arrangement = arrange(drafted.draft.workload, choice.means, choice.arena_limit);
+  const MemoryModel model = drafted.model(threads, choice.streams);
+  const std::vector<bool> streamed = model.streamed(choice.budget, arrangement.bytes);
+  MemoryReport memory = model.report(arrangement, streamed);
+  memory.micro_batches = choice.parts;
+  return {Plan(std::move(drafted.draft), arrangement, store_, streamed), memory};
+}
+
+// True if the plan fits beside those that the job holds. They share their workspace, and what weights they have in
+// common.
+bool Planner::admit(const Drafted& drafted, const Choice& choice) {
+  const MemoryModel model = drafted.model(threads, choice.streams);
+  int64_t rest = model.least(arrange(drafted.draft.workload, choice.means, choice.arena_limit).bytes);
+  for (const Draft::Weight& weight : drafted.draft.weights) {
+    if (weight.input >= 0) continue;
+    rest -= weight.bytes;
+    held_weights_[weight.identity] = weight.bytes;
+  }
+  held_rest_ = std::max(held_rest_, rest);
+  held_plans_.push_back(model.plan_bytes());
+  int64_t total = held_rest_;
+  for (const auto& [identity, bytes] : held_weights_) total += bytes;
+  for (size_t i = kFreePlans + 1; i < held_plans_.size(); ++i) total += held_plans_[i];
+  return held_plans_.size() == 1 || (!choice.streams && total <= choice.budget);
+}
+
+FittedPlan Planner::plan(const PlanRequest& request, Graph& graph) {
+  Choice choice;
+  bool drops_plans = false;
+  if (budget_) {
+    rest();
+    choice = BudgetSearch(*this, request).choose();
+    Graph trial;
+    const Drafted drafted = draft(request, trial, choice, true);
+    drops_plans = !admit(drafted, choice);
+    if (drops_plans) {
+      forget_plans();
+      admit(drafted, choice);
+    }
+    rest();
+    if (choice.streams) store_.start_streaming();
+  }
+  if (request.make_room) request.make_room(drops_plans, choice.parts);
+  FittedPlan fitted = assemble(draft(request, graph, choice, false), choice);
+  if (lenient_need_) lenient_need_ = std::max(*lenient_need_, fitted.memory.total);
+  if (!budget_) held_plans_ = {0};
+  store_.publish();
+  return fitted;
+}
+
+FittedPlan Planner::predict(const PlanRequest& request, Graph& graph) {
+  rest();
+  const Choice choice = budget_ ? BudgetSearch(*this, request).choose() : Choice();
+  return assemble(draft(request, graph, choice, true), choice);
+}
+
+int64_t Planner::leniently(const std::function<void()>& work) {
+  lenient_need_ = 0;
+  try {
+    work();
+  } catch (...) {
+    lenient_need_.reset();
+    throw;
+  }
+  return std::exchange(lenient_need_, std::nullopt).value_or(0);
+}
+
+void Planner::forget_plans() {
+  held_weights_.clear();
+  held_plans_.clear();
+  held_rest_ = 0;
+  store_.start_new_slab();
+}
+
+void Planner::rest() {
+  if (budget_) workspace = {};
+}
+
+}  // namespace dunnock

@@ -1,0 +1,64 @@
+#include "train/state_memory.h"
+
+#include <numeric>
+
+namespace dunnock {
+namespace {
+
+// Reading or writing a weight has it in the file's form, widened, and in our own.
+constexpr int64_t kTransientCopies = 3;
+
+}  // namespace
+
+Holdings StateMemory::holdings(bool adds_sums) const {
+  Holdings all;
+  for (Parameter& parameter : parameters_) {
+    const int64_t bytes = parameter.value.type().bytes();
+    const size_t more = adds_sums && parameter.is_trained && !parameter.gradient_sum ? 1 : 0;
+    all.state.insert(all.state.end(), parameter.tensors().size() + more, bytes);
+    all.transient = std::max(all.transient, kTransientCopies * bytes);
+  }
+  return all;
+}
+
+bool StateMemory::provide() {
+  WeightStore& store = planner_.weights();
+  const Holdings all = holdings(false);
+  const int64_t bytes =
+      std::accumulate(all.state.begin(), all.state.end(), all.transient + program_bytes(planner_.threads));
+  if (bytes > planner_.budget().value_or(INT64_MAX) && all.transient >= kTransientCopies * kMinStoredBytes)
+    store.start_streaming();
+  const bool moves = store.is_streaming() && !is_in_storage_;
+  // Nothing changes unless there is room for all of it.
+  std::vector<std::pair<Tensor*, Tensor>> changes;
+  for (Parameter& parameter : parameters_) {
+    parameter.store = &store;
+    for (Tensor* tensor : parameter.tensors()) {
+      if (moves || tensor->data() == nullptr) changes.emplace_back(tensor, store.zeros(tensor->type()));
+    }
+  }
+  store.settle_state();
+  for (const auto& [tensor, fresh] : changes) {
+    if (tensor->data() == nullptr) continue;
+    store.wake(fresh);
+    std::ranges::copy(tensor->bytes(), fresh.data());
+    store.rest(fresh);
+  }
+  for (const auto& [tensor, fresh] : changes) *tensor = fresh;
+  is_in_storage_ = store.is_streaming();
+  return !changes.empty();
+}
+
+void StateMemory::rest() const {
+  for (Parameter& parameter : parameters_) {
+    for (const Tensor* tensor : parameter.tensors()) planner_.weights().rest(*tensor);
+  }
+}
+
+void StateMemory::copy(const Tensor& from, const Tensor& to) const {
+  for (const Tensor* tensor : {&from, &to}) planner_.weights().wake(*tensor);
+  std::ranges::copy(from.bytes(), to.data());
+  for (const Tensor* tensor : {&from, &to}) planner_.weights().rest(*tensor);
+}
+
+}  // namespace dunnock

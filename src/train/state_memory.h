@@ -1,0 +1,28 @@
+// Gives the parameters of a trainer their memory, and moves them to storage when the budget has no room for them.
+#pragma once
+
+#include "runtime/planner.h"
+#include "train/parameters.h"
+
+namespace dunnock {
+
+class StateMemory {
+ public:
+  StateMemory(Planner& planner, std::vector<Parameter>& parameters) : planner_(planner), parameters_(parameters) {}
+
+  // Gives memory to each tensor that has none, and follows the weight store into storage. True if any tensor changed.
+  bool provide();
+  // With `adds_sums`, as if each trained weight had a gradient sum.
+  Holdings holdings(bool adds_sums) const;
+  // Pages out all that is in storage.
+  void rest() const;
+  // Between two tensors of a parameter.
+  void copy(const Tensor& from, const Tensor& to) const;
+
+ private:
+  Planner& planner_;
+  std::vector<Parameter>& parameters_;
+  bool is_in_storage_ = false;
+};
+
+}  // namespace dunnock
