@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import dunnock
+import numpy as np
 
 from budgets import smallest_budget
 from catalog import EXPORTS
@@ -92,16 +93,22 @@ def compare(name: str, with_peer: bool) -> tuple[dict[int | None, Outcome], dict
         least = smallest_budget(lambda budget: open_trainer(path, recipe, budget).step(*batch))
         for budget in [None, *(size * MIB for size in BUDGETS[name] if size * MIB > least), least]:
             run = ours[budget] = in_fresh_process(train, path, recipe, batch, budget)
-            drift = max(abs(loss / free - 1) for loss, free in zip(run.losses, ours[None].losses, strict=True))
             print(
-                f"| {f'{budget / MIB:g}' if budget else 'none'} | {cells(run)} | {drift:.0e} | {run.means} |",
+                f"| {f'{budget / MIB:g}' if budget else 'none'} | {cells(run)} | {drift(run, ours[None])} | {run.means} |",
                 flush=True,
             )
+        nudged = in_fresh_process(train, path, recipe, (np.nextafter(batch[0], np.inf), batch[1]), None)
+        print(f"| none, with the inputs one bit higher | | | | {drift(nudged, ours[None])} | | | | |")
     modes = MODES[: 5 if name.endswith("frozen") else 3] if with_peer else []
     theirs = {mode: in_fresh_process(train_peer, name, mode) for mode in modes}
     for mode, run in theirs.items():
         print(f"| PyTorch, {mode} | {cells(run)} | | | | | |")
     return ours, theirs
+
+
+def drift(run: Outcome, free: Outcome) -> str:
+    """At the second step and at the last, since training magnifies any rounding."""
+    return ", ".join(f"{abs(run.losses[step] / free.losses[step] - 1):.0e}" for step in (1, -1))
 
 
 def cells(run: Outcome) -> str:

@@ -84,18 +84,15 @@ Values Compiler::add_arguments(Graph& graph, std::span<const Tensor> arguments) 
 }
 
 std::shared_ptr<const Stage> Compiler::compile(std::span<const Tensor> arguments, const Progress& progress) {
-  Graph graph;
-  return make_stage(graph, arguments, progress, false);
+  return make_stage(arguments, progress, nullptr);
 }
 
 std::shared_ptr<const Stage> Compiler::predict(Graph& graph, std::span<const Tensor> arguments) {
-  return make_stage(graph, arguments, {}, true);
+  return make_stage(arguments, {}, &graph);
 }
 
 PlanRequest Compiler::request_for(std::function<Holdings(Graph&, int64_t)> build) const {
-  return {.build = std::move(build), .make_room = [this](bool drops_plans, int64_t) {
-            if (drops_plans) drop_plans_();
-          }};
+  return {.build = std::move(build), .drop_plans = drop_plans_};
 }
 
 // A caller may still hold the last results while a run makes the next, and a variable has two buffers.
@@ -107,8 +104,8 @@ Holdings Compiler::holdings_for(std::span<const Tensor> arguments, const Types& 
   return holdings;
 }
 
-std::shared_ptr<const Stage> Compiler::make_stage(Graph& graph, std::span<const Tensor> arguments,
-                                                  const Progress& progress, bool is_dry) {
+std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> arguments,
+                                                  const Progress& progress, Graph* predicted) {
   if (progress.answers.size() >= limits::kStages)
     unsupported("a run may have up to {} shapes or branches that depend on data", limits::kStages);
   const std::lock_guard lock(mutex_);
@@ -129,7 +126,7 @@ std::shared_ptr<const Stage> Compiler::make_stage(Graph& graph, std::span<const 
   request.has_independent_samples = [&] {
     return is_last && has_independent_samples(declared_, arguments, [&](const auto& given) { return run_once(given); });
   };
-  FittedPlan fitted = is_dry ? planner.predict(request, graph) : planner.plan(request, graph);
+  FittedPlan fitted = predicted != nullptr ? planner.predict(request, *predicted) : planner.plan(request);
   return std::make_shared<Stage>(
       Stage{std::move(fitted.plan), fitted.memory, std::move(types), is_last, {}, std::move(kept)});
 }
@@ -222,8 +219,7 @@ std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tens
         holdings.data += growth.axes[i] >= 0 ? 3 * growth.type_at(growth.capacity(), arguments[i], i).bytes() : 0;
       return holdings;
     });
-    Graph graph;
-    FittedPlan fitted = planner.plan(request, graph);
+    FittedPlan fitted = planner.plan(request);
     Types types = fitted.plan.output_types();
     return std::make_shared<Stage>(
         Stage{std::move(fitted.plan), fitted.memory, std::move(types), true, std::move(growing_outputs)});

@@ -11,14 +11,15 @@ namespace {
 // These were measured, and then rounded up. The first has the pages of our code, and a huge page's slack.
 constexpr int64_t kCodeBytes = 6 << 20;
 constexpr int64_t kThreadBytes = 96 << 10;
-// While it is planned, a node takes this much for the parsed model, the graph and its kernel. Then it keeps a share.
-constexpr int64_t kNodeBytes = 1536;
-constexpr int64_t kKeptNodeBytes = 384;
+constexpr int64_t kEntryBytes = 1024;
+// For each node of a graph: what its plan keeps, and what planning takes besides.
+constexpr int64_t kKeptNodeBytes = 512;
+constexpr int64_t kPlannedNodeBytes = 1536;
 
 }  // namespace
 
-int64_t program_bytes(int threads) {
-  return kCodeBytes + threads * kThreadBytes;
+int64_t program_bytes(int threads, int64_t entries) {
+  return kCodeBytes + threads * kThreadBytes + entries * kEntryBytes;
 }
 
 MemoryModel::MemoryModel(const Draft& draft, const Holdings& holdings, int64_t nodes, int threads, bool streams)
@@ -26,7 +27,7 @@ MemoryModel::MemoryModel(const Draft& draft, const Holdings& holdings, int64_t n
   base_.weights = holdings.model;
   base_.scratch = draft.scratch_bytes();
   base_.data = holdings.data;
-  base_.program = program_bytes(threads) + nodes * kNodeBytes;
+  base_.program = program_bytes(threads, holdings.entries) + plan_bytes_;
   base_.tables = draft.table_bytes;
   for (const int64_t bytes : holdings.state)
     base_.state += streams && bytes >= kMinStoredBytes ? 0 : round_up(bytes, kCacheLine);
@@ -36,6 +37,7 @@ MemoryModel::MemoryModel(const Draft& draft, const Holdings& holdings, int64_t n
     base_.enlarged_weights += weight.enlargement;
     loading_ = std::max(loading_, weight.working_bytes + (is_large(weight) ? weight.bytes : 0));
   }
+  loading_ += nodes * kPlannedNodeBytes;
   for (const Draft::Step& step : draft.steps) {
     int64_t bytes = 0;
     for (const int weight : step.weights)

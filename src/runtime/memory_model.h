@@ -14,6 +14,7 @@ struct Holdings {
   int64_t data = 0;
   int64_t transient = 0;  // The most that it takes between runs, such as for writing a checkpoint.
   int64_t model = 0;      // Weights that are in memory before they are packed.
+  int64_t entries = 0;  // Of all parsed forms of the model. See ModelSource.
 };
 
 class MemoryModel {
@@ -43,7 +44,7 @@ class MemoryModel {
   int64_t plan_bytes_;
 };
 
-// The program's share of the smallest job.
-int64_t program_bytes(int threads);
+// The program's share before there is a plan.
+int64_t program_bytes(int threads, int64_t entries);
 
 }  // namespace dunnock

@@ -1,5 +1,6 @@
 #include "runtime/planner.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include "formats/model_source.h"
@@ -14,8 +15,6 @@ namespace fs = std::filesystem;
 // Packing a weight needs its source too, so even with no budget a matrix has at most this share of the model.
 constexpr int64_t kLargestShare = 8;
 constexpr int64_t kUnsplitBytes = 8 << 20;
-// The program's share has room for what so many earlier plans keep.
-constexpr size_t kFreePlans = 2;
 
 fs::path swap_folder(const SessionOptions& options) {
   const char* temporary = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
@@ -58,6 +57,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   const std::optional<TemporaryMemory> temporaries = budget_ ? std::make_optional<TemporaryMemory>() : std::nullopt;
   Holdings holdings = request.build(graph, choice.parts);
   holdings.model += model_bytes_;
+  holdings.entries += model_.source().entries;
   // What lowering has read of the file would otherwise stay.
   if (held_plans_.empty() || budget_) model_.source().file.release(model_.source().file.view());
   const Economy& economy = kEconomies[choice.economy];
@@ -87,7 +87,7 @@ FittedPlan Planner::assemble(Drafted drafted, const Choice& choice) {
 // common.
 bool Planner::admit(const Drafted& drafted, const Choice& choice) {
   const MemoryModel model = drafted.model(threads, choice.streams);
-  int64_t rest = model.least(arrange(drafted.draft.workload, choice.means, choice.arena_limit).bytes);
+  int64_t rest = model.least(arrange(drafted.draft.workload, choice.means, choice.arena_limit).bytes) - model.plan_bytes();
   for (const Draft::Weight& weight : drafted.draft.weights) {
     if (weight.input >= 0) continue;
     rest -= weight.bytes;
@@ -97,37 +97,46 @@ bool Planner::admit(const Drafted& drafted, const Choice& choice) {
   held_plans_.push_back(model.plan_bytes());
   int64_t total = held_rest_;
   for (const auto& [identity, bytes] : held_weights_) total += bytes;
-  for (size_t i = kFreePlans + 1; i < held_plans_.size(); ++i) total += held_plans_[i];
+  for (const int64_t bytes : held_plans_) total += bytes;
   return held_plans_.size() == 1 || (!choice.streams && total <= choice.budget);
 }
 
-FittedPlan Planner::plan(const PlanRequest& request, Graph& graph) {
+// A plan that streams fills the budget with the weights that it keeps, which leaves no room to make another.
+Planner::Choice Planner::choose(const PlanRequest& request) {
+  rest();
+  if (store_.is_streaming()) drop_plans(request);
+  return BudgetSearch(*this, request).choose();
+}
+
+void Planner::drop_plans(const PlanRequest& request) {
+  forget_plans();
+  request.drop_plans();
+}
+
+FittedPlan Planner::plan(const PlanRequest& request) {
   Choice choice;
-  bool drops_plans = false;
   if (budget_) {
-    rest();
-    choice = BudgetSearch(*this, request).choose();
+    choice = choose(request);
     Graph trial;
     const Drafted drafted = draft(request, trial, choice, true);
-    drops_plans = !admit(drafted, choice);
-    if (drops_plans) {
-      forget_plans();
+    if (!admit(drafted, choice)) {
+      drop_plans(request);
       admit(drafted, choice);
     }
     rest();
     if (choice.streams) store_.start_streaming();
   }
-  if (request.make_room) request.make_room(drops_plans, choice.parts);
-  FittedPlan fitted = assemble(draft(request, graph, choice, false), choice);
+  if (request.provide_state) request.provide_state(choice.parts);
+  FittedPlan fitted = assemble(draft(request, *std::make_unique<Graph>(), choice, false), choice);
   if (lenient_need_) lenient_need_ = std::max(*lenient_need_, fitted.memory.total);
   if (!budget_) held_plans_ = {0};
   store_.publish();
+  rest();
   return fitted;
 }
 
 FittedPlan Planner::predict(const PlanRequest& request, Graph& graph) {
-  rest();
-  const Choice choice = budget_ ? BudgetSearch(*this, request).choose() : Choice();
+  const Choice choice = budget_ ? choose(request) : Choice();
   return assemble(draft(request, graph, choice, true), choice);
 }
 
@@ -150,7 +159,9 @@ void Planner::forget_plans() {
 }
 
 void Planner::rest() {
-  if (budget_) workspace = {};
+  if (!budget_) return;
+  workspace = {};
+  malloc_trim(0);
 }
 
 }  // namespace dunnock

@@ -17,8 +17,8 @@ struct PlanRequest {
   int64_t batch = 1;  // Above 1 if it may be split, provided that its samples are independent.
   std::function<bool()> has_independent_samples = nullptr;
   bool has_gradients = false;
-  // Called before any memory is taken. If `drops_plans`, the job's other plans have to go.
-  std::function<void(bool drops_plans, int64_t parts)> make_room = nullptr;
+  std::function<void()> drop_plans;  // The job's other plans have to go.
+  std::function<void(int64_t parts)> provide_state = nullptr;  // Called once the means are chosen.
 };
 
 struct FittedPlan {
@@ -31,9 +31,9 @@ class Planner {
   // Of `options` it reads those on backends, threads, precision, optimising, memory and folders.
   Planner(const Model& model, const SessionOptions& options);
 
-  // Throws, with the smallest budget that would do, if the plan cannot fit. `graph` is left as it was planned.
-  FittedPlan plan(const PlanRequest& request, Graph& graph);
-  // The same, but it takes no memory for weights, and the plan cannot run.
+  // Throws, with the smallest budget that would do, if the plan cannot fit.
+  FittedPlan plan(const PlanRequest& request);
+  // The same, but it takes no memory for weights, and the plan cannot run. `graph` is left as it was planned.
   FittedPlan predict(const PlanRequest& request, Graph& graph);
 
   // Plans that `work` makes go past the budget, if they must, rather than fail. Returns the most that one of them
@@ -41,7 +41,7 @@ class Planner {
   int64_t leniently(const std::function<void()>& work);
   // The job has dropped its plans.
   void forget_plans();
-  // Frees the workspace if there is a budget.
+  // Under a budget, frees the workspace, and returns what the heap has spare.
   void rest();
 
   const std::optional<int64_t>& budget() const { return budget_; }
@@ -69,6 +69,8 @@ class Planner {
     int64_t nodes;
   };
 
+  Choice choose(const PlanRequest& request);
+  void drop_plans(const PlanRequest& request);
   Drafted draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry);
   Arrangement arrange(const Workload& workload, Means means, int64_t limit);
   FittedPlan assemble(Drafted drafted, const Choice& choice);

@@ -7,6 +7,8 @@ namespace {
 
 // Reading or writing a weight has it in the file's form, widened, and in our own.
 constexpr int64_t kTransientCopies = 3;
+// A generous guess at the parsed model, before there is a plan to count it.
+constexpr int64_t kEntriesPerParameter = 32;
 
 }  // namespace
 
@@ -25,7 +27,7 @@ bool StateMemory::provide() {
   WeightStore& store = planner_.weights();
   const Holdings all = holdings(false);
   const int64_t bytes =
-      std::accumulate(all.state.begin(), all.state.end(), all.transient + program_bytes(planner_.threads));
+      std::accumulate(all.state.begin(), all.state.end(), all.transient + program_bytes(planner_.threads, kEntriesPerParameter * std::ssize(parameters_)));
   if (bytes > planner_.budget().value_or(INT64_MAX) && all.transient >= kTransientCopies * kMinStoredBytes)
     store.start_streaming();
   const bool moves = store.is_streaming() && !is_in_storage_;

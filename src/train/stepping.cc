@@ -11,6 +11,8 @@ namespace {
 
 // Enough for the lengths of a text model's batches.
 constexpr size_t kMaxPlans = 64;
+// The edits of a model that a trainer keeps or makes.
+constexpr int64_t kParsedCopies = 3;
 
 int64_t bytes_of(const Batch& batch) {
   int64_t bytes = 0;
@@ -95,6 +97,7 @@ PlanRequest Trainer::Core::request_for(Purpose purpose, const Batch& batch, bool
                                  parts, names);
     Holdings holdings = state.holdings(purpose == Purpose::step && parts > 1);
     holdings.first_state = batch.inputs.size() + batch.labels.size();
+    holdings.entries = kParsedCopies * models_[0].value().source().entries;
     holdings.data = held_data_ + held_batches_ * bytes_of(batch);
     for (const Node* output : graph.outputs()) holdings.data += 2 * parts * output->input(0).type().bytes();
     for (const auto& [name, value] : frozen_changes) holdings.model += value->type().bytes();
@@ -104,12 +107,12 @@ PlanRequest Trainer::Core::request_for(Purpose purpose, const Batch& batch, bool
   request.has_independent_samples = [this, &batch] {
     return has_independent_samples(inputs, batch.inputs, [&](const auto& given) { return predict(given); });
   };
-  request.make_room = [this, purpose](bool drops_plans, int64_t parts) {
+  request.drop_plans = [this] { drop_plans(); };
+  request.provide_state = [this, purpose](int64_t parts) {
     for (Parameter& parameter : recipe.parameters) {
       if (purpose == Purpose::step && parts > 1 && parameter.is_trained && !parameter.gradient_sum)
         parameter.gradient_sum.emplace(parameter.value.type(), nullptr);
     }
-    if (drops_plans) plans_.clear();
     state.rest();
     state.provide();
   };
@@ -134,9 +137,8 @@ StepPlan& Trainer::Core::plan_for(Purpose purpose, const Batch& batch, bool on_f
     plans_.splice(plans_.begin(), plans_, found);
     return found->second;
   }
-  Graph graph;
   StepBinding binding;
-  FittedPlan fitted = planner.plan(request_for(purpose, batch, on_features, names, binding), graph);
+  FittedPlan fitted = planner.plan(request_for(purpose, batch, on_features, names, binding));
   if (plans_.size() == kMaxPlans) plans_.pop_back();
   StepPlan& plan = plans_.emplace_front(key, StepPlan{std::move(fitted), std::move(binding)}).second;
   plan.results = {plan.plan.output_types().begin(), plan.plan.output_types().end()};

@@ -57,10 +57,20 @@ class BlockerSearch {
   std::unordered_set<const FunctionProto*> seen_;
 };
 
+int64_t count_entries(const GraphProto& graph) {
+  int64_t count = std::ssize(graph.nodes) + std::ssize(graph.initializers) + std::ssize(graph.value_infos);
+  for (const NodeProto& node : graph.nodes) {
+    for (const AttributeProto& attribute : node.attributes) count += attribute.graph ? count_entries(*attribute.graph) : attribute.tensor ? 1 : 0;
+  }
+  return count;
+}
+
 class OnnxModel final : public ModelSource {
  public:
   explicit OnnxModel(ModelProto proto) : proto_(std::move(proto)), index_(proto_) {
     file_bytes = proto_.file_bytes;
+    entries = count_entries(proto_.graph);
+    for (const FunctionProto& function : proto_.functions) entries += count_entries(function.body);
     for (const ValueInfoProto& input : proto_.graph.inputs) {
       if (main().tensors[number_of(input.info.name)].initializer == nullptr) inputs.push_back(input.info);
     }
