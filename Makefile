@@ -7,7 +7,7 @@ PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
 JOBS := $(shell nproc)
-SOURCES = $(shell find include src cli python tests examples fuzz -name '*.cc' -o -name '*.h' -o -name '*.hpp')
+SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.cc' -o -name '*.h' -o -name '*.hpp')
 export PYTHONPATH := $(CURDIR)/build/python
 
 .PHONY: all deps python demo test sanitize arm fuzz lint format bench clean

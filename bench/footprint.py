@@ -36,9 +36,7 @@ def start(engine: str, path: Path, inputs: Arrays, threads: int, cache: str) -> 
     # Fixing the shapes would only make the others start later.
     run = ENGINES[engine](path, inputs if engine == "ncnn" else None, threads, **({"cache": cache} if cache else {}))
     outputs = run(inputs)
-    seconds = time.perf_counter() - began
-    outputs = [output.copy() for output in run(inputs)]
-    return Start(seconds, peak_memory() - idle, outputs)
+    return Start(time.perf_counter() - began, peak_memory() - idle, [output.copy() for output in outputs])
 
 
 def measure(entry: Entry, threads: int, rounds: int) -> dict[str, Start]:

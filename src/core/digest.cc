@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstring>
 
 namespace dunnock {
 
@@ -16,9 +17,18 @@ Digest Digest::unique() {
 }
 
 Digest Digest::then_bytes(std::string_view bytes) const {
-  const XXH128_hash_t part = XXH3_128bits(bytes.data(), bytes.size());
-  const uint64_t both[] = {low, high, part.low64, part.high64};
-  const XXH128_hash_t result = XXH3_128bits(both, sizeof(both));
+  // Most parts are short, and take one round. A long one stands in as its own hash, after a mark.
+  char joined[sizeof(Digest) + 1 + 111];
+  joined[sizeof(Digest)] = 0;
+  std::memcpy(joined, this, sizeof(Digest));
+  XXH128_hash_t part;
+  if (bytes.size() >= sizeof(joined) - sizeof(Digest)) {
+    part = XXH3_128bits(bytes.data(), bytes.size());
+    bytes = {reinterpret_cast<const char*>(&part), sizeof(part)};
+    joined[sizeof(Digest)] = 1;
+  }
+  const XXH128_hash_t result =
+      XXH3_128bits(joined, sizeof(Digest) + 1 + bytes.copy(joined + sizeof(Digest) + 1, bytes.size()));
   return {result.low64, result.high64};
 }
 

@@ -98,7 +98,7 @@ void FileTrail::reach(const void* place) {
   const auto* here = static_cast<const char*>(place);
   distance_ += std::abs(here - last_);
   last_ = here;
-  if (distance_ < kMostMappedAtOnce / 2) return;
+  if (distance_ < kMostMappedAtOnce) return;
   file_.release(file_.view());
   distance_ = 0;
 }

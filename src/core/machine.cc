@@ -4,7 +4,8 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <fstream>
+#include <cinttypes>
+#include <cstdio>
 #include <span>
 
 #include "core/integer.h"
@@ -12,13 +13,20 @@
 namespace dunnock {
 namespace {
 
+// The first two numbers of a file. What is missing is 0.
+std::pair<int64_t, int64_t> numbers_in(const char* path) {
+  std::pair<int64_t, int64_t> numbers;
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path, "re"), std::fclose);
+  const bool is_read = file && std::fscanf(file.get(), "%" SCNd64 " %" SCNd64, &numbers.first, &numbers.second) > 0;
+  return is_read ? numbers : std::pair<int64_t, int64_t>();
+}
+
 // The quota in cores, or 0 if there is none. In version 2, "max" fails to parse; in version 1, no quota is -1.
 int64_t cgroup_cores() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  auto [quota, period] = numbers_in("/sys/fs/cgroup/cpu.max");
+  if (quota == 0) {
+    quota = numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first;
+    period = numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first;
   }
   return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
@@ -61,8 +69,7 @@ int available_cores() {
 
 int64_t level2_cache_bytes() {
   static const int64_t bytes = [] {
-    int64_t kibibytes = 0;
-    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
+    const int64_t kibibytes = numbers_in("/sys/devices/system/cpu/cpu0/cache/index2/size").first;
     // Many Arm boards report no size; 512 KiB is typical of them.
     return std::clamp<int64_t>(kibibytes > 0 ? kibibytes : 512, 128, 2048) << 10;
   }();

@@ -61,11 +61,18 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs)
   std::vector<std::vector<Tensor>> results(graph.id_limit());
   for (size_t i = 0; i < inputs.size(); ++i) results[graph.inputs()[i]->id()] = {inputs[i]};
   const auto result_of = [&](Value value) { return results[value.producer().id()][value.index()]; };
+  std::vector<int> readings_left(graph.id_limit());
+  for (const Node* node : graph.topological_order()) {
+    for (const Value input : node->inputs()) ++readings_left[input.producer().id()];
+  }
   for (const Node* node : graph.topological_order()) {
     if (node->as<InputOp>() || node->as<OutputOp>()) continue;
     std::vector<Tensor> operands;
     for (const Value input : node->inputs()) operands.push_back(result_of(input));
     results[node->id()] = evaluate_node(*node, operands);
+    for (const Value input : node->inputs()) {
+      if (--readings_left[input.producer().id()] == 0) results[input.producer().id()].clear();
+    }
   }
   std::vector<Tensor> outputs;
   for (const Node* output : graph.outputs()) outputs.push_back(result_of(output->input(0)));

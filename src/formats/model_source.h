@@ -30,7 +30,7 @@ class ModelSource {
   std::string label = "the model";  // The file's path, for messages.
   int64_t file_bytes = 0;
   int64_t entries = 0;  // The nodes and tensors that were parsed.
-  FileBytes file;  // What a lowering may read of it is worth releasing.
+  FileBytes file;       // What a lowering may read of it is worth releasing.
   // Models share prepared weights only within one family, since two states of a file may have the same identity.
   Digest family = Digest::unique();
   bool is_built = false;  // It was described in code, and not read from a file.

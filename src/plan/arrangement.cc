@@ -11,9 +11,11 @@ constexpr int kAttempts = 3;
 
 Arrangement packed(const Workload& workload, Order order, int64_t limit) {
   std::vector<ArenaBuffer> blocks = Lifetimes(workload, order).blocks;
-  Arrangement result = {std::move(order), {}, pack_offsets(blocks), std::ranges::max(live_bytes(blocks))};
+  const int64_t peak = std::ranges::max(live_bytes(blocks));
+  if (limit > 0 && peak > limit) return {std::move(order), {}, peak, peak};
+  Arrangement result = {std::move(order), {}, pack_offsets(blocks), peak};
   // A tight fit is worth a longer search.
-  if (result.bytes > limit && result.peak_live < limit - limit / 50) result.bytes = pack_offsets(blocks, limit);
+  if (result.bytes > limit && peak < limit - limit / 50) result.bytes = pack_offsets(blocks, limit);
   std::ranges::transform(blocks, std::back_inserter(result.offsets), &ArenaBuffer::offset);
   return result;
 }

@@ -10,7 +10,7 @@ class WeightStore;
 struct Arrangement {
   // Each buffer keeps its memory to itself.
   static Arrangement plain(const Workload& workload);
-  // Within `limit` if the means allow, and otherwise as small as they do. With Means::reorder that is always the aim.
+  // With a `limit` of 0, as small as the means allow. An arrangement that is past any other limit may lack its offsets.
   // `store` remembers the result of a long search.
   static Arrangement find(const Workload& workload, Means means, int64_t limit, WeightStore& store);
   // What no arrangement can go below.

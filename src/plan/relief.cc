@@ -19,6 +19,8 @@ constexpr int kMaxChain = 12;
 // Recomputation may add this many times the time of the tasks.
 constexpr double kMaxSlowdown = 2;
 constexpr int kFreeRounds = 24;
+// Recomputation alone gives up after so many rounds with no new low.
+constexpr int kPatience = 64;
 // Rounds times steps.
 constexpr int64_t kMaxWork = 20'000'000;
 
@@ -261,13 +263,17 @@ Order lower_peak(const Workload& workload, Means means, int64_t target) {
   const int64_t rounds = std::min(means == Means::reorder ? kFreeRounds : 8 * steps, kMaxWork / steps);
   Order best = order;
   int64_t lowest = INT64_MAX;
+  int64_t last_gain = 0;
   for (int64_t round = 0; round <= rounds; ++round) {
     const Lifetimes lifetimes(workload, order);
     const std::vector<int64_t> live = live_bytes(lifetimes.blocks);
     const auto peak = std::ranges::max_element(live);
     // Another order may cost the caches a little, so it has to gain clearly.
-    if (*peak < lowest - (means == Means::reorder ? lowest / 50 : 0)) std::tie(lowest, best) = std::pair(*peak, order);
-    if (*peak <= target || (means == Means::recompute && seconds_of(workload, order) > most_seconds)) break;
+    if (*peak < lowest - (means == Means::reorder ? lowest / 50 : 0))
+      std::tie(lowest, best, last_gain) = std::tuple(*peak, order, round);
+    if (*peak <= target ||
+        (means == Means::recompute && (round > last_gain + kPatience || seconds_of(workload, order) > most_seconds)))
+      break;
     std::vector<Move> moves = Round(workload, order, lifetimes, static_cast<int>(peak - live.begin())).moves(means);
     if (moves.empty()) break;
     std::ranges::stable_sort(moves, std::greater(), &Move::score);
@@ -284,7 +290,8 @@ Order lower_peak(const Workload& workload, Means means, int64_t target) {
     order = with_insertions(order, std::move(insertions));
     sweep(workload, order);
   }
-  if (means != Means::reorder) prune(workload, best, std::max(lowest, target));
+  if (means > Means::recompute || (means == Means::recompute && lowest <= target))
+    prune(workload, best, std::max(lowest, target));
   return best;
 }
 

@@ -97,7 +97,9 @@ bool BudgetSearch::offer(Choice choice, Tier tier, const Planner::Drafted& draft
   const MemoryModel model = drafted.model(planner_.threads, choice.streams);
   choice.budget = budget_;
   choice.arena_limit = model.arena_limit(budget_);
-  if (choice.arena_limit < Arrangement::bound(workload) || (choice.parts > 1 && probe_bytes_ > budget_)) return false;
+  if (choice.arena_limit < std::max<int64_t>(Arrangement::bound(workload), 1) ||
+      (choice.parts > 1 && probe_bytes_ > budget_))
+    return false;
   const Arrangement arrangement = planner_.arrange(workload, choice.means, choice.arena_limit);
   if (arrangement.bytes > choice.arena_limit) return false;
   const int64_t streamed = model.report(arrangement, model.streamed(budget_, arrangement.bytes)).streamed;

@@ -104,8 +104,8 @@ Holdings Compiler::holdings_for(std::span<const Tensor> arguments, const Types& 
   return holdings;
 }
 
-std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> arguments,
-                                                  const Progress& progress, Graph* predicted) {
+std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> arguments, const Progress& progress,
+                                                  Graph* predicted) {
   if (progress.answers.size() >= limits::kStages)
     unsupported("a run may have up to {} shapes or branches that depend on data", limits::kStages);
   const std::lock_guard lock(mutex_);

@@ -56,7 +56,8 @@ class Compiler {
   Planner planner;
 
  private:
-  std::shared_ptr<const Stage> make_stage(std::span<const Tensor> arguments, const Progress& progress, Graph* predicted);
+  std::shared_ptr<const Stage> make_stage(std::span<const Tensor> arguments, const Progress& progress,
+                                          Graph* predicted);
   bool lower_stage(Graph& graph, std::span<const Tensor> arguments, const Progress& progress,
                    std::vector<Stage::Place>& kept) const;
   PlanRequest request_for(std::function<Holdings(Graph&, int64_t)> build) const;

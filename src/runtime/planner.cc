@@ -70,8 +70,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
 }
 
 Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {
-  return optimizes_ ? Arrangement::find(workload, means, means == Means::reorder ? 0 : limit, store_)
-                    : Arrangement::plain(workload);
+  return optimizes_ ? Arrangement::find(workload, means, limit, store_) : Arrangement::plain(workload);
 }
 
 FittedPlan Planner::assemble(Drafted drafted, const Choice& choice) {
@@ -87,7 +86,8 @@ FittedPlan Planner::assemble(Drafted drafted, const Choice& choice) {
 // common.
 bool Planner::admit(const Drafted& drafted, const Choice& choice) {
   const MemoryModel model = drafted.model(threads, choice.streams);
-  int64_t rest = model.least(arrange(drafted.draft.workload, choice.means, choice.arena_limit).bytes) - model.plan_bytes();
+  int64_t rest =
+      model.least(arrange(drafted.draft.workload, choice.means, choice.arena_limit).bytes) - model.plan_bytes();
   for (const Draft::Weight& weight : drafted.draft.weights) {
     if (weight.input >= 0) continue;
     rest -= weight.bytes;

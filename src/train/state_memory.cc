@@ -27,7 +27,8 @@ bool StateMemory::provide() {
   WeightStore& store = planner_.weights();
   const Holdings all = holdings(false);
   const int64_t bytes =
-      std::accumulate(all.state.begin(), all.state.end(), all.transient + program_bytes(planner_.threads, kEntriesPerParameter * std::ssize(parameters_)));
+      std::accumulate(all.state.begin(), all.state.end(),
+                      all.transient + program_bytes(planner_.threads, kEntriesPerParameter * std::ssize(parameters_)));
   if (bytes > planner_.budget().value_or(INT64_MAX) && all.transient >= kTransientCopies * kMinStoredBytes)
     store.start_streaming();
   const bool moves = store.is_streaming() && !is_in_storage_;

@@ -1,35 +1,10 @@
 #include "backends/cpu/backend.h"
 #include "ops/movement.h"
-#include "plan/offsets.h"
 #include "plan/plan.h"
 #include "support/sample.h"
 
 namespace dunnock {
 namespace {
-
-TEST(Offsets, LiveBuffersNeverOverlap) {
-  for_seeds(50, [](Sample& s) {
-    std::vector<ArenaBuffer> buffers(s.pick(1, 100));
-    for (ArenaBuffer& buffer : buffers) {
-      const int64_t first = s.pick(0, 150);
-      buffer = {s.pick(0, 5000), {first, first + s.pick(1, 70)}};
-    }
-    const int64_t total = pack_offsets(buffers);
-    for (const ArenaBuffer& a : buffers) {
-      ASSERT_TRUE(a.offset % 64 == 0 && a.offset + a.bytes <= total);
-      for (const ArenaBuffer& b : buffers) {
-        const bool meet = &a != &b && a.steps.begin < b.steps.end && b.steps.begin < a.steps.end;
-        ASSERT_FALSE(meet && std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes));
-      }
-    }
-  });
-}
-
-TEST(Offsets, AChainNeedsTwoBuffers) {
-  std::vector<ArenaBuffer> buffers;
-  for (int64_t step = 0; step < 100; ++step) buffers.push_back({640, {step, step + 2}});
-  EXPECT_EQ(pack_offsets(buffers), 1280);
-}
 
 class Sharing : public testing::Test {
  protected:

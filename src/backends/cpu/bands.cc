@@ -11,6 +11,8 @@ constexpr double kExcessCycles = 1000;
 constexpr double kCallShare = 0.075;
 // Cycles for a float that is written past the second-level cache and read back.
 constexpr double kSpillCycles = 0.3;
+// An image of this many such caches costs twice that, as it goes to main memory.
+constexpr double kFarCaches = 4;
 
 bool is_read_only_by(const Stage& stage, std::span<const Stage> group) {
   const auto is_inside = [&](const Use& use) {
@@ -115,7 +117,8 @@ double BandPlanner::cycles() const {
   const Layer& last = *stages_.back().layer;
   const auto floats = static_cast<double>(stages_.back().output().type().bytes()) / sizeof(float) / tasks_;
   const bool spills = floats * sizeof(float) > static_cast<double>(target_.cache_bytes()) / 3;
-  const double fixed = (tasks_ > 1 ? target_.task_cycles() : 0) + (spills ? floats * kSpillCycles : 0);
+  const bool is_far = floats * sizeof(float) > kFarCaches * static_cast<double>(target_.cache_bytes());
+  const double fixed = (tasks_ > 1 ? target_.task_cycles() : 0) + (is_far ? 2 : spills ? 1 : 0) * floats * kSpillCycles;
   if (stages_.size() == 1) return fixed + (call_cycles + last.cycles / tasks_) * static_cast<double>(out.batch);
 
   // Rows that two tasks both need are computed twice.

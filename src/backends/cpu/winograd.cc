@@ -19,6 +19,26 @@ constexpr int64_t kTaps = kWinogradTaps;
 // An image with fewer tiles than this shares its blocks with the next ones.
 constexpr int64_t kFewTiles = 200;
 
+// The plain filters that a tile with a NaN last needed. One copy serves all layers, so such input costs little memory.
+class PlainFilters {
+ public:
+  static Tensor of(const ConstantPtr& source) {
+    const std::lock_guard lock(mutex_);
+    if (source_.lock() != source) std::tie(filters_, source_) = std::pair(source->get(), source);
+    return filters_;
+  }
+
+  static void forget(const ConstantPtr& source) {
+    const std::lock_guard lock(mutex_);
+    if (source && source_.lock() == source) std::tie(filters_, source_) = std::pair(Tensor(), ConstantPtr());
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::weak_ptr<const Constant> source_;
+  static inline Tensor filters_;
+};
+
 class WinogradLayer final : public Layer {
  public:
   WinogradLayer(Target& target, const Node& node, const Nodes& tail, int tile)
@@ -68,6 +88,8 @@ class WinogradLayer final : public Layer {
     phases = {{"winograd_input"}, {text("winograd_{}x{}", tile, tile), g_.flops()}, {"winograd_output"}};
     cycles = winograd_cycles(target, g_, tile, stacks_images ? g_.out.batch : 1);
   }
+
+  ~WinogradLayer() override { PlainFilters::forget(source_); }
 
   Range input_rows(Range rows) const override { return g_.input_rows(rows); }
 
@@ -165,8 +187,8 @@ class WinogradLayer final : public Layer {
   // panels.
   void redo_directly(const LayerCall& call, WinogradTiles::Place at, Range channels,
                      const WinogradOutputArgs& args) const {
-    if (source_) std::call_once(loading_, [&] { filters_ = source_->get(); });
-    const float* filters = source_ ? floats_of(filters_) : call.weights[0].as<float>();
+    const Tensor plain = source_ ? PlainFilters::of(source_) : Tensor();
+    const float* filters = source_ ? floats_of(plain) : call.weights[0].as<float>();
     for (int64_t c = 0; c < channels.size(); ++c) {
       float probe = 0;
       for (int64_t point = 0; point < tiles_.points; ++point) probe += args.points[point * args.point_pitch + c] * 64;
@@ -212,8 +234,6 @@ class WinogradLayer final : public Layer {
   int64_t out_point_pitch_;
   int64_t wide_offset_;  // Of the points of one tile, before they are narrowed.
   ConstantPtr source_;
-  mutable std::once_flag loading_;
-  mutable Tensor filters_;
 };
 
 }  // namespace

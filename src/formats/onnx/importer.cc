@@ -60,7 +60,8 @@ class BlockerSearch {
 int64_t count_entries(const GraphProto& graph) {
   int64_t count = std::ssize(graph.nodes) + std::ssize(graph.initializers) + std::ssize(graph.value_infos);
   for (const NodeProto& node : graph.nodes) {
-    for (const AttributeProto& attribute : node.attributes) count += attribute.graph ? count_entries(*attribute.graph) : attribute.tensor ? 1 : 0;
+    for (const AttributeProto& attribute : node.attributes)
+      count += attribute.graph ? count_entries(*attribute.graph) : attribute.tensor ? 1 : 0;
   }
   return count;
 }

@@ -39,7 +39,16 @@ auto entry(const flatbuffers::Vector<T>* list, size_t index, const char* what) {
   return list->Get(index);
 }
 
+constexpr const char* kDamaged = "the TFLite file is cut short or damaged; download or convert it again";
+
+flatbuffers::Verifier verifier_of(const FileBytes& file) {
+  return {reinterpret_cast<const uint8_t*>(file.view().data()),
+          std::min<size_t>(file.view().size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1)};
+}
+
 std::string_view buffer_bytes(const FileBytes& file, const schema::Buffer& buffer) {
+  flatbuffers::Verifier verifier = verifier_of(file);
+  require(buffer.Verify(verifier), kDamaged);
   if (count(buffer.data()) > 0) return {reinterpret_cast<const char*>(buffer.data()->data()), buffer.data()->size()};
   // A large model keeps its buffers after the flatbuffer. The offsets 0 and 1 mean that there is none.
   if (buffer.offset() <= 1) return {};
@@ -167,24 +176,22 @@ FileGraph read_graph(const FileBytes& file, const schema::Model& model, const sc
   return graph;
 }
 
-// As the generated verifier, but it does not keep a page of each buffer.
-bool is_sound(const FileBytes& file, flatbuffers::Verifier& verifier) {
+// As the generated verifier, but each buffer waits until it is read, since they lie all over the file.
+bool is_sound(const FileBytes& file) {
+  flatbuffers::Verifier verifier = verifier_of(file);
   const size_t root = verifier.VerifyOffset(0);
   if (root == 0) return false;
   const auto& table = *reinterpret_cast<const flatbuffers::Table*>(file.view().data() + root);
   const schema::Model& model = *schema::GetModel(file.view().data());
-  FileTrail trail(file);
+  const auto holds_list = [&](flatbuffers::voffset_t field, auto list) {
+    return table.VerifyOffset(verifier, field) && verifier.VerifyVector((model.*list)());
+  };
   const auto holds_tables = [&](flatbuffers::voffset_t field, auto list) {
-    if (!table.VerifyOffset(verifier, field) || !verifier.VerifyVector((model.*list)())) return false;
-    for (size_t i = 0; i < count((model.*list)()); ++i) {
-      trail.reach((model.*list)()->Get(i));
-      if (!(model.*list)()->Get(i)->Verify(verifier)) return false;
-    }
-    return true;
+    return holds_list(field, list) && verifier.VerifyVectorOfTables((model.*list)());
   };
   using Model = schema::Model;
   return table.VerifyTableStart(verifier) && holds_tables(Model::VT_OPERATOR_CODES, &Model::operator_codes) &&
-         holds_tables(Model::VT_SUBGRAPHS, &Model::subgraphs) && holds_tables(Model::VT_BUFFERS, &Model::buffers) &&
+         holds_tables(Model::VT_SUBGRAPHS, &Model::subgraphs) && holds_list(Model::VT_BUFFERS, &Model::buffers) &&
          holds_tables(Model::VT_SIGNATURE_DEFS, &Model::signature_defs);
 }
 
@@ -207,8 +214,7 @@ const FileGraph& File::graph(int index) const {
 
 File::File(const FileBytes& file) : bytes(file) {
   const auto* start = reinterpret_cast<const uint8_t*>(file.view().data());
-  flatbuffers::Verifier verifier(start, std::min<size_t>(file.view().size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
-  require(is_sound(file, verifier), "the TFLite file is cut short or damaged; download or convert it again");
+  require(is_sound(file), kDamaged);
   const schema::Model& model = *schema::GetModel(start);
   require(count(model.subgraphs()) > 0, "the file holds no graph");
   for (const schema::SubGraph* stored : *model.subgraphs()) graphs.push_back(read_graph(file, model, *stored));

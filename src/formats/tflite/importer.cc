@@ -103,7 +103,7 @@ class TfliteModel final : public ModelSource {
     for (const Signature& other : file_->signatures) signatures.push_back(other.key);
     require(!outputs.empty(), "the model has no outputs");
     file_bytes = std::ssize(file_->bytes.view());
-for (const FileGraph& graph : file_->graphs) entries += std::ssize(graph.tensors) + std::ssize(graph.operators);
+    for (const FileGraph& graph : file_->graphs) entries += std::ssize(graph.tensors) + std::ssize(graph.operators);
   }
 
   std::shared_ptr<ModelSource> with_signature(size_t index) const override {
