@@ -16,11 +16,12 @@ using Kind = Action::Kind;
 constexpr double kSwapBytesPerSecond = 1e9;
 constexpr double kFreeSeconds = 1e-9;
 constexpr int kMaxChain = 12;
+constexpr int64_t kLargeShare = 200;
 // Recomputation may add this many times the time of the tasks.
 constexpr double kMaxSlowdown = 2;
 constexpr int kFreeRounds = 24;
-// Recomputation alone gives up after so many rounds with no new low.
-constexpr int kPatience = 64;
+// Recomputation gives up after so many rounds with no new low.
+constexpr int kPatience = 32;
 // Rounds times steps.
 constexpr int64_t kMaxWork = 20'000'000;
 
@@ -219,6 +220,21 @@ Order with_insertions(const Order& order, std::vector<std::pair<int, Action>> in
   return result;
 }
 
+// Moves that free little wait while there are others, however cheap they are. Then a round takes several of them, as it
+// does in a long plan, as far as they only add steps and so cannot undo each other.
+std::vector<std::pair<int, Action>> choose(std::vector<Move> moves, int64_t peak, int64_t excess, int64_t steps) {
+  const auto is_large = [&](const Move& move) { return move.freed >= std::min(excess, peak / kLargeShare); };
+  std::ranges::stable_sort(moves, std::greater(),
+                           [&](const Move& move) { return std::pair(is_large(move), move.score); });
+  const int64_t count = std::min(std::ssize(moves), steps / (is_large(moves[0]) ? 1000 : 16));
+  const auto only_adds = [](const Move& move) { return move.insertions.back().first >= 0; };
+  std::vector<std::pair<int, Action>> insertions = moves[0].insertions;
+  for (int64_t i = 1; i < count && (excess -= moves[i - 1].freed) > 0 && only_adds(moves[0]) && only_adds(moves[i]);
+       ++i)
+    std::ranges::copy(moves[i].insertions, std::back_inserter(insertions));
+  return insertions;
+}
+
 int64_t peak_of(const Workload& workload, const Order& order) {
   return std::ranges::max(live_bytes(Lifetimes(workload, order).blocks));
 }
@@ -271,27 +287,15 @@ Order lower_peak(const Workload& workload, Means means, int64_t target) {
     // Another order may cost the caches a little, so it has to gain clearly.
     if (*peak < lowest - (means == Means::reorder ? lowest / 50 : 0))
       std::tie(lowest, best, last_gain) = std::tuple(*peak, order, round);
-    if (*peak <= target ||
-        (means == Means::recompute && (round > last_gain + kPatience || seconds_of(workload, order) > most_seconds)))
-      break;
+    const bool is_in_vain =
+        round > last_gain + kPatience || (means == Means::recompute && seconds_of(workload, order) > most_seconds);
+    if (*peak <= target || (means != Means::swap && is_in_vain)) break;
     std::vector<Move> moves = Round(workload, order, lifetimes, static_cast<int>(peak - live.begin())).moves(means);
     if (moves.empty()) break;
-    std::ranges::stable_sort(moves, std::greater(), &Move::score);
-    // In a long plan a round takes several, as far as they only add steps and so cannot undo each other.
-    std::vector<std::pair<int, Action>> insertions = moves[0].insertions;
-    const auto only_adds = [](const Move& move) { return move.insertions.back().first >= 0; };
-    int64_t excess = *peak - target - moves[0].freed;
-    for (int64_t i = 1;
-         i < std::min(std::ssize(moves), steps / 1000) && excess > 0 && only_adds(moves[0]) && only_adds(moves[i]);
-         ++i) {
-      std::ranges::copy(moves[i].insertions, std::back_inserter(insertions));
-      excess -= moves[i].freed;
-    }
-    order = with_insertions(order, std::move(insertions));
+    order = with_insertions(order, choose(std::move(moves), *peak, *peak - target, steps));
     sweep(workload, order);
   }
-  if (means > Means::recompute || (means == Means::recompute && lowest <= target))
-    prune(workload, best, std::max(lowest, target));
+  if (means != Means::reorder && (lowest <= target || target == 0)) prune(workload, best, std::max(lowest, target));
   return best;
 }
 

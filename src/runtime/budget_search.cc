@@ -32,14 +32,16 @@ BudgetSearch::BudgetSearch(Planner& planner, const PlanRequest& request)
     : planner_(planner), request_(request), budget_(floor_div(planner.budget().value_or(0), kUnit) * kUnit) {}
 
 Planner::Choice BudgetSearch::choose() {
-  const Choice choice = search();
-  if (choice.budget <= budget_ || planner_.lenient_need_) return choice;
+  Choice choice = search();
+  if (!planner_.is_probing_) choice.budget = std::max(choice.budget, planner_.probes_need_);
+  if (choice.budget <= budget_ || planner_.is_probing_) return choice;
   fail("the memory budget is too small: the smallest that works is {} bytes ({}MiB)", choice.budget,
        static_cast<double>(choice.budget) / (1 << 20));
 }
 
 Planner::Choice BudgetSearch::search() {
   Digest key;
+  std::vector<Choice> tried;
   for (const int64_t parts : part_counts(request_.batch)) {
     for (int economy = 0; economy < std::ssize(kEconomies); ++economy) {
       if (parts > 1 && !may_split()) break;
@@ -54,11 +56,15 @@ Planner::Choice BudgetSearch::search() {
         if (const auto n = planner_.store_.recall(key))
           return {(*n)[0], static_cast<int>((*n)[1]), (*n)[2] != 0, static_cast<Means>((*n)[3]), (*n)[4], budget_};
       }
-      weigh(choice, drafted);
+      weigh(tried.emplace_back(choice), drafted);
       // What follows costs more, unless it saves a means that this one needs.
       if (best_cost_.first == Tier::memory && best_.means == Means::reorder && best_.parts == parts) break;
     }
     if (best_cost_.first == Tier::memory && best_.means == Means::reorder && best_.economy == 0) break;
+  }
+  for (const Choice& choice : best_cost_.first == Tier::none ? tried : std::vector<Choice>()) {
+    Graph graph;
+    weigh_swapping(choice, planner_.draft(request_, graph, choice, true));
   }
   if (best_cost_.first == Tier::none) return floor_;
   planner_.store_.remember(
@@ -69,37 +75,36 @@ Planner::Choice BudgetSearch::search() {
 bool BudgetSearch::may_split() {
   if (may_split_) return *may_split_;
   may_split_ = false;
-  if (!planner_.lenient_need_)
-    probe_bytes_ = planner_.leniently([&] { may_split_ = request_.has_independent_samples(); });
+  if (!planner_.is_probing_) planner_.probe([&] { may_split_ = request_.has_independent_samples(); });
   planner_.rest();
   return may_split_.value_or(false);
 }
 
 void BudgetSearch::weigh(Choice choice, const Planner::Drafted& drafted) {
-  const auto by = [&](Means means, Tier tier) {
-    choice.means = means;
-    choice.streams = tier > Tier::memory || planner_.store_.is_streaming();
-    return offer(choice, tier, drafted);
-  };
   for (const Tier tier : {Tier::memory, Tier::streaming}) {
     if (tier == Tier::memory && planner_.store_.is_streaming()) continue;
-    if (by(Means::reorder, tier) || by(Means::recompute, tier)) return;
+    if (offer(choice, Means::reorder, tier, drafted) || offer(choice, Means::recompute, tier, drafted)) return;
   }
-  if (by(Means::recompute_and_swap, Tier::swapping) || by(Means::swap, Tier::swapping)) return;
+}
+
+void BudgetSearch::weigh_swapping(Choice choice, const Planner::Drafted& drafted) {
+  if (offer(choice, Means::recompute_and_swap, Tier::swapping, drafted) ||
+      offer(choice, Means::swap, Tier::swapping, drafted))
+    return;
   if (best_cost_.first == Tier::none) find_floor(choice, drafted);
 }
 
 // True if it fits, or if there is no point in trying dearer means.
-bool BudgetSearch::offer(Choice choice, Tier tier, const Planner::Drafted& drafted) {
+bool BudgetSearch::offer(Choice choice, Means means, Tier tier, const Planner::Drafted& drafted) {
+  choice.means = means;
+  choice.streams = tier > Tier::memory;
   const Workload& workload = drafted.draft.workload;
   const double factor = static_cast<double>(choice.parts) * (1 + kEconomyCost * choice.economy);
   if (std::pair(tier, factor * seconds_of(workload)) >= best_cost_) return true;
   const MemoryModel model = drafted.model(planner_.threads, choice.streams);
   choice.budget = budget_;
   choice.arena_limit = model.arena_limit(budget_);
-  if (choice.arena_limit < std::max<int64_t>(Arrangement::bound(workload), 1) ||
-      (choice.parts > 1 && probe_bytes_ > budget_))
-    return false;
+  if (choice.arena_limit < std::max<int64_t>(Arrangement::bound(workload), 1)) return false;
   const Arrangement arrangement = planner_.arrange(workload, choice.means, choice.arena_limit);
   if (arrangement.bytes > choice.arena_limit) return false;
   const int64_t streamed = model.report(arrangement, model.streamed(budget_, arrangement.bytes)).streamed;
@@ -112,14 +117,11 @@ bool BudgetSearch::offer(Choice choice, Tier tier, const Planner::Drafted& draft
 // The floor does not depend on the budget, so a job that is given it always fits.
 void BudgetSearch::find_floor(Choice choice, const Planner::Drafted& drafted) {
   const Workload& workload = drafted.draft.workload;
-  const int64_t probe = choice.parts > 1 && probe_bytes_ > budget_ ? probe_bytes_ : 0;
   choice.means = Means::swap;
   choice.arena_limit = 0;
   choice.streams = true;
   const MemoryModel model = drafted.model(planner_.threads, true);
-  const auto budget_for = [&](int64_t arena_bytes) {
-    return round_up(std::max(model.least(arena_bytes), probe), kUnit);
-  };
+  const auto budget_for = [&](int64_t arena_bytes) { return round_up(model.least(arena_bytes), kUnit); };
   if (budget_for(Arrangement::bound(workload)) >= floor_.budget) return;
   choice.budget = budget_for(planner_.arrange(workload, choice.means, 0).bytes);
   if (choice.budget < floor_.budget) floor_ = choice;

@@ -25,14 +25,14 @@ class BudgetSearch {
   Choice search();
   bool may_split();
   void weigh(Choice choice, const Planner::Drafted& drafted);
-  bool offer(Choice choice, Tier tier, const Planner::Drafted& drafted);
+  void weigh_swapping(Choice choice, const Planner::Drafted& drafted);
+  bool offer(Choice choice, Means means, Tier tier, const Planner::Drafted& drafted);
   void find_floor(Choice choice, const Planner::Drafted& drafted);
 
   Planner& planner_;
   const PlanRequest& request_;
   int64_t budget_;
   std::optional<bool> may_split_;
-  int64_t probe_bytes_ = 0;  // What it took to find that out.
 
   Choice best_;
   std::pair<Tier, double> best_cost_ = {Tier::none, 0};

@@ -15,6 +15,8 @@ namespace fs = std::filesystem;
 // Packing a weight needs its source too, so even with no budget a matrix has at most this share of the model.
 constexpr int64_t kLargestShare = 8;
 constexpr int64_t kUnsplitBytes = 8 << 20;
+// A node of a training step takes the memory of so many others: it had a forward graph, and fewer share a kernel.
+constexpr int64_t kTrainingNodes = 3;
 
 fs::path swap_folder(const SessionOptions& options) {
   const char* temporary = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
@@ -57,6 +59,11 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   const std::optional<TemporaryMemory> temporaries = budget_ ? std::make_optional<TemporaryMemory>() : std::nullopt;
   Holdings holdings = request.build(graph, choice.parts);
   holdings.model += model_bytes_;
+  // A probe holds the inputs and the results of a batch twice as large.
+  for (size_t i = 0; is_probing_ && i < std::min(graph.inputs().size(), holdings.first_state); ++i)
+    holdings.data += 2 * graph.inputs()[i]->output().type().bytes();
+  for (size_t i = 0; is_probing_ && i < graph.outputs().size(); ++i)
+    holdings.data += graph.outputs()[i]->input(0).type().bytes();
   holdings.entries += model_.source().entries;
   // What lowering has read of the file would otherwise stay.
   if (held_plans_.empty() || budget_) model_.source().file.release(model_.source().file.view());
@@ -66,7 +73,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   if (optimizes_) split_large_layers(graph, std::min(largest_matrix, economy.largest_weights), economy.largest_weights);
   store_.is_dry = is_dry;
   return {holdings, Draft(graph, backends_.all(), {store_, economy}, optimizes_, holdings.first_state),
-          graph.id_limit()};
+          graph.id_limit() * (request.has_gradients ? kTrainingNodes : 1)};
 }
 
 Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {
@@ -128,7 +135,7 @@ FittedPlan Planner::plan(const PlanRequest& request) {
   }
   if (request.provide_state) request.provide_state(choice.parts);
   FittedPlan fitted = assemble(draft(request, *std::make_unique<Graph>(), choice, false), choice);
-  if (lenient_need_) lenient_need_ = std::max(*lenient_need_, fitted.memory.total);
+  if (is_probing_ && budget_) probes_need_ = std::max(probes_need_, choice.budget);
   if (!budget_) held_plans_ = {0};
   store_.publish();
   rest();
@@ -140,15 +147,15 @@ FittedPlan Planner::predict(const PlanRequest& request, Graph& graph) {
   return assemble(draft(request, graph, choice, true), choice);
 }
 
-int64_t Planner::leniently(const std::function<void()>& work) {
-  lenient_need_ = 0;
+void Planner::probe(const std::function<void()>& work) {
+  is_probing_ = true;
   try {
     work();
   } catch (...) {
-    lenient_need_.reset();
+    is_probing_ = false;
     throw;
   }
-  return std::exchange(lenient_need_, std::nullopt).value_or(0);
+  is_probing_ = false;
 }
 
 void Planner::forget_plans() {

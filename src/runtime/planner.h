@@ -36,9 +36,9 @@ class Planner {
   // The same, but it takes no memory for weights, and the plan cannot run. `graph` is left as it was planned.
   FittedPlan predict(const PlanRequest& request, Graph& graph);
 
-  // Plans that `work` makes go past the budget, if they must, rather than fail. Returns the most that one of them
-  // takes.
-  int64_t leniently(const std::function<void()>& work);
+  // For a probe of the model on made-up inputs. Its plans go past the budget, if they must, rather than fail. The next
+  // plan is then refused, with a budget that would do for both.
+  void probe(const std::function<void()>& work);
   // The job has dropped its plans.
   void forget_plans();
   // Under a budget, frees the workspace, and returns what the heap has spare.
@@ -82,7 +82,8 @@ class Planner {
   BackendList backends_;
   WeightStore store_;
   int64_t model_bytes_ = 0;
-  std::optional<int64_t> lenient_need_;
+  bool is_probing_ = false;
+  int64_t probes_need_ = 0;
 
   // Of the plans that the job holds together.
   std::unordered_map<Digest, int64_t, Digest::Hash> held_weights_;

@@ -108,9 +108,8 @@ void Trainer::Core::open_batch() {
       shapes.push_back(has_batch(input) ? input.shape.with(0, batch) : input.shape);
       std::ranges::replace(shapes.back(), -1, 64);
     }
-    // If the budget is too small for this, the first step will say what it needs.
     std::optional<size_t> mixed;
-    planner.leniently([&] {
+    planner.probe([&] {
       mixed = find_mixing(
           inputs, shapes, [&](const auto& given) { return predict(given); }, kBatchTolerance, false);
     });

@@ -12,7 +12,7 @@ namespace {
 // Enough for the lengths of a text model's batches.
 constexpr size_t kMaxPlans = 64;
 // The edits of a model that a trainer keeps or makes.
-constexpr int64_t kParsedCopies = 5;
+constexpr int64_t kParsedCopies = 4;
 
 int64_t bytes_of(const Batch& batch) {
   int64_t bytes = 0;
@@ -91,7 +91,7 @@ PlanRequest Trainer::Core::request_for(Purpose purpose, const Batch& batch, bool
   const auto labels = purpose == Purpose::predict ? 0 : std::ranges::count_if(recipe.options.losses, takes_label);
   require(std::ssize(batch.labels) == labels, "its losses take {} label tensor(s), but got {}", labels,
           batch.labels.size());
-  PlanRequest request = {.has_gradients = purpose == Purpose::step};
+  PlanRequest request = {.has_gradients = purpose >= Purpose::gradients};
   request.build = [=, this, &batch, &names, &binding](Graph& graph, int64_t parts) {
     binding = StepBinding::build(graph, recipe, models_[on_features ? 1 : 0].value(), purpose, part_of(batch, 0, parts),
                                  parts, names);
