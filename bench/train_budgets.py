@@ -20,7 +20,7 @@ from catalog import EXPORTS
 from resident import MIB, in_fresh_process, peak_memory, restart_peak
 
 THREADS, STEPS = 2, 5
-BUDGETS = {"mobilenet_v2_frozen": [400, 200, 100, 64, 48, 32], "resnet18_live": [500, 400, 300, 260, 200, 160]}
+BUDGETS = {"mobilenet_v2_frozen": [400, 200, 100, 64, 56, 48], "resnet18_live": [500, 400, 300, 260, 200, 160]}
 
 
 @dataclass

@@ -16,16 +16,8 @@
 namespace dunnock {
 namespace {
 
-// MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older C libraries do not name.
-constexpr int kPopulateRead = 22;
-constexpr int kPopulateWrite = 23;
 // The kernel cuts a request for more down to the device's window.
 constexpr size_t kReadAheadBytes = 128 << 10;
-
-int advise(std::span<const std::byte> part, int advice) {
-  const size_t before = reinterpret_cast<uintptr_t>(part.data()) % page_bytes();
-  return madvise(const_cast<std::byte*>(part.data()) - before, part.size() + before, advice) == 0 ? 0 : errno;
-}
 
 }  // namespace
 
@@ -111,6 +103,11 @@ std::shared_ptr<std::byte> File::map(int64_t offset, int64_t bytes, bool writabl
 bool File::link_as(const std::filesystem::path& path) const {
   return linkat(AT_FDCWD, text("/proc/self/fd/{}", descriptor_).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) ==
          0;
+}
+
+int advise(std::span<const std::byte> part, int advice) {
+  const size_t before = reinterpret_cast<uintptr_t>(part.data()) % page_bytes();
+  return madvise(const_cast<std::byte*>(part.data()) - before, part.size() + before, advice) == 0 ? 0 : errno;
 }
 
 int64_t page_bytes() {

@@ -43,7 +43,13 @@ class File {
   std::string label_;
 };
 
+// MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older C libraries do not name.
+constexpr int kPopulateRead = 22;
+constexpr int kPopulateWrite = 23;
+
 int64_t page_bytes();
+// madvise(), on all pages that `part` touches. Returns 0 or the error.
+int advise(std::span<const std::byte> part, int advice);
 
 // These three take a part of a mapped file. The first makes it resident, and throws where touching it would crash.
 void page_in(std::span<const std::byte> part, bool for_writing = false);

@@ -25,6 +25,8 @@ class FileBytes {
   // Keeps view() valid.
   const std::shared_ptr<const void>& owner() const { return owner_; }
   bool is_mapped() const { return mapped_; }
+  // True if read() goes past the mapping.
+  bool is_open() const { return file_ != nullptr; }
   // The same in every process, until the file changes.
   Digest identity_of(std::string_view part) const { return identity_.then(part.data() - view_.data(), part.size()); }
 

@@ -3,10 +3,13 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <utility>
 
 #include "core/check.h"
+#include "core/file.h"
 #include "core/integer.h"
 
 namespace dunnock {
@@ -19,6 +22,8 @@ constexpr int64_t kHugePageWaste = 512 << 10;
 constexpr int64_t kSmallBlock = 64 << 10;
 // Untouched pages of a slab cost only address space.
 constexpr int64_t kSlab = 64 << 20;
+// A huge page that comes within this time is not worth a comparison.
+constexpr double kQuickSeconds = 1e-3;
 
 thread_local TemporaryMemory* temporary_memory = nullptr;
 
@@ -47,7 +52,32 @@ void use_huge_pages(std::byte* start, int64_t bytes) {
   if (length > 0) madvise(start, length, MADV_HUGEPAGE);
 }
 
+double seconds_to_populate(std::byte* start, int64_t bytes) {
+  const auto began = std::chrono::steady_clock::now();
+  advise({start, static_cast<size_t>(bytes)}, kPopulateWrite);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+}
+
+// For as much memory as a huge page has.
+double small_pages_seconds() {
+  static const double seconds =
+      seconds_to_populate(map_zeros(kSmallBlock).get(), kSmallBlock) * kHugePage / kSmallBlock;
+  return seconds;
+}
+
 }  // namespace
+
+void populate(std::span<std::byte> memory) {
+  static std::atomic<bool> avoids_huge_pages = false;
+  while (std::ssize(memory) >= kSmallBlock && !kSanitized) {
+    const auto before = static_cast<int64_t>(reinterpret_cast<uintptr_t>(memory.data()) % kHugePage);
+    const int64_t bytes = std::min(std::ssize(memory), kHugePage - before);
+    if (avoids_huge_pages) madvise(memory.data() - before, kHugePage, MADV_NOHUGEPAGE);
+    const double seconds = seconds_to_populate(memory.data(), bytes);
+    if (seconds > kQuickSeconds && seconds > 2 * small_pages_seconds()) avoids_huge_pages = true;
+    memory = memory.subspan(bytes);
+  }
+}
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
   if (bytes > kSmallBlock && temporary_memory != nullptr && !kSanitized) return temporary_memory->allocate(bytes);
@@ -98,6 +128,7 @@ std::shared_ptr<std::byte> TemporaryMemory::allocate(int64_t bytes) {
   }
   std::erase_if(blocks_, is_free);
   std::shared_ptr<std::byte> memory = allocate_resident(bytes);
+  populate({memory.get(), static_cast<size_t>(bytes)});
   if (reuses_) blocks_.emplace_back(bytes, memory);
   return memory;
 }

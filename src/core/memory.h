@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace dunnock {
@@ -14,6 +15,10 @@ constexpr int64_t kCacheLine = 64;
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 // For memory that is used again and again. Large blocks go on huge pages, which save TLB misses.
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
+
+// Makes fresh memory resident in few calls. Where huge pages turn out slower to get than small ones, as on fragmented
+// or ballooned machines, it takes small ones from then on.
+void populate(std::span<std::byte> memory);
 
 // Hands out zeros one block after another, so that weights lie in the order in which a run reads them, and a kernel
 // that prefetches past its own weights fetches those of the next one. A block takes memory once it is written.

@@ -88,4 +88,14 @@ Nodes substitute(const Subgraph& part, const Graph& replacement) {
   return std::move(added.nodes);
 }
 
+Node& substitute(const Nodes& part, OpPtr op, Values operands) {
+  Graph& graph = part[0]->graph();
+  OriginTracker origins(graph);
+  Node& added = graph.add(std::move(op), std::move(operands));
+  for (int i = 0; i < added.output_count(); ++i) graph.replace(part.back()->output(i), added.output(i));
+  for (auto node = part.rbegin(); node != part.rend(); ++node) graph.erase(**node);
+  origins.commit();
+  return added;
+}
+
 }  // namespace dunnock

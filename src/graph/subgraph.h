@@ -28,5 +28,7 @@ class Subgraph {
 
 // Puts the operations of `replacement` in place of `part`, and returns them. Those with no origin take the part's.
 Nodes substitute(const Subgraph& part, const Graph& replacement);
+// The same with one op, whose results stand for those of the last node. No other result is read outside.
+Node& substitute(const Nodes& part, OpPtr op, Values operands);
 
 }  // namespace dunnock

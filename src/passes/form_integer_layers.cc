@@ -48,14 +48,15 @@ Value plus_bias(Value y, Value bias) {
   operands.bias = reshape(bias, {-1});
   std::vector<int32_t> counts(std::max(reals.size(), steps.size()));
   for (size_t i = 0; i < counts.size(); ++i) {
-    const double real = reals[i % reals.size()];
-    const double count = real == 0 ? 0 : real / steps[i % steps.size()];
-    if (!(std::abs(count) < kMaxBias && std::abs(count - std::round(count)) <= 1e-5 * std::abs(count)))
+    const double real = reals[reals.size() > 1 ? i : 0];
+    const double count = real == 0 ? 0 : real / steps[steps.size() > 1 ? i : 0];
+    const double rounded = count + 0x1.8p52 - 0x1.8p52;  // To the nearest whole number, with no call.
+    if (!(std::abs(count) < kMaxBias && std::abs(count - rounded) <= 1e-5 * std::abs(count)))
       return integer_layer(op->layer, operands, op->output);
-    counts[i] = static_cast<int32_t>(std::round(count));
+    counts[i] = static_cast<int32_t>(rounded);
   }
   const Tensor tensor = Tensor::from({std::ssize(counts)}, counts);
-  operands.bias = y.graph().add_constant(std::make_shared<Constant>(tensor, Digest{}.then("bias", counts)));
+  operands.bias = y.graph().add_constant(tensor);
   return integer_layer(op->layer, operands, op->output);
 }
 

@@ -6,17 +6,17 @@
 namespace dunnock {
 
 Substitution Substitution::compiled(Nodes nodes, const Values& operands, KernelPtr kernel) {
-  const Subgraph part(nodes);
-  std::unique_ptr<Graph> graph = part.start_replacement();
-  const Values boundary = part.inputs();
-  Values mapped;
+  std::vector<Use> readers;
+  readers.reserve(operands.size());
   for (const Value operand : operands) {
-    mapped.push_back(graph->inputs().at(std::ranges::find(boundary, operand) - boundary.begin())->output());
+    const auto reads_it = [&](const Node* node) { return std::ranges::count(node->inputs(), operand) > 0; };
+    const auto reader = std::ranges::find_if(nodes, reads_it);
+    require(reader != nodes.end() && std::ranges::count(nodes, &operand.producer()) == 0,
+            "a kernel has an operand that its nodes do not read from outside");
+    readers.push_back(
+        {*reader, static_cast<int>(std::ranges::find((*reader)->inputs(), operand) - (*reader)->inputs().begin())});
   }
-  const Node& node = graph->add(std::make_shared<CompiledOp>(std::move(kernel), nodes.back()->output_types()), mapped);
-  for (const Value result : part.outputs())
-    graph->add_output(std::to_string(result.index()), node.output(result.index()));
-  return {std::move(nodes), std::move(graph)};
+  return {std::move(nodes), nullptr, std::move(kernel), std::move(readers)};
 }
 
 void validate(const Subgraph& offered, const Answer& answer) {
@@ -26,9 +26,13 @@ void validate(const Subgraph& offered, const Answer& answer) {
     if (!seen.insert(node).second) fail("it answered twice for {}", describe_origin(*node));
   };
   for (const Substitution& change : answer.substituted) {
-    require(!change.nodes.empty() && change.replacement, "it gave an empty substitution");
+    require(!change.nodes.empty() && (change.replacement || change.kernel), "it gave an empty substitution");
     std::ranges::for_each(change.nodes, account);
-    Subgraph(change.nodes).check_replacement(*change.replacement);
+    const Subgraph part(change.nodes);
+    if (change.replacement) part.check_replacement(*change.replacement);
+    for (const Value result : change.replacement ? Values() : part.outputs())
+      require(&result.producer() == change.nodes.back(), "its kernel does not give the result of {}",
+              result.producer().op().name());
   }
   for (const Node* node : answer.deleted) {
     account(node);

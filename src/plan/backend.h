@@ -12,6 +12,9 @@ struct Substitution {
 
   Nodes nodes;                         // In topological order.
   std::unique_ptr<Graph> replacement;  // Its boundary matches that of Subgraph(nodes).
+  // In place of a replacement. Each operand is given by one of its readers, since the value itself may be replaced.
+  KernelPtr kernel = nullptr;
+  std::vector<Use> operands = {};
 };
 
 struct Failure {

@@ -10,6 +10,8 @@ namespace dunnock {
 namespace {
 
 constexpr int64_t kLargeTable = 1 << 20;
+// Beside this many other weights, a system call for each row costs nothing, and it saves mapping the rows around it.
+constexpr int64_t kLargeModel = 4 << 20;
 
 class Lookup final : public Kernel {
  public:
@@ -47,13 +49,21 @@ class Lookup final : public Kernel {
 
 }  // namespace
 
-void compile_lookups(Graph& graph, bool leaves_nothing) {
+void compile_lookups(Graph& graph, bool is_frugal) {
+  Nodes lookups;
+  int64_t other_bytes = 0;
   for (Node* node : graph.topological_order()) {
-    const auto* stored =
-        node->as<Gather>() && node->as<Gather>()->axis == 0 ? produced_by<ConstantOp>(node->input(0)) : nullptr;
-    if (stored == nullptr || stored->constant->type().bytes() < kLargeTable || is_constant(node->output())) continue;
-    const ConstantPtr& table = stored->constant;
-    if (!table->is_in_file() && (!leaves_nothing || table->is_resident() || !part_of(table, 0, {0, 1}))) continue;
+    if (node->as<ConstantOp>()) other_bytes += node->output().type().bytes();
+    const bool takes_rows = node->as<Gather>() && node->as<Gather>()->axis == 0 && !is_constant(node->output());
+    if (!takes_rows || !produced_by<ConstantOp>(node->input(0)) || node->input(0).type().bytes() < kLargeTable)
+      continue;
+    lookups.push_back(node);
+    other_bytes -= node->input(0).type().bytes();
+  }
+  for (Node* node : lookups) {
+    const ConstantPtr table = produced_by<ConstantOp>(node->input(0))->constant;
+    if (!table->is_in_file() && (!is_frugal || table->is_resident() || !part_of(table, 0, {0, 1}))) continue;
+    const bool leaves_nothing = is_frugal || (other_bytes >= kLargeModel && table->source()->file.is_open());
     const auto kernel = std::make_shared<Lookup>(table, node->input(1), leaves_nothing);
     Node& compiled = graph.add(std::make_shared<CompiledOp>(kernel, node->output_types()), {node->input(1)});
     compiled.origins = node->origins;

@@ -5,7 +5,7 @@
 
 namespace dunnock {
 
-// Compiles them. They read the file's mapping, or if `leaves_nothing` is set, copy each row from the file.
-void compile_lookups(Graph& graph, bool leaves_nothing);
+// Compiles them. If it `is_frugal`, none of a table ever stays in memory.
+void compile_lookups(Graph& graph, bool is_frugal);
 
 }  // namespace dunnock

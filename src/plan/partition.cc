@@ -26,6 +26,13 @@ void check_acyclic(const Graph& graph) {
 Nodes apply_answer(Graph& graph, const Answer& answer) {
   Nodes taken = answer.untouched;
   for (const Substitution& change : answer.substituted) {
+    if (change.kernel) {
+      Values operands;
+      for (const Use& reader : change.operands) operands.push_back(reader.node->input(reader.index));
+      taken.push_back(&substitute(
+          change.nodes, std::make_shared<CompiledOp>(change.kernel, change.nodes.back()->output_types()), operands));
+      continue;
+    }
     for (Node* node : substitute(Subgraph(change.nodes), *change.replacement)) {
       if (node->is_operation()) taken.push_back(node);
     }

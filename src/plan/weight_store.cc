@@ -115,6 +115,7 @@ void WeightStore::run(Job& job) const {
     require(mprotect(bytes.data() - before, bytes.size() + before, PROT_READ | PROT_WRITE) == 0, "out of memory");
     std::ranges::fill(bytes, std::byte{0});
   }
+  if (!job.hit) populate(bytes);
   job.preparation.fill(bytes.data());
 }
 
@@ -162,6 +163,7 @@ void WeightStore::finish() {
   std::vector<Job*> rounds[2];
   for (Job& job : jobs) rounds[job.preparation.reads_others ? 1 : 0].push_back(&job);
   for (std::vector<Job*>& round : rounds) run_all(std::move(round));
+  if (!is_streaming()) slabs_.settle();  // The kernel may then gather what had to take small pages.
   for (const Job& job : jobs) {
     if (job.is_damaged) settings_.cache->discard(*job.hit->pack);
   }

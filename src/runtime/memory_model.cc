@@ -14,6 +14,7 @@ constexpr int64_t kThreadBytes = 96 << 10;
 constexpr int64_t kEntryBytes = 1024;
 // For each node of a graph: what its plan keeps, and what planning takes besides.
 constexpr int64_t kKeptNodeBytes = 512;
+constexpr int64_t kKeptTrainingNodeBytes = 1408;  // Fewer nodes share a kernel.
 constexpr int64_t kPlannedNodeBytes = 1536;
 
 }  // namespace
@@ -23,7 +24,10 @@ int64_t program_bytes(int threads, int64_t entries) {
 }
 
 MemoryModel::MemoryModel(const Draft& draft, const Holdings& holdings, int64_t nodes, int threads, bool streams)
-    : draft_(draft), streams_(streams), loading_(holdings.transient), plan_bytes_(nodes * kKeptNodeBytes) {
+    : draft_(draft),
+      streams_(streams),
+      loading_(holdings.transient),
+      plan_bytes_(nodes * (holdings.has_gradients ? kKeptTrainingNodeBytes : kKeptNodeBytes)) {
   base_.weights = holdings.model;
   base_.scratch = draft.scratch_bytes();
   base_.data = holdings.data;

@@ -15,6 +15,7 @@ struct Holdings {
   int64_t transient = 0;  // The most that it takes between runs, such as for writing a checkpoint.
   int64_t model = 0;      // Weights that are in memory before they are packed.
   int64_t entries = 0;    // Of all parsed forms of the model. See ModelSource.
+  bool has_gradients = false;
 };
 
 class MemoryModel {

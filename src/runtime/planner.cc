@@ -15,8 +15,6 @@ namespace fs = std::filesystem;
 // Packing a weight needs its source too, so even with no budget a matrix has at most this share of the model.
 constexpr int64_t kLargestShare = 8;
 constexpr int64_t kUnsplitBytes = 8 << 20;
-// A node of a training step takes the memory of so many others: it had a forward graph, and fewer share a kernel.
-constexpr int64_t kTrainingNodes = 3;
 
 fs::path swap_folder(const SessionOptions& options) {
   const char* temporary = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
@@ -58,6 +56,7 @@ Planner::Planner(const Model& model, const SessionOptions& options)
 Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry) {
   const std::optional<TemporaryMemory> temporaries = budget_ ? std::make_optional<TemporaryMemory>() : std::nullopt;
   Holdings holdings = request.build(graph, choice.parts);
+  holdings.has_gradients = request.has_gradients;
   holdings.model += model_bytes_;
   // A probe holds the inputs and the results of a batch twice as large.
   for (size_t i = 0; is_probing_ && i < std::min(graph.inputs().size(), holdings.first_state); ++i)
@@ -73,7 +72,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   if (optimizes_) split_large_layers(graph, std::min(largest_matrix, economy.largest_weights), economy.largest_weights);
   store_.is_dry = is_dry;
   return {holdings, Draft(graph, backends_.all(), {store_, economy}, optimizes_, holdings.first_state),
-          graph.id_limit() * (request.has_gradients ? kTrainingNodes : 1)};
+          graph.id_limit()};
 }
 
 Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {

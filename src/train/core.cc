@@ -62,7 +62,7 @@ Trainer::Core::Core(const Model& model, const TrainerOptions& options)
       adaptation{options.head, options.lora, options.seed},
       tunable(as_tunable(model, adaptation)),
       recipe(recipe_for(tunable, model, options)),
-      state(planner, recipe.parameters),
+      state(planner, recipe.parameters, tunable.with_values({}).source().entries),
       progress{.seed = options.seed, .loss_scale = options.precision == "fp16" ? kFirstLossScale : 1} {
   const TemporaryMemory temporaries(!planner.budget());
   state.provide();

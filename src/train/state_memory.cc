@@ -7,8 +7,8 @@ namespace {
 
 // Reading or writing a weight has it in the file's form, widened, and in our own.
 constexpr int64_t kTransientCopies = 3;
-// A generous guess at the parsed model, before there is a plan to count it.
-constexpr int64_t kEntriesPerParameter = 32;
+// Before there is a plan to count: what planning a step may take, in multiples of the parsed model.
+constexpr int64_t kPlanningFactor = 24;
 
 }  // namespace
 
@@ -26,9 +26,8 @@ Holdings StateMemory::holdings(bool adds_sums) const {
 bool StateMemory::provide() {
   WeightStore& store = planner_.weights();
   const Holdings all = holdings(false);
-  const int64_t bytes =
-      std::accumulate(all.state.begin(), all.state.end(),
-                      all.transient + program_bytes(planner_.threads, kEntriesPerParameter * std::ssize(parameters_)));
+  const int64_t bytes = std::accumulate(all.state.begin(), all.state.end(),
+                                        all.transient + program_bytes(planner_.threads, kPlanningFactor * entries_));
   if (bytes > planner_.budget().value_or(INT64_MAX) && all.transient >= kTransientCopies * kMinStoredBytes)
     store.start_streaming();
   const bool moves = store.is_streaming() && !is_in_storage_;

@@ -8,7 +8,8 @@ namespace dunnock {
 
 class StateMemory {
  public:
-  StateMemory(Planner& planner, std::vector<Parameter>& parameters) : planner_(planner), parameters_(parameters) {}
+  StateMemory(Planner& planner, std::vector<Parameter>& parameters, int64_t entries)
+      : planner_(planner), parameters_(parameters), entries_(entries) {}
 
   // Gives memory to each tensor that has none, and follows the weight store into storage. True if any tensor changed.
   bool provide();
@@ -22,6 +23,7 @@ class StateMemory {
  private:
   Planner& planner_;
   std::vector<Parameter>& parameters_;
+  int64_t entries_;  // Of the parsed model.
   bool is_in_storage_ = false;
 };
 

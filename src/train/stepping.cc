@@ -12,7 +12,7 @@ namespace {
 // Enough for the lengths of a text model's batches.
 constexpr size_t kMaxPlans = 64;
 // The edits of a model that a trainer keeps or makes.
-constexpr int64_t kParsedCopies = 4;
+constexpr int64_t kParsedCopies = 3;
 
 int64_t bytes_of(const Batch& batch) {
   int64_t bytes = 0;

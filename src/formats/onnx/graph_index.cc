@@ -28,6 +28,13 @@ int GraphIndex::find(std::string_view name) const {
 }
 
 std::vector<const GraphIndex::NodeEntry*> GraphIndex::needed_nodes(const std::vector<int>& wanted) const {
+  if (wanted != outputs) return find_needed(wanted);
+  const std::lock_guard lock(mutex_);
+  if (for_outputs_.empty()) for_outputs_ = find_needed(wanted);
+  return for_outputs_;
+}
+
+std::vector<const GraphIndex::NodeEntry*> GraphIndex::find_needed(const std::vector<int>& wanted) const {
   enum State : uint8_t { unseen, open, done };
   std::vector<State> states(nodes.size(), unseen);
   std::vector<std::pair<int, size_t>> stack;

@@ -1,6 +1,7 @@
 // What lowering needs to look up in an ONNX file: who gives each tensor, and in what order nodes can run.
 #pragma once
 
+#include <mutex>
 #include <unordered_map>
 
 #include "formats/onnx/proto.h"
@@ -35,6 +36,12 @@ struct GraphIndex {
   std::vector<NodeEntry> nodes;
   std::vector<int> inputs;
   std::vector<int> outputs;
+
+ private:
+  std::vector<const NodeEntry*> find_needed(const std::vector<int>& wanted) const;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<const NodeEntry*> for_outputs_;  // Each new shape asks for these again.
 };
 
 class ModelIndex {

@@ -70,6 +70,7 @@ void read_coding(const schema::QuantizationParameters& stored, FileTensor& tenso
     // The list need not be aligned to its 64-bit entries.
     int64_t zero = 0;
     if (given > 0) std::memcpy(&zero, stored.zero_point()->Data() + (given > 1 ? i : 0) * sizeof(zero), sizeof(zero));
+    if (zero == 0) continue;
     store_element(dtype, zeros.data(), i, zero);
     require(load_element<int64_t>(dtype, zeros.data(), i) == zero, "its zero point {} is not a value of {}", zero,
             dtype);
