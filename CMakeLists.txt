@@ -45,6 +45,11 @@ target_compile_definitions(dunnock PUBLIC DUNNOCK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dunnock PRIVATE dunnock_internal Threads::Threads)
 # The plan cache tells builds apart by this.
 target_link_options(dunnock INTERFACE LINKER:--build-id)
+if(DUNNOCK_SANITIZE OR CMAKE_CROSSCOMPILING)
+  # Not in the plain build, whose commands clang-tidy reads: it cannot use GCC's precompiled headers.
+  target_precompile_headers(dunnock PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional> <map> <memory_resource>
+                            <mutex> <optional> <span> <unordered_map> <unordered_set> <fmt/core.h>)
+endif()
 include(cmake/instruction_sets.cmake)
 
 if(DUNNOCK_CLI)

@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
 #include <cstdlib>
 #include <utility>
 
@@ -18,12 +16,12 @@ namespace {
 constexpr int64_t kHugePage = 2 << 20;
 // A last huge page may be this far from full.
 constexpr int64_t kHugePageWaste = 512 << 10;
+// A huge page can take milliseconds to come. Less than this starts on small pages, which the kernel may gather later.
+constexpr int64_t kMinHugeBytes = 8 << 20;
 // The heap serves blocks up to this size well.
 constexpr int64_t kSmallBlock = 64 << 10;
 // Untouched pages of a slab cost only address space.
 constexpr int64_t kSlab = 64 << 20;
-// A huge page that comes within this time is not worth a comparison.
-constexpr double kQuickSeconds = 1e-3;
 
 thread_local TemporaryMemory* temporary_memory = nullptr;
 
@@ -52,31 +50,10 @@ void use_huge_pages(std::byte* start, int64_t bytes) {
   if (length > 0) madvise(start, length, MADV_HUGEPAGE);
 }
 
-double seconds_to_populate(std::byte* start, int64_t bytes) {
-  const auto began = std::chrono::steady_clock::now();
-  advise({start, static_cast<size_t>(bytes)}, kPopulateWrite);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-}
-
-// For as much memory as a huge page has.
-double small_pages_seconds() {
-  static const double seconds =
-      seconds_to_populate(map_zeros(kSmallBlock).get(), kSmallBlock) * kHugePage / kSmallBlock;
-  return seconds;
-}
-
 }  // namespace
 
 void populate(std::span<std::byte> memory) {
-  static std::atomic<bool> avoids_huge_pages = false;
-  while (std::ssize(memory) >= kSmallBlock && !kSanitized) {
-    const auto before = static_cast<int64_t>(reinterpret_cast<uintptr_t>(memory.data()) % kHugePage);
-    const int64_t bytes = std::min(std::ssize(memory), kHugePage - before);
-    if (avoids_huge_pages) madvise(memory.data() - before, kHugePage, MADV_NOHUGEPAGE);
-    const double seconds = seconds_to_populate(memory.data(), bytes);
-    if (seconds > kQuickSeconds && seconds > 2 * small_pages_seconds()) avoids_huge_pages = true;
-    memory = memory.subspan(bytes);
-  }
+  if (std::ssize(memory) >= kSmallBlock && !kSanitized) advise(memory, kPopulateWrite);
 }
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
@@ -89,6 +66,7 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes) {
   if (bytes <= kSmallBlock || kSanitized) return allocate(bytes);
   std::shared_ptr<std::byte> memory = map_zeros(bytes);
+  if (bytes < kMinHugeBytes) populate({memory.get(), static_cast<size_t>(bytes)});
   use_huge_pages(memory.get(), bytes);
   return memory;
 }
@@ -101,7 +79,7 @@ std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
   }
   bytes = round_up(bytes, kCacheLine);
   if (!slab_ || used_ + bytes > capacity_) {
-    settle();
+    settle(false);
     const int64_t capacity = std::max(bytes, kSlab);
     slab_ = map_zeros(capacity);
     capacity_ = capacity;
@@ -111,8 +89,8 @@ std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
   return {slab_, slab_.get() + used_ - bytes};
 }
 
-void SlabAllocator::settle() const {
-  use_huge_pages(slab_.get(), used_);
+void SlabAllocator::settle(bool is_written) const {
+  if (is_written || used_ >= kMinHugeBytes) use_huge_pages(slab_.get(), used_);
 }
 
 TemporaryMemory::TemporaryMemory(bool reuses) : outer_(std::exchange(temporary_memory, this)), reuses_(reuses) {}
@@ -128,7 +106,6 @@ std::shared_ptr<std::byte> TemporaryMemory::allocate(int64_t bytes) {
   }
   std::erase_if(blocks_, is_free);
   std::shared_ptr<std::byte> memory = allocate_resident(bytes);
-  populate({memory.get(), static_cast<size_t>(bytes)});
   if (reuses_) blocks_.emplace_back(bytes, memory);
   return memory;
 }

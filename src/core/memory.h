@@ -16,8 +16,7 @@ std::shared_ptr<std::byte> allocate(int64_t bytes);
 // For memory that is used again and again. Large blocks go on huge pages, which save TLB misses.
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
 
-// Makes fresh memory resident in few calls. Where huge pages turn out slower to get than small ones, as on fragmented
-// or ballooned machines, it takes small ones from then on.
+// Makes fresh memory resident in one call, rather than a fault for each page.
 void populate(std::span<std::byte> memory);
 
 // Hands out zeros one block after another, so that weights lie in the order in which a run reads them, and a kernel
@@ -25,8 +24,8 @@ void populate(std::span<std::byte> memory);
 class SlabAllocator {
  public:
   std::shared_ptr<std::byte> allocate(int64_t bytes);
-  // Asks for huge pages under the blocks so far, as far as they fill them.
-  void settle() const;
+  // Asks for huge pages under the blocks so far, as far as they fill them. It comes before and after they are written.
+  void settle(bool is_written) const;
 
  private:
   std::shared_ptr<std::byte> slab_;

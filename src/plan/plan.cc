@@ -10,9 +10,6 @@
 namespace dunnock {
 namespace {
 
-// It lies on small pages, which are faster to get all at once.
-constexpr int64_t kSmallArena = 3 << 19;
-
 void check_not_cancelled(const RunContext& context) {
   if (context.is_cancelled()) throw Cancelled("the run was cancelled");
 }
@@ -47,7 +44,6 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
     workspace = {};
     workspace.memory_ = allocate_resident(memory_bytes());
     workspace.bytes_ = memory_bytes();
-    if (arena_bytes_ < kSmallArena) populate({workspace.memory_.get(), static_cast<size_t>(arena_bytes_)});
   }
   std::vector<Operand>& arguments = workspace.arguments_;
   arguments.clear();

@@ -159,11 +159,11 @@ void WeightStore::finish() {
   std::vector<Job> jobs = std::exchange(jobs_, {});
   job_numbers_.clear();
   if (jobs.empty()) return;
-  if (!is_streaming()) slabs_.settle();
+  if (!is_streaming()) slabs_.settle(false);
   std::vector<Job*> rounds[2];
   for (Job& job : jobs) rounds[job.preparation.reads_others ? 1 : 0].push_back(&job);
   for (std::vector<Job*>& round : rounds) run_all(std::move(round));
-  if (!is_streaming()) slabs_.settle();  // The kernel may then gather what had to take small pages.
+  if (!is_streaming()) slabs_.settle(true);  // The kernel may then gather what had to take small pages.
   for (const Job& job : jobs) {
     if (job.is_damaged) settings_.cache->discard(*job.hit->pack);
   }

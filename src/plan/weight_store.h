@@ -62,7 +62,7 @@ class WeightStore {
   // For state that is written. It is a mapping too, if the store is streaming and the tensor is large.
   Tensor zeros(const TensorType& type);
   // Puts that state on huge pages. It comes before the state is written.
-  void settle_state() const { state_slabs_.settle(); }
+  void settle_state() const { state_slabs_.settle(true); }
   // These two page a tensor from zeros() in and out, if it is a mapping.
   void wake(const Tensor& tensor) const;
   void rest(const Tensor& tensor) const;
