@@ -6,6 +6,8 @@ PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libflatbuff
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
+# From version 22 on it skips the system's headers, which halves its time.
+CLANG_TIDY ?= clang-tidy-22
 JOBS := $(shell nproc)
 SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.cc' -o -name '*.h' -o -name '*.hpp')
 export PYTHONPATH := $(CURDIR)/build/python
@@ -57,9 +59,8 @@ arm: deps
 	$(CMAKE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF
 	ninja -C build/arm -j $(JOBS)
 	.ci/check_instruction_sets.sh build/arm aarch64-linux-gnu-
-	for cpu in cortex-a53 max; do \
-	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu $$cpu build/arm/tests/dunnock_tests --gtest_brief=1 || exit; \
-	done
+	printf '%s\n' cortex-a53 max | xargs -P $(JOBS) -I CPU \
+	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu CPU build/arm/tests/dunnock_tests --gtest_brief=1
 
 # The tests leave their small models and input files as seeds.
 SECONDS ?= 600
@@ -71,7 +72,7 @@ fuzz: python $(VENVS)/test/ready
 	fuzz/run.sh build/fuzz $(SECONDS) onnx tflite input
 
 lint: python $(VENVS)/test/ready
-	@cmake/install_packages.sh libgtest-dev clang-format clang-tidy
+	@cmake/install_packages.sh libgtest-dev clang-format $(CLANG_TIDY)
 	$(CMAKE) -B build -DDUNNOCK_TESTS=ON
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(VENVS)/test/bin/ruff check
@@ -79,7 +80,7 @@ lint: python $(VENVS)/test/ready
 	$(VENVS)/test/bin/mypy
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
-	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --quiet
 
 format: $(VENVS)/test/ready
 	@cmake/install_packages.sh clang-format

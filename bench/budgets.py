@@ -115,10 +115,8 @@ def check_bert() -> bool:
         for label, run in {"no budget": free, "64 MiB": warm, "64 MiB, cold": cold}.items():
             cells = [f"{run.added_bytes / MIB:.1f}", f"{run.seconds * 1e3:.1f}", f"{run.seconds / free.seconds:.2f}x"]
             cells += [f"{run.streamed_bytes / MIB:.0f}", f"{run.read_bytes / MIB:.0f}"]
-            print(
-                f"| {threads} | {label} | {' | '.join(cells)} | {relative_error(run.outputs, free.outputs):.0e} |",
-                flush=True,
-            )
+            cells += [f"{relative_error(run.outputs, free.outputs):.0e}"]
+            print(f"| {threads} | {label} | {' | '.join(cells)} |", flush=True)
         holds &= max(warm.added_bytes, cold.added_bytes) <= ALLOWED_EXCESS * budget
     return holds
 

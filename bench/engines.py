@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,8 +51,9 @@ def open_openvino(path: Path, fixed: Arrays | None, threads: int, precision: str
     import openvino as ov
 
     core = ov.Core()
-    model = core.read_model(path) if fixed else path
+    model: Any = path
     if fixed:
+        model = core.read_model(path)
         model.reshape({i: list(array.shape) for i, array in enumerate(fixed)})
     hint = "f32" if precision == "fp32" else precision
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": hint, "PERFORMANCE_HINT": "LATENCY"}

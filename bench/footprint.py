@@ -77,7 +77,8 @@ def main() -> None:
         name: entry for suite in ("float", "integer") for name, entry in SUITES[suite].items() if not entry.make_stream
     }
     print(
-        "| Model | ms | Warm | Fastest peer | ms | Speed-up | Warm | Weights | Winograd | Beyond | Leanest peer | Beyond | Share | Arena |"
+        "| Model | ms | Warm | Fastest peer | ms | Speed-up | Warm |"
+        " Weights | Winograd | Beyond | Leanest peer | Beyond | Share | Arena |"
     )
     print(f"|---|{'--:|' * 13}")
     cold, warm, shares = [], [], []

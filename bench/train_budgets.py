@@ -83,7 +83,8 @@ def compare(name: str, with_peer: bool) -> tuple[dict[int | None, Outcome], dict
     workload = TIMED[name]
     recipe, batch = (workload.optimizer, workload.settings, workload.is_live), workload.batch(0)
     print(
-        f"\n{name}\n\n| Budget | MiB added | In all | ms | Losses differ by | Micro-batches | Steps run again | MiB streamed | Swapped |"
+        f"\n{name}\n\n| Budget | MiB added | In all | ms | Losses differ by |"
+        " Micro-batches | Steps run again | MiB streamed | Swapped |"
     )
     print(f"|---|{'--:|' * 8}")
     ours: dict[int | None, Outcome] = {}

@@ -41,6 +41,7 @@ void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void quantize_model(const Arguments& arguments);
 void train(const Arguments& arguments);
+void inspect_recipe(const Arguments& arguments);
 void list_devices(const Arguments& arguments);
 
 }  // namespace dunnock::cli

@@ -5,6 +5,7 @@
 #include "core/write_file.h"
 #include "inputs.h"
 #include "json.h"
+#include "memory_report.h"
 #include "output.h"
 
 namespace dunnock::cli {
@@ -65,45 +66,6 @@ void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensor
   print_table("lll", rows);
 }
 
-struct Share {
-  const char* key;
-  const char* label;
-  int64_t MemoryReport::*bytes;
-};
-
-constexpr Share kShares[] = {{"weights", "weights", &MemoryReport::weights},
-                             {"arena", "arena", &MemoryReport::arena},
-                             {"scratch", "scratch", &MemoryReport::scratch},
-                             {"window", "streamed weights of one step", &MemoryReport::window},
-                             {"data", "inputs and results", &MemoryReport::data},
-                             {"loading", "more while loading", &MemoryReport::loading},
-                             {"program", "program", &MemoryReport::program},
-                             {"total", "in all", &MemoryReport::total},
-                             {"tables", "tables that stay in the file", &MemoryReport::tables},
-                             {"streamed", "streamed in each run", &MemoryReport::streamed},
-                             {"swapped", "swapped in each run", &MemoryReport::swapped}};
-
-void print_memory(const MemoryReport& memory, double flops) {
-  std::vector<std::vector<std::string>> rows;
-  for (const Share& share : kShares) {
-    if (memory.*share.bytes > 0) rows.push_back({share.label, format_bytes(memory.*share.bytes)});
-  }
-  if (memory.micro_batches > 1) rows.push_back({"micro-batches", std::to_string(memory.micro_batches)});
-  if (memory.recomputed_steps > 0) rows.push_back({"steps that run again", std::to_string(memory.recomputed_steps)});
-  rows.push_back({"arithmetic", text("{:.1f} MFLOP", flops * static_cast<double>(memory.micro_batches) / 1e6)});
-  print_line("Memory and work");
-  print_table("lr", rows);
-}
-
-Json json_of_memory(const MemoryReport& memory) {
-  Json all = {{"peak_live", memory.peak_live},
-              {"enlarged_weights", memory.enlarged_weights},
-              {"micro_batches", memory.micro_batches},
-              {"recomputed_steps", memory.recomputed_steps}};
-  for (const Share& share : kShares) all[share.key] = memory.*share.bytes;
-  return all;
-}
-
 void print_plan(const PlanReport& plan) {
   std::map<std::pair<std::string, std::string>, int> counts;
   double flops = 0;
@@ -120,7 +82,8 @@ void print_plan(const PlanReport& plan) {
       print_line("  '{}' runs on {}, after {}", join(record.nodes, "', '"), record.backend, record.fallback_reason);
   }
   if (!plan.is_complete) print_line("  A shape or a branch depends on data here, so the rest is planned during a run.");
-  print_memory(plan.memory, flops);
+  print_memory(plan.memory);
+  print_line("Arithmetic: {:.1f} MFLOP", flops * static_cast<double>(plan.memory.micro_batches) / 1e6);
 }
 
 void print_weights(const std::vector<WeightInfo>& weights, bool lists_all) {
@@ -157,6 +120,7 @@ void print_findings(const Findings& found, const Arguments& arguments) {
 }  // namespace
 
 void inspect(const Arguments& arguments) {
+  if (arguments.model.ends_with(".toml")) return inspect_recipe(arguments);
   const Findings found = examine(arguments);
   if (arguments.json) {
     Json report = {{"signatures", found.signatures},

@@ -27,7 +27,8 @@ class CommandLine {
         ->check(CLI::Range(1, 1000000))
         ->capture_default_str();
 
-    command = add_model_command("inspect", "Show inputs, outputs, placement, memory and blockers", inspect);
+    command = add_model_command("inspect", "Show inputs, outputs, placement, memory and blockers, or a recipe's memory",
+                                inspect);
     command->add_option("--dot", arguments_.dot, "Write the planned graph for Graphviz")->type_name("FILE");
     command->add_flag("--graph", arguments_.graph, "Print the planned graph");
 

@@ -41,7 +41,7 @@ void bench(const Arguments& arguments) {
   const int64_t idle_bytes = peak_resident_bytes();
   std::optional<Session> loaded;
   const double load = seconds_for([&] { loaded.emplace(arguments.model, arguments.session); });
-  const Session& session = *loaded;  // NOLINT(bugprone-unchecked-optional-access)
+  const Session& session = *loaded;
   const std::vector<Tensor> inputs = load_inputs(session.inputs(), arguments, true);
   const double first = seconds_for([&] { session.run(inputs); });
 

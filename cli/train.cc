@@ -9,6 +9,7 @@
 #include "curves.h"
 #include "datasets.h"
 #include "json.h"
+#include "memory_report.h"
 #include "output.h"
 
 namespace dunnock::cli {
@@ -105,6 +106,12 @@ class Job {
                 {"epochs", epochs}});
   }
 
+  MemoryReport memory() {
+    FitOptions options = recipe_.fit;
+    if (data_.validation) options.validation = *data_.validation;
+    return trainer_.memory(data_.training, options);
+  }
+
  private:
   TrainerOptions trainer_options() const {
     TrainerOptions options = recipe_.trainer;
@@ -173,6 +180,13 @@ class Job {
 };
 
 }  // namespace
+
+void inspect_recipe(const Arguments& arguments) {
+  Arguments own = arguments;
+  own.recipe = arguments.model;
+  const MemoryReport memory = with_context([&] { return own.recipe; }, [&] { return Job(own).memory(); });
+  arguments.json ? print_json({{"memory", json_of_memory(memory)}}) : print_memory(memory);
+}
 
 void train(const Arguments& arguments) {
   with_context([&] { return arguments.recipe; }, [&] { Job(arguments).run(); });

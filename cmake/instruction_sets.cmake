@@ -11,6 +11,10 @@ function(add_instruction_set name files)
   target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_ISA=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
                              HWY_IS_DEBUG_BUILD=0)
   target_compile_options(dunnock_${name} PRIVATE ${ARGN})
+  if(DUNNOCK_SANITIZE)
+    # In the unrolled kernels these take long to compile, and AddressSanitizer checks each access anyway.
+    target_compile_options(dunnock_${name} PRIVATE -fno-sanitize=null,pointer-overflow,object-size)
+  endif()
   if(DUNNOCK_FUZZ)
     # Tracing the comparisons of inner loops slows the fuzzer, and tells it nothing.
     target_compile_options(dunnock_${name} PRIVATE -fno-sanitize=fuzzer-no-link)

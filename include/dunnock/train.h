@@ -209,6 +209,8 @@ class Trainer {
 
   // Returns the epochs so far, with those of the fit that it resumed.
   std::vector<EpochRecord> fit(const Data& data, const FitOptions& options = {});
+  // What its steps would take, with the batches that it reads and no cached features. It reads one sample.
+  MemoryReport memory(const Dataset& data, const FitOptions& options);
   const std::vector<EpochRecord>& history() const;
   // Makes fit() return, and a lone step throw Cancelled unless its first update has begun. Safe in a signal handler.
   void request_stop();

@@ -21,7 +21,7 @@ constexpr int64_t kMostMappedAtOnce = 2 << 20;
 constexpr int kMaxOpenFiles = 32;
 
 std::atomic<int> open_files = 0;
-std::atomic<Clock::time_point> clocks_have_ticked;
+constinit std::atomic<Clock::time_point> clocks_have_ticked;  // NOLINT(bugprone-throwing-static-initialization)
 
 struct Mapped {
   explicit Mapped(std::shared_ptr<File> open) : pages(open->map(0, open->size())), file(std::move(open)) {

@@ -57,7 +57,7 @@ class alignas(128) Worker {
   }
 
  private:
-  enum class State { idle, posted, taken };
+  enum class State : uint8_t { idle, posted, taken };
 
   bool try_task() {
     State expected = State::posted;

@@ -15,7 +15,7 @@ T extreme(DType dtype, bool highest) {
     if constexpr (std::is_integral_v<S>) {
       return static_cast<T>(highest ? std::numeric_limits<S>::max() : std::numeric_limits<S>::min());
     } else {
-      return convert<T>(dtype == DType::boolean ? double{highest ? 1.0 : 0.0} : highest ? HUGE_VAL : -HUGE_VAL);
+      return convert<T>(dtype == DType::boolean ? (highest ? 1.0 : 0.0) : highest ? HUGE_VAL : -HUGE_VAL);
     }
   });
 }

@@ -29,7 +29,7 @@ std::optional<Nested> try_nested(Lowering& parent, const Branch& build) {
     for (const Value result : build(inner))
       graph->add_output(std::to_string(graph->outputs().size()), inner.local(result));
     return Nested{graph, inner.captures()};
-  } catch (const CannotNest&) {
+  } catch (const CannotNest&) {  // NOLINT(bugprone-empty-catch)
   } catch (const Error&) {
     parent.count_node();  // Throws again if the limit was the cause.
   }

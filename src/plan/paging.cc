@@ -66,7 +66,8 @@ void Pager::enter(size_t step) {
   next_step_ = step + 1;
   for (const int part : paging_.steps[step].before) page_in(bytes_of(part), paging_.parts[part].is_written);
   for (const int part : paging_.steps[step].read) {
-    if ((consumed_ += paging_.parts[part].bytes) >= wanted_) consumed_.notify_one();
+    consumed_ += paging_.parts[part].bytes;
+    if (consumed_ >= wanted_) consumed_.notify_one();
   }
 }
 

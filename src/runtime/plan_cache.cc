@@ -11,7 +11,7 @@ std::optional<std::shared_ptr<const Stage>> PlanCache::find(Digest key) {
   return entries_.back().second;
 }
 
-void PlanCache::swap(PlanCache& other) {
+void PlanCache::swap(PlanCache& other) noexcept {
   const std::scoped_lock lock(mutex_, other.mutex_);
   entries_.swap(other.entries_);
 }

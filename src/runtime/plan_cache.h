@@ -17,7 +17,7 @@ class PlanCache {
   // Drops the plan that has gone unused for longest if the cache is full.
   void insert(Digest key, std::shared_ptr<const Stage> stage);
   int64_t insertions() const;
-  void swap(PlanCache& other);
+  void swap(PlanCache& other) noexcept;
   void clear();
 
  private:

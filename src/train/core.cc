@@ -65,6 +65,7 @@ Trainer::Core::Core(const Model& model, const TrainerOptions& options)
       state(planner, recipe.parameters, tunable.with_values({}).source().entries),
       progress{.seed = options.seed, .loss_scale = options.precision == "fp16" ? kFirstLossScale : 1} {
   const TemporaryMemory temporaries(!planner.budget());
+  state.stream_if_crowded();
   state.provide();
   for (const Parameter& parameter : recipe.parameters)
     parameter.from_file(as_floats(std::ranges::find(tunable.weights(), parameter.name, &Weight::name)->value)->get(),

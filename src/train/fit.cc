@@ -242,6 +242,20 @@ std::vector<EpochRecord> Trainer::fit(const Data& data, const FitOptions& option
   });
 }
 
+MemoryReport Trainer::memory(const Dataset& data, const FitOptions& options) {
+  return core_->guarded([&] {
+    count_batches(data, options.batch_size);
+    Batch batch = data.sample(0);
+    for (auto* tensors : {&batch.inputs, &batch.labels}) {
+      for (Tensor& tensor : *tensors)
+        tensor = {tensor.type().with_shape(Dims{std::min(options.batch_size, data.size)} + tensor.shape()), nullptr};
+    }
+    if (options.validation) core_->keep_best_values();
+    const Fit::CountedData counted(*core_, Fit::held_batches(data));
+    return core_->memory(batch);
+  });
+}
+
 Metrics Trainer::evaluate(const Data& data, int64_t batch_size) {
   return core_->guarded([&] {
     const Fit::CountedData counted(*core_, Fit::held_batches(data));

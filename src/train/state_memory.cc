@@ -23,13 +23,17 @@ Holdings StateMemory::holdings(bool adds_sums) const {
   return all;
 }
 
-bool StateMemory::provide() {
+void StateMemory::stream_if_crowded() const {
   WeightStore& store = planner_.weights();
   const Holdings all = holdings(false);
   const int64_t bytes = std::accumulate(all.state.begin(), all.state.end(),
                                         all.transient + program_bytes(planner_.threads, kPlanningFactor * entries_));
   if (bytes > planner_.budget().value_or(INT64_MAX) && all.transient >= kTransientCopies * kMinStoredBytes)
     store.start_streaming();
+}
+
+void StateMemory::provide() {
+  WeightStore& store = planner_.weights();
   const bool moves = store.is_streaming() && !is_in_storage_;
   // Nothing changes unless there is room for all of it.
   std::vector<std::pair<Tensor*, Tensor>> changes;
@@ -48,7 +52,6 @@ bool StateMemory::provide() {
   }
   for (const auto& [tensor, fresh] : changes) *tensor = fresh;
   is_in_storage_ = store.is_streaming();
-  return !changes.empty();
 }
 
 void StateMemory::rest() const {

@@ -11,8 +11,10 @@ class StateMemory {
   StateMemory(Planner& planner, std::vector<Parameter>& parameters, int64_t entries)
       : planner_(planner), parameters_(parameters), entries_(entries) {}
 
-  // Gives memory to each tensor that has none, and follows the weight store into storage. True if any tensor changed.
-  bool provide();
+  // Has the weight store stream if the state alone leaves the budget no room to plan a step. There must be no plan.
+  void stream_if_crowded() const;
+  // Gives memory to each tensor that has none, and follows the weight store into storage.
+  void provide();
   // With `adds_sums`, as if each trained weight had a gradient sum.
   Holdings holdings(bool adds_sums) const;
   // Pages out all that is in storage.

@@ -58,6 +58,7 @@ void Trainer::Core::keep_best_values() {
   if (recipe.parameters[0].best) return;
   if (planner.budget()) drop_plans();
   for (Parameter& parameter : recipe.parameters) parameter.best.emplace(parameter.value.type(), nullptr);
+  state.stream_if_crowded();
   state.provide();
 }
 

@@ -249,6 +249,17 @@ def test_a_frozen_backbone_caches_its_features_if_they_fit():
         assert losses(budget) == pytest.approx(losses(None), rel=1e-5)
 
 
+def test_predictions_follow_the_weights_at_every_budget():
+    path = network()
+    for budget in range(
+        smallest(lambda budget: dunnock.Trainer(path, memory_budget=budget).step(IMAGES, LABELS)), 12 * MIB, MIB // 2
+    ):
+        trainer = dunnock.Trainer(path, memory_budget=budget)
+        before = trainer.predict(IMAGES[:1])["y"]
+        trainer.step(IMAGES, LABELS)
+        assert np.abs(trainer.predict(IMAGES[:1])["y"] - before).max() > 1e-3
+
+
 def test_swap_space_in_memory_is_refused():
     with pytest.raises(dunnock.Error, match="/dev/shm is on tmpfs, which is memory"):
         dunnock.Session(layers(), memory_budget=12 * MIB, swap_dir="/dev/shm").run([ROWS])
@@ -331,3 +342,15 @@ def test_the_command_line_predicts_and_refuses():
     least = re.search(r"\((.*MiB)\)", program("bench", *shape, "--memory-budget", "1MB", status=1).stderr)[1]
     program("bench", *shape, "--memory-budget", least, "--runs", 1)
     assert "'lots' is not a size" in program("run", "model.onnx", "--memory-budget", "lots", status=2).stderr
+
+
+def test_a_recipe_has_a_budget_too():
+    np.save("x.npy", ROWS)
+    np.save("y.npy", CLASSES)
+    data = '[data]\ninputs = "x.npy"\nlabels = "y.npy"'
+    Path("job.toml").write_text(f'model = "{layers()}"\nbatch_size = 4\nmemory_budget = "28MiB"\n{data}')
+    memory = json.loads(program("inspect", "job.toml", "--json").stdout)["memory"]
+    assert memory["total"] <= 28 * MIB < memory["streamed"]
+    assert "the smallest that works is" in program("train", "job.toml", "--memory-budget", "8MiB", status=1).stderr
+    program("train", "job.toml")
+    assert Path("job-run/model.onnx").exists()

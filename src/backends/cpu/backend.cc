@@ -128,7 +128,7 @@ class Responder {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Target target) : target_(std::move(target)) {}
+  explicit CpuBackend(const Target& target) : target_(target) {}
 
   std::string_view name() const override { return "cpu"; }
 
