@@ -104,9 +104,8 @@ def check_bert() -> bool:
         [sys.executable, Path(__file__).with_name("export_models.py"), "bert_base"], stdout=sys.stderr, check=True
     )
     path, inputs, budget = EXPORTS / "bert_base.onnx", tokens(128), 64 * MIB
-    print(
-        f"| Threads | Run | MiB added | ms | Against no budget | MiB streamed | MiB read | Error |\n|--:|---|{'--:|' * 6}"
-    )
+    print("| Threads | Run | MiB added | ms | Against no budget | MiB streamed | MiB read | Error |")
+    print(f"|--:|---|{'--:|' * 6}")
     holds = True
     for threads in (1, 2):
         free = in_fresh_process(infer, path, inputs, None, 21, threads)

@@ -94,10 +94,8 @@ def compare(name: str, with_peer: bool) -> tuple[dict[int | None, Outcome], dict
         least = smallest_budget(lambda budget: open_trainer(path, recipe, budget).step(*batch))
         for budget in [None, *(size * MIB for size in BUDGETS[name] if size * MIB > least), least]:
             run = ours[budget] = in_fresh_process(train, path, recipe, batch, budget)
-            print(
-                f"| {f'{budget / MIB:g}' if budget else 'none'} | {cells(run)} | {drift(run, ours[None])} | {run.means} |",
-                flush=True,
-            )
+            label = f"{budget / MIB:g}" if budget else "none"
+            print(f"| {label} | {cells(run)} | {drift(run, ours[None])} | {run.means} |", flush=True)
         nudged = in_fresh_process(train, path, recipe, (np.nextafter(batch[0], np.inf), batch[1]), None)
         print(f"| none, with the inputs one bit higher | | | | {drift(nudged, ours[None])} | | | | |")
     modes = MODES[: 5 if name.endswith("frozen") else 3] if with_peer else []

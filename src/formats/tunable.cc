@@ -16,7 +16,7 @@ bool Weight::matches(const std::string& glob) const {
 }
 
 Tunable::Tunable(const Model& model, const Model& original, const Adaptation& adaptation)
-    : label_(original.source().label), family_(original.source().family), adaptation_(adaptation) {
+    : label_(original.source().label), adaptation_(adaptation) {
   if (&model.source() != &original.source()) {
     named_.emplace();
     for (const auto& [name, value] : original.source().stored_tensors()) named_->insert(name);
@@ -63,7 +63,7 @@ onnx::ModelProto Tunable::edited(const WeightValues& values, bool merges_lora) c
 }
 
 Model Tunable::with_values(const WeightValues& values, bool merges_lora) const {
-  return onnx::model_of(edited(values, merges_lora), label_, family_);
+  return onnx::model_of(edited(values, merges_lora), label_);
 }
 
 Model Tunable::with_inputs(const WeightValues& values, const std::vector<std::string>& parameters,
@@ -84,7 +84,7 @@ Model Tunable::with_inputs(const WeightValues& values, const std::vector<std::st
     std::erase_if(graph.initializers, [&](const onnx::TensorProto& tensor) { return tensor.name == name; });
     graph.inputs.push_back({{name, DType::f32, first->type().shape}});
   }
-  return onnx::model_of(std::move(editor.model), label_, family_);
+  return onnx::model_of(std::move(editor.model), label_);
 }
 
 std::vector<std::string> Tunable::frozen_features(const std::vector<std::string>& parameters) const {

@@ -65,7 +65,6 @@ class Tunable {
 
   std::shared_ptr<const onnx::ModelProto> base_;  // With the new head, and without LoRA.
   std::string label_;
-  Digest family_;
   Adaptation adaptation_;
   std::optional<std::set<std::string>> named_;
   std::set<std::string> new_names_;

@@ -24,7 +24,7 @@ class ConcatKernel final : public Kernel {
         size_(element_bytes(node)),
         rows_(node.output().shape().product(0, axis)),
         is_last_axis_(axis == node.output().rank() - 1),
-        tasks_(copy_tasks(target, node, rows_)) {
+        tasks_(copy_tasks(target, node, rows_ > 1 ? rows_ : node.output().elements())) {
     for (const Value part : node.inputs()) {
       lengths_.push_back(part.elements() / rows_);
       inputs.push_back({is_last_axis_, false});
@@ -38,6 +38,7 @@ class ConcatKernel final : public Kernel {
 
   void run(const KernelCall& call) const override {
     call.in_parallel(tasks_, [&](int task) {
+      if (rows_ == 1) return join_one_row(call, share_of(row_length_, task, tasks_, kCacheLine));
       const Range share = share_of(rows_, task, tasks_);
       for (int64_t row = share.begin; row < share.end; row += block_rows_)
         join_rows(call, {row, std::min(row + block_rows_, share.end)});
@@ -45,6 +46,16 @@ class ConcatKernel final : public Kernel {
   }
 
  private:
+  void join_one_row(const KernelCall& call, Range share) const {
+    int64_t start = 0;
+    for (size_t i = 0; i < lengths_.size(); start += lengths_[i++]) {
+      const Range own = {std::max(start, share.begin), std::min(start + lengths_[i], share.end)};
+      if (own.empty() || call.inputs[i].data == call.outputs[0].data + start * size_) continue;
+      copy_rows(call.inputs[i].data + (own.begin - start) * size_, 0, call.outputs[0].data + own.begin * size_, 0, 1,
+                own.size());
+    }
+  }
+
   void join_rows(const KernelCall& call, Range rows) const {
     const int64_t out_pitch = is_last_axis_ ? call.outputs[0].pitch : row_length_;
     std::byte* place = call.outputs[0].data;

@@ -70,6 +70,7 @@ class OnnxModel final : public ModelSource {
  public:
   explicit OnnxModel(ModelProto proto) : proto_(std::move(proto)), index_(proto_) {
     file_bytes = proto_.file_bytes;
+    family = proto_.family;
     entries = count_entries(proto_.graph);
     for (const FunctionProto& function : proto_.functions) entries += count_entries(function.body);
     for (const ValueInfoProto& input : proto_.graph.inputs) {
@@ -157,10 +158,9 @@ std::shared_ptr<ModelSource> open(const FileBytes& file, const std::optional<std
   return std::make_shared<OnnxModel>(parse_model(file, path));
 }
 
-Model model_of(ModelProto proto, const std::string& label, Digest family) {
+Model model_of(ModelProto proto, const std::string& label) {
   const auto source = std::make_shared<OnnxModel>(std::move(proto));
   source->label = label;
-  source->family = family;
   return Model(source);
 }
 

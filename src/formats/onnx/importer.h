@@ -14,7 +14,7 @@ namespace dunnock::onnx {
 std::shared_ptr<ModelSource> open(const FileBytes& file, const std::optional<std::filesystem::path>& path);
 
 // For a model that was edited or built in memory.
-Model model_of(ModelProto proto, const std::string& label, Digest family = Digest::unique());
+Model model_of(ModelProto proto, const std::string& label);
 // Null if the model is of another format.
 const ModelProto* proto_of(const ModelSource& source);
 

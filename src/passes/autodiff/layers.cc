@@ -19,9 +19,11 @@ constexpr int64_t kManyRows = 256;
 
 constexpr int64_t kWidePanel = 64;
 
-// x' y. If y is too narrow to fill the vectors, x gives the columns.
+// x' y. x gives the columns if y is too narrow to fill the vectors, or if x is much wider: its sums then come free.
 Value weights_of_product(Value x, Value y) {
-  const bool swaps = y.dim(-1) < std::min(x.dim(-1), kWidePanel) && x.elements() >= kManyRows * x.dim(-1);
+  const bool is_narrow = y.dim(-1) < std::min(x.dim(-1), kWidePanel);
+  const bool swaps =
+      (is_narrow || (x.dim(-1) >= 4 * y.dim(-1) && y.dim(-1) > kWidePanel)) && x.elements() >= kManyRows * x.dim(-1);
   return swaps ? transpose(outer_product_sum(y, x), {1, 0}) : outer_product_sum(x, y);
 }
 
