@@ -185,7 +185,14 @@ Values Compiler::lower_whole(Graph& graph, std::span<const Tensor> arguments) co
 
 std::optional<Growth> Compiler::growth_of(std::span<const Tensor> arguments) {
   std::call_once(finding_pasts_, [&] {
-    if (!optimize_ || std::ranges::all_of(declared_, &TensorInfo::is_concrete)) return;
+    // Lowering once more would delay the first result of every model with open shapes.
+    const auto may_come_back = [&](const TensorInfo& input) {
+      return !input.is_concrete() && std::ranges::any_of(wanted_, [&](const std::string& name) {
+        const TensorInfo output = model_.source().describe(name);
+        return !output.has_shape || !input.has_shape || output.shape.size() == input.shape.size();
+      });
+    };
+    if (!optimize_ || std::ranges::none_of(declared_, may_come_back)) return;
     Graph graph;
     try {
       lower_whole(graph, arguments);
