@@ -5,12 +5,9 @@ Each file must pass onnx.checker. ONNX Runtime runs them all, so that only the q
 """
 
 import math
-import multiprocessing
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +19,7 @@ from onnxruntime.quantization import quantize_dynamic
 from catalog import MODELS
 from engines import open_onnxruntime, relative_error
 from peer_quantizer import quantize_with_onnxruntime
+from resident import MIB, in_fresh_process, peak_memory
 from signals import Arrays, crops, for_imagenet, planar, tokens
 
 # Sample number i of each model.
@@ -78,7 +76,7 @@ def peak_mib(count: int, target: Path) -> float:
     images = for_imagenet(crops(8, 224))
     samples = ([images[i % 8][None] * np.float32(1 + i / count)] for i in range(count))
     dunnock.quantize(MODELS["resnet18"].path, target, samples, max_error=math.inf)
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return peak_memory() / MIB
 
 
 def main() -> None:
@@ -87,8 +85,7 @@ def main() -> None:
         for name in sys.argv[1:] or SAMPLES:
             compare(name, Path(folder))
         for count in [] if sys.argv[1:] else [32, 3200]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                peak = pool.submit(peak_mib, count, Path(folder, "model.onnx")).result()
+            peak = in_fresh_process(peak_mib, count, Path(folder, "model.onnx"))
             print(f"Peak memory for ResNet-18 with {count} samples: {peak:.1f} MiB")
 
 

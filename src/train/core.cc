@@ -74,6 +74,13 @@ Trainer::Core::Core(const Model& model, const TrainerOptions& options)
   open_batch();
 }
 
+bool Trainer::Core::has_losses_on_outputs() const {
+  const auto is_output = [&](const Loss& loss) {
+    return std::ranges::count(outputs, loss.output, &TensorInfo::name) > 0;
+  };
+  return std::ranges::all_of(recipe.options.losses, is_output);
+}
+
 std::vector<std::string> Trainer::Core::parameter_names() const {
   std::vector<std::string> names;
   std::ranges::transform(recipe.parameters, std::back_inserter(names), &Parameter::name);

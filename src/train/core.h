@@ -80,6 +80,8 @@ class Trainer::Core {
   void use_features(const std::vector<TensorInfo>& features);
   double learning_rate() const;
 
+  // False if a loss is taken of an inner tensor.
+  bool has_losses_on_outputs() const;
   std::vector<std::string> parameter_names() const;
   // The parameters, and the frozen weights that were set.
   TunedWeights tuned() const;

@@ -128,12 +128,8 @@ class Fit {
     if (!options_.cache_features || options_.epochs < 2 || options_.flip || options_.crop > 0) return;
     const std::vector<std::string> names = core_.tunable.frozen_features(core_.parameter_names());
     const TrainerOptions& settings = core_.recipe.options;
-    const auto is_output = [&](const Loss& loss) {
-      return std::ranges::count(core_.outputs, loss.output, &TensorInfo::name) > 0;
-    };
     const Model model = core_.tunable.with_values(core_.frozen_changes);
-    if (names.empty() || !std::ranges::all_of(settings.losses, is_output) || !model.source().initial_state().empty())
-      return;
+    if (names.empty() || !core_.has_losses_on_outputs() || !model.source().initial_state().empty()) return;
     // Under a budget the features may take a quarter of what is spare, and the backbone half.
     const std::optional<int64_t> spare = core_.spare_memory();
     const SessionOptions options = {.threads = core_.planner.threads,

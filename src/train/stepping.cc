@@ -68,14 +68,10 @@ bool Trainer::Core::can_split(Purpose purpose, const Batch& batch, bool on_featu
   const auto is_statistic = [](const Weight& weight) { return weight.role == Weight::Role::statistic; };
   if (purpose == Purpose::step && recipe.has_live_batch_norm && std::ranges::any_of(tunable.weights(), is_statistic))
     return false;
-  const auto is_output = [&](const Loss& loss) {
-    return std::ranges::count(outputs, loss.output, &TensorInfo::name) > 0;
-  };
   const auto leads = [&](const Tensor& label) {
     return !label.shape().empty() && label.shape()[0] == batch_size_of(inputs, batch.inputs);
   };
-  return purpose == Purpose::predict ||
-         (std::ranges::all_of(recipe.options.losses, is_output) && std::ranges::all_of(batch.labels, leads));
+  return purpose == Purpose::predict || (has_losses_on_outputs() && std::ranges::all_of(batch.labels, leads));
 }
 
 Batch Trainer::Core::part_of(const Batch& batch, int64_t part, int64_t parts) const {
