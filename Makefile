@@ -2,7 +2,7 @@
 
 PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
             libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
-            libtomlplusplus-dev zlib1g-dev
+            libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
@@ -17,7 +17,7 @@ export PYTHONPATH := $(CURDIR)/build/python
 
 all: deps
 	$(CMAKE) -B build
-	ninja -C build -j $(JOBS) dunnock_cli
+	ninja -C build -j $(JOBS) dunnock_cli dunnock_plugins
 
 deps:
 	@cmake/install_packages.sh $(PACKAGES)
@@ -33,7 +33,7 @@ $(VENVS)/%/ready: requirements/%.txt requirements/build.txt
 # Builds the program, and the Python package in build/python.
 python: deps $(VENVS)/build/ready
 	$(CMAKE) -B build -DDUNNOCK_PYTHON=ON -DPython_EXECUTABLE=$(VENVS)/build/bin/python
-	ninja -C build -j $(JOBS) dunnock_cli _native
+	ninja -C build -j $(JOBS) dunnock_cli dunnock_plugins _native
 
 demo: python $(VENVS)/demo/ready
 	$(VENVS)/demo/bin/python examples/semantic_search.py
@@ -41,22 +41,22 @@ demo: python $(VENVS)/demo/ready
 	build/dunnock train examples/fashion_mnist.toml --restart
 	$(VENVS)/demo/bin/python examples/sort_clothes.py
 
-test: python $(VENVS)/test/ready
-	@cmake/install_packages.sh libgtest-dev
+test: python $(VENVS)/test/ready $(VENVS)/tosa/ready
+	@cmake/install_packages.sh libgtest-dev pocl-opencl-icd oclgrind
 	$(CMAKE) -B build -DDUNNOCK_TESTS=ON
 	ninja -C build -j $(JOBS)
 	ctest --test-dir build --output-on-failure
-	$(VENVS)/test/bin/pytest
+	PATH="$$PATH:$(VENVS)/tosa/bin" $(VENVS)/test/bin/pytest
 
 sanitize: deps
 	@cmake/install_packages.sh libgtest-dev
-	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF
+	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize --output-on-failure
 
 arm: deps
 	@cmake/install_packages.sh libgtest-dev g++-aarch64-linux-gnu qemu-user
-	$(CMAKE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF
+	$(CMAKE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/arm -j $(JOBS)
 	.ci/check_instruction_sets.sh build/arm aarch64-linux-gnu-
 	printf '%s\n' cortex-a53 max | xargs -P $(JOBS) -I CPU \

@@ -11,6 +11,7 @@ struct Arguments {
   SessionOptions session;
   std::vector<std::string> inputs;  // [NAME=]FILE
   std::vector<std::string> shapes;  // [NAME=]1x3x224x224
+  std::vector<std::string> plugins;
   media::ImageOptions image;
   std::string output_folder;
   std::string output_file;
@@ -34,6 +35,9 @@ class UsageError : public Error {
  public:
   using Error::Error;
 };
+
+// Says on standard error which backends had to be passed over.
+Session open_session(const Arguments& arguments);
 
 void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);

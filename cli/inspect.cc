@@ -1,5 +1,6 @@
 // dunnock inspect, dunnock devices
 #include <map>
+#include <set>
 
 #include "core/check.h"
 #include "core/write_file.h"
@@ -66,6 +67,33 @@ void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensor
   print_table("lll", rows);
 }
 
+// Each run of kernels on one backend, for one reason, makes a line. So does each tensor between backends.
+void print_split(const PlanReport& plan) {
+  std::vector<std::vector<std::string>> rows;
+  std::set<std::string> listed;
+  for (const KernelRecord& record : plan.kernels) {
+    if (record.backend == "core") continue;
+    if (rows.empty() || rows.back()[0] != record.backend || rows.back()[1] != record.fallback_reason) {
+      rows.push_back({record.backend, record.fallback_reason, ""});
+      listed.clear();
+    }
+    for (const std::string& node : record.nodes) {
+      if (listed.insert(node).second) rows.back()[2] += text("{}'{}'", listed.size() > 1 ? ", " : "", node);
+    }
+  }
+  if (rows.size() == 1 && rows[0][1].empty()) rows.clear();
+  for (const auto& row : rows) print_line("  {} runs on {}{}", row[2], row[0], row[1].empty() ? "" : ", after " + row[1]);
+  if (plan.edges.empty()) return;
+  rows.clear();
+  const auto side = [](const std::string& name, const std::string& backend) {
+    return backend.empty() ? text("'{}'", name) : text("{} '{}'", backend, name);
+  };
+  for (const EdgeRecord& e : plan.edges)
+    rows.push_back({e.strategy, format_bytes(e.bytes), "in " + e.memory, text("{} -> {}", side(e.from, e.from_backend), side(e.to, e.to_backend))});
+  print_line("Edges");
+  print_table("lrll", rows);
+}
+
 void print_plan(const PlanReport& plan) {
   std::map<std::pair<std::string, std::string>, int> counts;
   double flops = 0;
@@ -77,10 +105,7 @@ void print_plan(const PlanReport& plan) {
   for (const auto& [kind, count] : counts) rows.push_back({kind.first, std::to_string(count), kind.second});
   print_line("Placement");
   print_table("lrl", rows);
-  for (const KernelRecord& record : plan.kernels) {
-    if (!record.fallback_reason.empty())
-      print_line("  '{}' runs on {}, after {}", join(record.nodes, "', '"), record.backend, record.fallback_reason);
-  }
+  print_split(plan);
   if (!plan.is_complete) print_line("  A shape or a branch depends on data here, so the rest is planned during a run.");
   print_memory(plan.memory);
   print_line("Arithmetic: {:.1f} MFLOP", flops * static_cast<double>(plan.memory.micro_batches) / 1e6);
@@ -136,7 +161,8 @@ void inspect(const Arguments& arguments) {
     if (found.plan) {
       report.update({{"complete", found.plan->is_complete},
                      {"kernels", json_of(found.plan->kernels)},
-                     {"memory", json_of_memory(found.plan->memory)}});
+                     {"edges", json_of(found.plan->edges)},
+{"memory", json_of_memory(found.plan->memory)}});
     }
     print_json(report);
   } else {
@@ -156,7 +182,7 @@ void list_devices(const Arguments& arguments) {
   std::vector<std::vector<std::string>> rows;
   for (const Device& device : all) {
     const std::vector<std::string>& sets = device.instruction_sets;
-    list.push_back({{"backend", device.backend}, {"description", device.description}, {"instruction_sets", sets}});
+    list.push_back({{"backend", device.backend}, {"description", device.description}, {"instruction_sets", sets}, {"available", device.is_available}});
     rows.push_back(
         {device.backend, device.description + (sets.empty() ? "" : text("; using {} of {}", sets[0], join(sets)))});
   }

@@ -33,6 +33,11 @@ inline Json json_of(const KernelRecord& record) {
           {"fallback_reason", record.fallback_reason}};
 }
 
+inline Json json_of(const EdgeRecord& edge) {
+  return {{"from", edge.from}, {"from_backend", edge.from_backend}, {"to", edge.to}, {"to_backend", edge.to_backend},
+          {"strategy", edge.strategy}, {"memory", edge.memory}, {"bytes", edge.bytes}};
+}
+
 template <class T>
 Json json_of(const std::vector<T>& items) {
   Json list = Json::array();

@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "core/settings.h"
+#include "core/text.h"
 #include "output.h"
 
 namespace dunnock::cli {
@@ -46,6 +47,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : 2;
     }
+    for (const std::string& path : arguments_.plugins) load_plugin(path);
     handler_(arguments_);
     if (!std::cout.flush()) throw Error("cannot write to standard output");
     return 0;
@@ -55,6 +57,7 @@ class CommandLine {
   CLI::App* add_command(const char* name, const char* description, Handler handler) {
     CLI::App* command = app_.add_subcommand(name, description);
     command->callback([this, handler] { handler_ = handler; });
+    command->add_option("--plugin", arguments_.plugins, "Load a library of backends or operators")->type_name("FILE")->allow_extra_args(false);
     command->add_flag("--json", arguments_.json, "Print the results as JSON");
     return command;
   }
@@ -98,10 +101,7 @@ class CommandLine {
     CLI::App* command = add_command(name, description, handler);
     SessionOptions& session = arguments_.session;
     add_model_options(*command, session.threads);
-    command->add_option("--backends", session.backends, "In order of preference (default: cpu)")
-        ->delimiter(',')
-        ->allow_extra_args(false);
-    command->add_flag("--strict", session.strict, "Do not fall back past the first backend");
+    add_backend_options(*command);
     command->add_option("--precision", session.precision, "Of the weights of float layers")
         ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
         ->capture_default_str();
@@ -112,6 +112,27 @@ class CommandLine {
     command->add_option("--cache", session.cache_dir, "Keep packed weights and plans there, for the next start")
         ->type_name("DIR");
     return command;
+  }
+
+  void add_backend_options(CLI::App& command) {
+    SessionOptions& session = arguments_.session;
+    command.add_option("--backends", session.backends, "In order of preference (default: cpu)")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_flag("--strict", session.strict, "Do not fall back past the first backend");
+    // A node's name may have an equals sign, and so may an option's value.
+    const auto add_pairs = [&](const char* name, const char* form, const char* help, bool cuts_last, auto& pairs) {
+      const auto store = [=, &pairs](const std::vector<std::string>& words) {
+        for (const std::string& word : words) {
+          const size_t cut = cuts_last ? word.rfind('=') : word.find('=');
+          if (cut == std::string::npos) throw CLI::ValidationError(name, text("'{}' is not {}", word, form));
+          pairs.insert(pairs.end(), {word.substr(0, cut), word.substr(cut + 1)});
+        }
+      };
+      command.add_option_function<std::vector<std::string>>(name, store, help)->type_name(form)->allow_extra_args(false);
+    };
+    add_pairs("--place", "GLOB=BACKEND", "Put the nodes of these names on a backend", true, session.placements);
+    add_pairs("--backend-option", "BACKEND.KEY=VALUE", "Such as opencl.device=1", false, session.backend_options);
   }
 
   void add_budget_options(CLI::App& command) {

@@ -21,7 +21,8 @@ constexpr Share kShares[] = {{"weights", "weights", &MemoryReport::weights},
                              {"program", "program", &MemoryReport::program},
                              {"total", "in all", &MemoryReport::total},
                              {"tables", "tables that stay in the file", &MemoryReport::tables},
-                             {"streamed", "streamed in each run", &MemoryReport::streamed},
+                             {"device", "on devices", &MemoryReport::device},
+{"streamed", "streamed in each run", &MemoryReport::streamed},
                              {"swapped", "swapped in each run", &MemoryReport::swapped}};
 
 }  // namespace

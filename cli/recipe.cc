@@ -108,6 +108,15 @@ TrainerOptions read_trainer(const Settings& keys) {
   }
   if (keys.has("trainable")) options.trainable = keys.words("trainable");
   if (keys.has("backends")) options.backends = keys.words("backends");
+  options.strict = keys.flag("strict", false);
+  for (const Settings& rule : keys.tables("place")) {
+    rule.allow("nodes backend");
+    for (const std::string& glob : rule.words("nodes")) options.placements.emplace_back(glob, rule.word("backend"));
+  }
+  for (const std::string& backend : keys.table("backend_options").keys()) {
+    const Settings own = keys.table("backend_options").table(backend);
+    for (const std::string& key : own.keys()) options.backend_options[text("{}.{}", backend, key)] = own.word(key);
+  }
   if (keys.has("live_batch_norm")) options.live_batch_norm = keys.flag("live_batch_norm", false);
   if (const Settings lora = keys.table("lora"); keys.has("lora")) {
     lora.allow("rank alpha targets");
@@ -138,7 +147,7 @@ Recipe::Recipe(const std::filesystem::path& path) : keys(read_toml(path)), folde
       "model output data validation loss optimizer schedule lora epochs batch_size trainable biases_only head "
       "live_batch_norm "
       "clip_norm accumulate monitor patience keep_best cache_features checkpoint_steps seed threads backends "
-      "precision memory_budget swap_dir");
+      "strict place backend_options precision memory_budget swap_dir");
   require(keys.has("model") && keys.has("data"), "a recipe needs a model, and a [data] table");
   trainer = read_trainer(keys);
   if (keys.has("swap_dir")) trainer.swap_dir = resolve(keys.word("swap_dir"));

@@ -78,8 +78,14 @@ void print_summary(const Json& summary, const Tensor& tensor) {
 
 }  // namespace
 
+Session open_session(const Arguments& arguments) {
+  Session session(arguments.model, arguments.session);
+  for (const std::string& line : session.unavailable_backends()) std::cerr << "dunnock: " << printable(line) << '\n';
+  return session;
+}
+
 void run(const Arguments& arguments) {
-  const Session session(arguments.model, arguments.session);
+  const Session session = open_session(arguments);
   const std::vector<std::string> labels =
       arguments.labels.empty() ? std::vector<std::string>() : media::load_labels(arguments.labels);
   const std::vector<Tensor> results = session.run(load_inputs(session.inputs(), arguments, false));

@@ -40,7 +40,7 @@ std::string node_list(const std::vector<std::string>& nodes) {
 void bench(const Arguments& arguments) {
   const int64_t idle_bytes = peak_resident_bytes();
   std::optional<Session> loaded;
-  const double load = seconds_for([&] { loaded.emplace(arguments.model, arguments.session); });
+  const double load = seconds_for([&] { loaded = open_session(arguments); });
   const Session& session = *loaded;
   const std::vector<Tensor> inputs = load_inputs(session.inputs(), arguments, true);
   const double first = seconds_for([&] { session.run(inputs); });
@@ -76,7 +76,7 @@ void bench(const Arguments& arguments) {
 }
 
 void profile(const Arguments& arguments) {
-  const Session session(arguments.model, arguments.session);
+  const Session session = open_session(arguments);
   const std::vector<Tensor> inputs = load_inputs(session.inputs(), arguments, true);
   const double peak = measure_peak_flops() * session.threads();
   session.run(inputs);

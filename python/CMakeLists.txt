@@ -5,12 +5,15 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE module.cc arrays.cc feeds.cc quantize.cc train.cc)
 target_link_libraries(_native PRIVATE dunnock dunnock_internal Python::NumPy)
-install(TARGETS _native DESTINATION dunnock)
+if(SKBUILD)
+  install(TARGETS _native DESTINATION dunnock)
+endif()
 
 # With PYTHONPATH=<build>/python, the package works from the build folder.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/dunnock)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/dunnock-plugins ${package}/dunnock-plugins SYMBOLIC)
 file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/dunnock dunnock/*.py dunnock/*.pyi)
 foreach(name ${package_files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/dunnock/${name} ${package}/${name} SYMBOLIC)

@@ -74,6 +74,10 @@ Tensor borrow_tensor(nb::handle value, const TensorInfo& wanted, nb::object& kee
   return {{dtype, Shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)))}, PyArray_DATA(array)};
 }
 
+bool is_writable_array(nb::handle value) {
+  return PyArray_Check(value.ptr()) && PyArray_ISCARRAY(reinterpret_cast<PyArrayObject*>(value.ptr()));
+}
+
 nb::object to_array(const Tensor& tensor) {
   nb::capsule owner(new std::shared_ptr<const void>(tensor.owner()),
                     [](void* held) noexcept { delete static_cast<std::shared_ptr<const void>*>(held); });

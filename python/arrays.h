@@ -17,4 +17,7 @@ Tensor borrow_tensor(nanobind::handle value, const TensorInfo& wanted, nanobind:
 // The array takes a share in the tensor's memory.
 nanobind::object to_array(const Tensor& tensor);
 
+// True if borrow_tensor() would give its own memory, and that may be written.
+bool is_writable_array(nanobind::handle value);
+
 }  // namespace dunnock::python

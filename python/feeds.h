@@ -21,6 +21,9 @@ struct Feed {
 // From a dict by name or a list in order.
 Feed collect_feed(const std::vector<TensorInfo>& inputs, nanobind::handle feed);
 
+// The same for arrays that are written in place.
+Feed collect_targets(const std::vector<TensorInfo>& outputs, nanobind::handle targets);
+
 void bind_quantizer(nanobind::module_& module);
 void bind_trainer(nanobind::module_& module);
 

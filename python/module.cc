@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -32,6 +33,13 @@ class PythonSession {
     nb::dict named;
     for (size_t i = 0; i < results.size(); ++i) named[output_names_[i]] = to_array(results[i]);
     return named;
+  }
+
+  void run_into(nb::handle feed, nb::handle targets) const {
+    const Feed arguments = collect_feed(session.inputs(), feed);
+    const Feed results = collect_targets(session.outputs(), targets);
+    const nb::gil_scoped_release unlocked;
+    session.run(arguments.tensors, results.tensors);
   }
 
   std::vector<KernelRecord> profile(nb::handle feed, int repeats) const {
@@ -124,6 +132,7 @@ void bind_reports(nb::module_& module) {
       .def_ro("peak_live", &MemoryReport::peak_live)
       .def_ro("enlarged_weights", &MemoryReport::enlarged_weights)
       .def_ro("tables", &MemoryReport::tables)
+      .def_ro("device", &MemoryReport::device)
       .def_ro("micro_batches", &MemoryReport::micro_batches)
       .def_ro("recomputed_steps", &MemoryReport::recomputed_steps)
       .def_ro("streamed", &MemoryReport::streamed)
@@ -133,13 +142,15 @@ void bind_reports(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def_ro("backend", &Device::backend)
       .def_ro("description", &Device::description)
-      .def_ro("instruction_sets", &Device::instruction_sets);
+      .def_ro("instruction_sets", &Device::instruction_sets)
+      .def_ro("is_available", &Device::is_available);
   nb::class_<OperatorInfo>(module, "OperatorInfo")
       .def_ro("format", &OperatorInfo::format)
       .def_ro("name", &OperatorInfo::name)
       .def_ro("attributes", &OperatorInfo::attributes);
   module.def("supported_operators", supported_operators);
   module.def("devices", devices);
+  module.def("load_plugin", load_plugin, "path"_a, "Adds the backends and operators of a shared library.");
   module.def("measure_peak_flops", measure_peak_flops);
   module.def("measure_memory_bandwidth", measure_memory_bandwidth);
 }
@@ -151,7 +162,7 @@ using Names = std::optional<std::vector<std::string>>;
 void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
                   const std::string& precision, std::optional<int64_t> memory_budget, const Path& cache_dir,
                   const Names& outputs, const std::optional<Links>& state, const std::optional<std::string>& signature,
-                  bool optimize, const Path& adapter, const Path& swap_dir) {
+                  bool optimize, const Path& adapter, const Path& swap_dir, const std::optional<nb::dict>& placements, const std::optional<BackendOptions>& backend_options) {
   const SessionOptions options = {threads.value_or(0),
                                   backends.value_or(SessionOptions().backends),
                                   strict,
@@ -164,13 +175,18 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                                   memory_budget,
                                   false,
                                   cache_dir.value_or(""),
-                                  swap_dir.value_or("")};
+                                  swap_dir.value_or(""),
+ placements ? nb::cast<Placements>(placements->items()) : Placements(), backend_options.value_or(BackendOptions())};
   const Model loaded = load_model(model);
   const auto plan = [&] {
     const nb::gil_scoped_release unlocked;
     return Session(loaded, options);
   };
-  new (self) PythonSession(plan());
+  Session session = plan();
+  for (const std::string& line : session.unavailable_backends()) {
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, line.c_str(), 1) != 0) throw nb::python_error();
+  }
+  new (self) PythonSession(std::move(session));
 }
 
 void bind_session(nb::module_& module) {
@@ -178,7 +194,7 @@ void bind_session(nb::module_& module) {
       .def("__init__", open_session, "model"_a, "threads"_a = nb::none(), "backends"_a = nb::none(), "strict"_a = false,
            "precision"_a = "fp32", "memory_budget"_a = nb::none(), "cache_dir"_a = nb::none(), "outputs"_a = nb::none(),
            "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true, "adapter"_a = nb::none(),
-           "swap_dir"_a = nb::none())
+           "swap_dir"_a = nb::none(), "placements"_a = nb::none(), "backend_options"_a = nb::none())
       .def(
           "set_adapter",
           [](PythonSession& self, const std::optional<std::filesystem::path>& path) {
@@ -190,6 +206,7 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("threads", [](const PythonSession& self) { return self.session.threads(); })
       .def("run", &PythonSession::run, "inputs"_a,
            "Takes a dict by name or a list in order. Returns new arrays by name.")
+      .def("run_into", &PythonSession::run_into, "inputs"_a, "outputs"_a, "Writes the results into the caller's arrays.")
       .def_prop_ro("plans_made", [](const PythonSession& self) { return self.session.plans_made(); })
       .def(
           "cancel", [](const PythonSession& self) { self.session.cancel(); }, "Stops the runs that are under way.")

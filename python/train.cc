@@ -2,6 +2,7 @@
 #include "dunnock/train.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -133,10 +134,10 @@ void bind_settings(nb::module_& module) {
   nb::class_<TrainerOptions>(module, "TrainerOptions")
       .def(nb::init<std::vector<Loss>, Optimizer, Schedule, std::optional<Names>, bool, int64_t, std::optional<Lora>,
                     std::optional<bool>, double, int64_t, uint64_t, int, Names, std::string, std::optional<int64_t>,
-                    std::filesystem::path>(),
+                    std::filesystem::path, bool, Placements, BackendOptions>(),
            "losses"_a, "optimizer"_a, "schedule"_a, "trainable"_a.none(), "biases_only"_a, "head"_a, "lora"_a.none(),
            "live_batch_norm"_a.none(), "clip_norm"_a, "accumulate"_a, "seed"_a, "threads"_a, "backends"_a,
-           "precision"_a, "memory_budget"_a.none(), "swap_dir"_a);
+           "precision"_a, "memory_budget"_a.none(), "swap_dir"_a, "strict"_a, "placements"_a, "backend_options"_a);
   nb::class_<FitOptions>(module, "FitOptions")
       .def(nb::init<>())
       .def_rw("epochs", &FitOptions::epochs)

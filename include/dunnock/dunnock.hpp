@@ -1,6 +1,7 @@
 // The whole C++ API.
 #pragma once
 
+#include "dunnock/backends.h"
 #include "dunnock/builder.h"
 #include "dunnock/error.h"
 #include "dunnock/layers.h"

@@ -21,6 +21,17 @@ struct KernelRecord {
   double seconds = 0;  // Set by Session::profile.
 };
 
+// A tensor that passes between backends. An input or an output of the model has no backend.
+struct EdgeRecord {
+  std::string from;
+  std::string from_backend;
+  std::string to;
+  std::string to_backend;
+  std::string strategy;  // "direct", "export" or "copy".
+  std::string memory;    // The kind that its reader gets.
+  int64_t bytes = 0;
+};
+
 struct PlanReport {
   // False if a later shape or branch depends on data. The report then ends there, and has no outputs.
   bool is_complete = true;
@@ -29,12 +40,14 @@ struct PlanReport {
   MemoryReport memory;
   std::string text;  // The planned graph, a node a line.
   std::string dot;   // The same for Graphviz.
+  std::vector<EdgeRecord> edges;
 };
 
 struct Device {
   std::string backend;
   std::string description;
   std::vector<std::string> instruction_sets;  // Those that this machine can run, the one in use first.
+  bool is_available = true;
 };
 
 struct OperatorInfo {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/backends.h"
 #include "dunnock/model.h"
 #include "dunnock/report.h"
 
@@ -30,6 +31,8 @@ struct SessionOptions {
   bool budget_covers_inputs = false;
   std::filesystem::path cache_dir = {};  // Keeps packed weights and plans for the next start.
   std::filesystem::path swap_dir = {};   // By default `cache_dir`, or else $TMPDIR, or else /var/tmp.
+  Placements placements = {};  // They go before `backends` and `strict`.
+  BackendOptions backend_options = {};
 };
 
 // A plan is made on first use of each set of input shapes, and kept. Several threads may run one session at once;
@@ -56,6 +59,13 @@ class Session {
   // Writes into the caller's tensors, which have the types of output_types() and overlap no other argument.
   // Allocates nothing once these input shapes have been run, unless a shape depends on data.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  // The same with some tensors in a backend's own memory. One is copied only if the plan has it in another kind. The
+  // caller's work on the inputs must be done, and the outputs are complete when this returns.
+  void run_bound(std::span<const Binding> inputs, std::span<const Binding> outputs) const;
+  // A handle of a backend's driver, for making such buffers: "context" or "device" for opencl.
+  void* native_handle(std::string_view backend, const std::string& name) const;
+  // A line for each backend that was asked for, but that this machine cannot run.
+  std::vector<std::string> unavailable_backends() const;
   std::vector<TensorType> output_types(std::span<const TensorType> inputs) const;
 
   // Makes the runs that are under way throw Cancelled at their next step. Any thread may call it.

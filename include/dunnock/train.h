@@ -6,6 +6,7 @@
 #include <map>
 #include <variant>
 
+#include "dunnock/backends.h"
 #include "dunnock/model.h"
 #include "dunnock/report.h"
 
@@ -87,6 +88,9 @@ struct TrainerOptions {
   // As in SessionOptions.
   std::optional<int64_t> memory_budget = std::nullopt;
   std::filesystem::path swap_dir = {};
+  bool strict = false;
+  Placements placements = {};
+  BackendOptions backend_options = {};
 };
 
 // There is a label for each loss that takes one.

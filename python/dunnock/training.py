@@ -74,6 +74,9 @@ class Trainer(_native.Trainer):
         accumulate: int = 1,
         seed: int = 0,
         swap_dir: str | PathLike[str] | None = None,
+        strict: bool = False,
+        placements: Mapping[str, str] | None = None,
+        backend_options: Mapping[str, str] | None = None,
     ) -> None:
         options = _native.TrainerOptions(
             losses=[Loss(each) if isinstance(each, str) else each for each in _as_list(loss, (str, Loss))],
@@ -92,6 +95,9 @@ class Trainer(_native.Trainer):
             precision=precision,
             memory_budget=memory_budget,
             swap_dir=swap_dir or "",
+            strict=strict,
+            placements=list((placements or {}).items()),
+            backend_options=dict(backend_options or {}),
         )
         super().__init__(model, options)
 

@@ -11,6 +11,9 @@ namespace dunnock {
 // The one place where fmt's implementation is compiled.
 std::string format_arguments(std::string_view pattern, fmt::format_args arguments);
 
+// A name matches itself too, whatever characters it has.
+bool matches_glob(const std::string& name, const std::string& glob);
+
 template <class T>
 decltype(auto) displayed(const T& value) {
   if constexpr (requires { to_string(value); }) {

@@ -90,6 +90,7 @@ EvaluatorRows indexing_evaluators();
 EvaluatorRows detection_evaluators();
 EvaluatorRows random_evaluators();
 EvaluatorRows gradient_evaluators();
+EvaluatorRows custom_evaluators();
 
 // One element of a binary op. T is a wide type.
 template <class T>

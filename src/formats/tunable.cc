@@ -1,7 +1,5 @@
 #include "formats/tunable.h"
 
-#include <fnmatch.h>
-
 #include "core/check.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/tuning.h"
@@ -9,9 +7,7 @@
 namespace dunnock {
 
 bool Weight::matches(const std::string& glob) const {
-  const auto fits = [&](const std::string& candidate) {
-    return candidate == glob || fnmatch(glob.c_str(), candidate.c_str(), 0) == 0;
-  };
+  const auto fits = [&](const std::string& candidate) { return matches_glob(candidate, glob); };
   return fits(name) || std::ranges::any_of(nodes, fits);
 }
 

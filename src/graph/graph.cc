@@ -7,6 +7,12 @@
 
 namespace dunnock {
 
+std::string Op::attributes() const {
+  std::vector<Attribute> shown = list_attributes();
+  std::erase_if(shown, [](const Attribute& attribute) { return attribute.text.empty(); });
+  return join(shown, " ", [](const Attribute& attribute) { return attribute.name + "=" + attribute.text; });
+}
+
 Node& Value::producer() const {
   require(producer_, "a required operand is missing");
   return *producer_;
@@ -126,9 +132,13 @@ Node& Graph::insert_before(Use use, OpPtr op) {
   const Value value = use.node->input(use.index);
   require(op->infer({&value, 1}) == Types{value.type()}, "inserting {} would change a type", op->name());
   Node& node = add(std::move(op), {value});
-  disconnect(use);
-  connect(use, node.output());
+  redirect(use, node.output());
   return node;
+}
+
+void Graph::redirect(Use use, Value to) {
+  disconnect(use);
+  connect(use, to);
 }
 
 Node& Graph::insert_after(Value value, OpPtr op) {

@@ -57,6 +57,7 @@ class Node {
   bool is_operation() const { return !as<InputOp>() && !as<OutputOp>() && !as<ConstantOp>(); }
 
   Origins origins;
+  std::string_view backend;  // Empty until it is placed.
   // The results of a constant node, once src/eval/ has been asked for them.
   std::pmr::vector<ConstantPtr> folded;
 
@@ -143,6 +144,8 @@ class Graph {
   Node& insert_after(Value value, OpPtr op);
   // Makes every reader of `from` read `to`, which has the same type and must not depend on `from`.
   void replace(Value from, Value to);
+  // The same for one reader.
+  void redirect(Use use, Value to);
   // Erases a node that nothing reads. Its memory stays valid as long as the graph.
   void erase(Node& node);
   // Erases an operation or constant if nothing reads it, and then in turn what only it read.

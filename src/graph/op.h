@@ -19,14 +19,37 @@ using OpPtr = std::shared_ptr<const Op>;
 using Inputs = std::span<const Value>;
 using Types = std::vector<TensorType>;
 
+// One attribute of an op, in whichever forms it has.
+struct Attribute {
+  template <class T>
+  static Attribute of(std::string_view name, const T& value) {
+    Attribute attribute = {std::string(name), dunnock::text("{}", value)};
+    if constexpr (std::is_floating_point_v<T>) {
+      attribute.reals = {value};
+    } else if constexpr (std::is_same_v<T, Dims>) {
+      attribute.integers.assign(value.begin(), value.end());
+    } else {
+      attribute.integers = {static_cast<int64_t>(value)};
+    }
+    return attribute;
+  }
+
+  std::string name;
+  std::string text;  // Empty if it is too long to show.
+  std::vector<int64_t> integers = {};
+  std::vector<double> reals = {};
+};
+
 // Immutable, so graphs and plans share them.
 class Op {
  public:
   virtual ~Op() = default;
 
   virtual std::string_view name() const = 0;
-  // The attributes, for people to read.
-  virtual std::string attributes() const { return {}; }
+  // Plug-ins see these. A name that comes twice stands for one list.
+  virtual std::vector<Attribute> list_attributes() const { return {}; }
+  // The same for people to read.
+  virtual std::string attributes() const;
   // Equal for two ops only if they compute the same from the same inputs.
   virtual Digest identity() const { return Digest{}.then(name()); }
 
@@ -63,12 +86,10 @@ class OpWith : public Base, public Fields {
 
   explicit OpWith(Fields fields) : Fields(std::move(fields)) {}
 
-  std::string attributes() const override {
-    std::string result;
-    this->fields([&](std::string_view key, const auto& value) {
-      result += text("{}{}={}", result.empty() ? "" : " ", key, value);
-    });
-    return result;
+  std::vector<Attribute> list_attributes() const override {
+    std::vector<Attribute> list;
+    this->fields([&](std::string_view key, const auto& value) { list.push_back(Attribute::of(key, value)); });
+    return list;
   }
 
   Digest identity() const override {

@@ -20,8 +20,10 @@ std::string_view IntegerLayer::name() const {
   return layer->as<MatMul>() ? "integer_matmul" : layer->as<Conv>() ? "integer_conv" : "integer_conv_transpose";
 }
 
-std::string IntegerLayer::attributes() const {
-  return layer->attributes() + (is_byte(output.dtype) ? " " + Quantize(output).attributes() : "");
+std::vector<Attribute> IntegerLayer::list_attributes() const {
+  std::vector<Attribute> list = layer->list_attributes();
+  if (is_byte(output.dtype)) std::ranges::copy(Quantize(output).list_attributes(), std::back_inserter(list));
+  return list;
 }
 
 Digest IntegerLayer::identity() const {

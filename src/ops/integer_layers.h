@@ -25,7 +25,7 @@ struct IntegerLayer final : Op {
   IntegerLayer(OpPtr layer, const Grid& output) : layer(std::move(layer)), output(output) {}
 
   std::string_view name() const override;
-  std::string attributes() const override;
+  std::vector<Attribute> list_attributes() const override;
   Digest identity() const override;
   Types infer(Inputs inputs) const override;
   bool is_composite() const override { return true; }

@@ -5,6 +5,7 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "core/element.h"
 #include "ops/movement.h"
 
 namespace dunnock {
@@ -53,6 +54,10 @@ Values IntegerBinary::decompose(Inputs inputs) const {
   const Value a = dequantize(inputs[0], terms[0].factor, terms[0].zero);
   const Value b = dequantize(inputs[1], terms[1].factor, terms[1].zero);
   return {quantize(multiplies ? a * b : a + b, output)};
+}
+
+std::vector<Attribute> Lookup::list_attributes() const {
+  return {{"table", "", to_vector<int64_t>(table->get())}};
 }
 
 Values Lookup::decompose(Inputs inputs) const {

@@ -97,6 +97,7 @@ struct IntegerBinary final : OpWith<IntegerBinaryAttributes, ElementwiseComposit
 struct Lookup final : ElementwiseComposite {
   explicit Lookup(ConstantPtr table) : table(std::move(table)) {}
   std::string_view name() const override { return "lookup"; }
+  std::vector<Attribute> list_attributes() const override;
   Digest identity() const override { return Op::identity().then(table->identity()); }
   Types infer(Inputs inputs) const override { return {table->type().with_shape(inputs[0].shape())}; }
   Values decompose(Inputs inputs) const override;

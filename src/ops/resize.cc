@@ -84,8 +84,16 @@ Taps filter_taps(int64_t inputs, int64_t outputs, const Coordinate& coordinate, 
   return taps;
 }
 
-std::string Resize::attributes() const {
-  return "taps=" + join(taps, ",", [](const auto& axis) { return axis ? std::to_string(axis->per_output) : "-"; });
+std::vector<Attribute> Resize::list_attributes() const {
+  Dims counts;
+  Attribute indices = {"indices"};
+  Attribute weights = {"weights"};
+  for (const auto& axis : taps) {
+    counts.push_back(axis ? axis->per_output : 0);
+    if (axis) indices.integers.insert(indices.integers.end(), axis->indices.begin(), axis->indices.end());
+    if (axis && axis->per_output > 1) weights.reals.insert(weights.reals.end(), axis->weights.begin(), axis->weights.end());
+  }
+  return {Attribute::of("taps", counts), indices, weights};
 }
 
 Digest Resize::identity() const {

@@ -38,7 +38,7 @@ struct Resize final : Op {
 
   explicit Resize(AxisTaps taps) : taps(std::move(taps)) {}
   std::string_view name() const override { return "resize"; }
-  std::string attributes() const override;
+  std::vector<Attribute> list_attributes() const override;
   Digest identity() const override;
   Types infer(Inputs inputs) const override;
   OpPtr transposed(Inputs inputs, const Dims& order) const override;

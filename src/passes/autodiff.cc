@@ -7,6 +7,7 @@
 #include "graph/origins.h"
 #include "ops/constants.h"
 #include "ops/control_flow.h"
+#include "ops/custom.h"
 #include "ops/integer_layers.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
@@ -16,9 +17,22 @@ namespace dunnock {
 namespace autodiff {
 namespace {
 
+[[noreturn]] void has_no_gradient(const Node& node) {
+  unsupported("{}: its {} has no gradient; freeze the weights in front of it", describe_origin(node), node.op().name());
+}
+
+Values through_plugin(const Backward& b) {
+  const Custom& op = *b.node.as<Custom>();
+  if (op.is_gradient || op.table.gradient == nullptr) has_no_gradient(b.node);
+  Values operands = b.node.operands();
+  for (int i = 0; i < b.node.output_count(); ++i) operands.push_back(b.dy_or_zeros(i));
+  const Node& backward = add_node(std::make_shared<Custom>(op.table, op.given, op.outputs, true), operands);
+  return b.each([&](size_t i) { return is_float(b.x(i).dtype()) ? backward.output(static_cast<int>(i)) : Value(); });
+}
+
 Rule rule_for(const Node& node) {
   static const auto table = [] {
-    std::unordered_map<std::type_index, Rule> all = {{typeid(If), through_branches}};
+    std::unordered_map<std::type_index, Rule> all = {{typeid(If), through_branches}, {typeid(Custom), through_plugin}};
     for (const auto family : {elementwise_rules, movement_rules, reduction_rules, layer_rules, quantization_rules}) {
       for (const auto& row : family()) all.insert(row);
     }
@@ -26,8 +40,7 @@ Rule rule_for(const Node& node) {
   }();
   const Op& op = node.op();
   if (const auto found = table.find(typeid(op)); found != table.end()) return found->second;
-  if (!op.is_composite())
-    unsupported("{}: its {} has no gradient; freeze the weights in front of it", describe_origin(node), op.name());
+  if (!op.is_composite()) has_no_gradient(node);
   return through_decomposition;
 }
 

@@ -47,6 +47,8 @@ Plan::Plan(Graph& graph, std::span<Backend* const> backends, bool optimized)
 
 Plan::Plan(Draft draft, const Arrangement& arrangement, const WeightStore& store, const std::vector<bool>& streamed)
     : constants_(std::move(draft.constants)),
+      ports_(std::move(draft.ports)),
+      edges_(std::move(draft.edges)),
       output_types_(std::move(draft.output_types)),
       weights_(draft.weights.begin(), draft.weights.end()),
       arena_bytes_(arrangement.bytes),
@@ -100,8 +102,14 @@ void Plan::add_steps(const Draft& draft, const Arrangement& arrangement, const W
     if (step.changed_inputs > 0) first_change_ = std::min(first_change_, steps_.size());
     steps_.push_back({step.kernel, first, first + step.input_count, arrangement.offsets[position]});
     notes_.push_back(step.notes);
-    for (const Slot& operand : step.operands)
-      slots_.emplace_back(operand).offset += operand.base == Slot::Base::arena ? offsets[operand.index] : 0;
+    for (Slot slot : step.operands) {
+      if (slot.base == Slot::Base::arena) slot.offset += offsets[slot.index];
+      if (slot.base == Slot::Base::port) {
+        ports_[slot.index].readers.push_back({static_cast<int>(slots_.size()), slot.offset});
+        slot = {Slot::Base::arena, 0, 0, slot.pitch};
+      }
+      slots_.push_back(slot);
+    }
   }
 }
 

@@ -1,9 +1,48 @@
 #include "plan/backend.h"
 
+#include <numeric>
+
 #include "core/check.h"
 #include "graph/origins.h"
 
 namespace dunnock {
+namespace {
+
+// Merging nodes with a path between them that leaves the group makes a cycle. A group goes by the id of its first node.
+void check_acyclic(const Graph& graph, const std::vector<Substitution>& changes) {
+  std::vector<int> groups(graph.id_limit());
+  std::iota(groups.begin(), groups.end(), 0);
+  std::vector<const Nodes*> members(graph.id_limit());
+  for (const Substitution& change : changes) {
+    members[change.nodes[0]->id()] = &change.nodes;
+    for (const Node* node : change.nodes) groups[node->id()] = change.nodes[0]->id();
+  }
+  const Nodes order = graph.topological_order();
+  std::vector<int> readers(graph.id_limit());
+  const auto for_sources = [&](const Node* node, auto visit) {
+    for (const Value input : node->inputs()) {
+      if (groups[input.producer().id()] != groups[node->id()]) visit(groups[input.producer().id()], input.producer());
+    }
+  };
+  for (const Node* node : order) for_sources(node, [&](int group, Node&) { ++readers[group]; });
+  Nodes unread;
+  std::ranges::copy_if(order, std::back_inserter(unread), [&](const Node* node) { return groups[node->id()] == node->id() && readers[node->id()] == 0; });
+  while (!unread.empty()) {
+    Node* const next = unread.back();
+    unread.pop_back();
+    const Nodes* group = members[groups[next->id()]];
+    for (const Node* node : group != nullptr ? std::span(*group) : std::span(&next, 1)) {
+      for_sources(node, [&](int source, Node& producer) {
+        if (--readers[source] == 0) unread.push_back(&producer);
+      });
+    }
+  }
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    if (readers[groups[(*node)->id()]] > 0) fail("its substitutions make a cycle through {}", describe_origin(**node));
+  }
+}
+
+}  // namespace
 
 Substitution Substitution::compiled(Nodes nodes, const Values& operands, KernelPtr kernel) {
   std::vector<Use> readers;
@@ -45,6 +84,7 @@ void validate(const Subgraph& offered, const Answer& answer) {
   for (const Node* node : offered.nodes()) {
     if (!seen.contains(node)) fail("it gave no answer for {}", describe_origin(*node));
   }
+  if (!answer.substituted.empty()) check_acyclic(offered.nodes()[0]->graph(), answer.substituted);
 }
 
 }  // namespace dunnock

@@ -1,7 +1,9 @@
 // The contract between the core and a backend.
 #pragma once
 
+#include "dunnock/backends.h"
 #include "graph/subgraph.h"
+#include "plan/device.h"
 #include "plan/kernel.h"
 
 namespace dunnock {
@@ -42,6 +44,7 @@ struct Economy {
 struct Terms {
   WeightStore& weights;
   Economy economy = {};
+  std::span<const Placements::value_type> placements = {};
 };
 
 class Backend {
@@ -51,15 +54,24 @@ class Backend {
   virtual std::string_view name() const = 0;
   // Differs between machines on which it prepares weights differently.
   virtual std::string_view device() const { return name(); }
-  // A composite stays one node if a backend has a kernel for it, and is decomposed otherwise.
+  // Why it cannot run the node as it is, or nothing. A backend that has no such check fails nodes in its answer.
+  virtual std::string refusal(const Node& /*node*/) const { return {}; }
+  // A composite is offered as one node if the backend has a kernel for it, and is decomposed otherwise.
   virtual bool has_kernel_for(const Node& composite) const = 0;
   // Must not change the graph. Each kernel lists what it got from the weight store, which fills that after the call.
   virtual Answer take(const Subgraph& offered, const Terms& terms) = 0;
   // For each untouched node and each node of a replacement, except those that hold a CompiledOp.
   virtual KernelPtr compile(const Node& node) = 0;
+
+  DriverPtr driver;  // Null unless it is a plug-in's.
+  std::vector<MemoryKind> own_memory;
+  std::vector<std::string_view> accepted_memory = {kHostMemory};  // The best first.
+  double crossing_seconds = 0;
+  bool takes_only_placed = false;  // It is in the list only because the user has placed nodes on it.
 };
 
-// Throws unless `answer` accounts for each node of `offered` once, and each change keeps the types at its boundary.
+// Throws unless `answer` accounts for each node of `offered` once, and its changes keep the types at their boundaries and
+// make no cycle.
 void validate(const Subgraph& offered, const Answer& answer);
 
 }  // namespace dunnock

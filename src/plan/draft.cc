@@ -12,6 +12,7 @@
 #include "plan/lookups.h"
 #include "plan/order.h"
 #include "plan/plan.h"
+#include "plan/port_layout.h"
 #include "plan/weight_store.h"
 
 namespace dunnock {
@@ -42,9 +43,6 @@ KernelPtr core_kernel(const Node& node, std::span<Backend* const> backends, cons
   });
 }
 
-// Of one core of a small machine. Only their ratio to the cost of swapping matters.
-constexpr double kFlopsPerSecond = 1e11;
-constexpr double kBytesPerSecond = 1e10;
 constexpr double kCallSeconds = 1e-6;
 
 void add_once(std::vector<int>& list, int entry) {
@@ -59,8 +57,10 @@ class Drafter {
         store_(terms.weights),
         placements_(partition(graph, backends, terms,
                               [&](const Node& node) { return core_kernel(node, backends, terms, share_memory); })),
+        edges_(graph, placements_, backends),
         order_(order_of_steps(graph)),
         aliases_(order_, placements_, share_memory),
+        ports_(draft, edges_, aliases_, order_),
         share_memory_(share_memory),
         first_state_(first_state),
         changers_(graph.inputs().size(), -1) {
@@ -68,6 +68,7 @@ class Drafter {
       for (int i = 0; i < std::ssize(*ends); ++i) positions_[(*ends)[i]] = i;
     }
     for (const Node* output : graph.outputs()) draft.output_types.push_back(output->input(0).type());
+    if (store_.is_dry) draft.edges = edges_.records(graph);
   }
 
   void add_steps() {
@@ -83,6 +84,7 @@ class Drafter {
       const auto is_shared = [&](int buffer) { return draft_.workload.writers[buffer] == Workload::kSeveral; };
       task.is_repeatable &= std::ranges::none_of(task.writes, is_shared);
     }
+    ports_.pack(share_memory_);
     store_.finish();
   }
 
@@ -99,18 +101,24 @@ class Drafter {
 
   int current_step() const { return static_cast<int>(draft_.workload.tasks.size()); }
 
+  Placement placement_of(const Node& node) const {
+    if (is_import(node)) return {import_kernel(edges_.kind_of(node.input(0)))};
+    if (!node.as<OutputOp>()) return placements_[node.id()];
+    const int64_t bytes = node.input(0).type().bytes();
+    const MemoryKind& kind = edges_.kind_of(node.input(0));
+    return {kind.is_host() ? std::make_shared<Copy>(bytes, false) : copy_kernel(kind, MemoryKind::host(), bytes, "copy_output")};
+  }
+
   void add_step(const Node& node) {
     const bool is_output = node.as<OutputOp>() != nullptr;
-    const Placement placement = is_output
-                                    ? Placement{kCore, std::make_shared<Copy>(node.input(0).type().bytes(), false)}
-                                    : placements_[node.id()];
+    const Placement placement = placement_of(node);
     const Kernel& kernel = *placement.kernel;
     Draft::Step& step = draft_.steps.emplace_back(
         Draft::Step{placement.kernel,
                     {},
                     static_cast<int>(node.inputs().size()),
                     static_cast<int>(node.op().changed_inputs()),
-                    {placement.backend, node.origins, (is_output ? node.input(0) : node.output()).type(),
+                    {is_output ? kCore : node.backend, node.origins, (is_output ? node.input(0) : node.output()).type(),
                      placement.fallback_reason}});
     for (const HeldWeight& weight : kernel.weights) add_once(step.weights, number_of({weight}));
     int64_t bytes = 0;
@@ -136,8 +144,9 @@ class Drafter {
     Task task = {.scratch_bytes = step.kernel->scratch_bytes, .is_repeatable = step.changed_inputs == 0};
     for (int i = 0; i < std::ssize(step.operands); ++i) {
       const Slot& slot = step.operands[i];
-      task.is_repeatable &= slot.base != Slot::Base::output;
-      if (i < step.changed_inputs) changers_[slot.index] = current_step();
+      task.is_repeatable &= slot.base != Slot::Base::output && slot.base != Slot::Base::port;
+      if (i < step.changed_inputs && slot.base == Slot::Base::port) draft_.ports[slot.index].is_written = true;
+      if (i < step.changed_inputs && slot.base == Slot::Base::input) changers_[slot.index] = current_step();
       if (slot.base != Slot::Base::arena) continue;
       add_once(i < step.input_count ? task.reads : task.writes, slot.index);
       int& writer = draft_.workload.writers[slot.index];
@@ -150,7 +159,7 @@ class Drafter {
   std::vector<int> overwritable(const Node& node, const Kernel& kernel) {
     const Value result = node.output();
     std::vector<int> buffers;
-    if (aliases_.locate(result).owner != result || aliases_.output_holding(result)) return buffers;
+    if (aliases_.locate(result).owner != result || homes_[result].slot.base != Slot::Base::arena) return buffers;
     for (size_t candidate = 0; candidate < std::min(node.inputs().size(), kernel.inputs.size()); ++candidate) {
       const Value owner = aliases_.locate(node.input(candidate)).owner;
       const auto allows_it = [&](size_t i) {
@@ -180,13 +189,15 @@ class Drafter {
   }
 
   Home new_home(Value owner) {
+    const Node* output = aliases_.output_holding(owner);
+    const int end = output != nullptr ? positions_[output] : produced_by<InputOp>(owner) ? positions_[&owner.producer()] : 0;
+    if (const std::optional<Slot> port = ports_.home_of(owner, output, end, store_)) return {*port};
     if (produced_by<InputOp>(owner)) {
-      const int input = positions_[&owner.producer()];
-      const bool is_state = static_cast<size_t>(input) >= first_state_;
-      return {{Slot::Base::input, input},
-              is_state ? number_of({{Digest{}.then("state", input), nullptr, owner.type().bytes()}, input}) : -1};
+      const bool is_state = static_cast<size_t>(end) >= first_state_;
+      return {{Slot::Base::input, end},
+              is_state ? number_of({{Digest{}.then("state", end), nullptr, owner.type().bytes()}, end}) : -1};
     }
-    if (const Node* output = aliases_.output_holding(owner)) return {{Slot::Base::output, positions_[output]}};
+    if (output != nullptr) return {{Slot::Base::output, end}};
     if (produced_by<ConstantOp>(owner)) {
       draft_.constants.push_back(store_.hold(constant_of(owner)));
       return {{Slot::Base::constant, static_cast<int>(draft_.constants.size()) - 1},
@@ -206,8 +217,10 @@ class Drafter {
   Draft& draft_;
   WeightStore& store_;
   std::vector<Placement> placements_;
+  Edges edges_;
   Nodes order_;
   Aliases aliases_;
+  PortLayout ports_;
   bool share_memory_;
   size_t first_state_;
   std::vector<int> changers_;                       // For each input, the step that changes it, or -1.

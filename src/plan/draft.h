@@ -1,14 +1,16 @@
 // A graph compiled to steps, whose buffers have no place in memory yet.
 #pragma once
 
+#include "dunnock/report.h"
 #include "plan/backend.h"
 #include "plan/lifetimes.h"
+#include "plan/ports.h"
 
 namespace dunnock {
 
-// Where an operand lies: an offset into the arena, a caller's tensor or a constant.
+// Where an operand lies: an offset into the arena, a caller's tensor, a constant or a port.
 struct Slot {
-  enum class Base : uint8_t { arena, input, output, constant };
+  enum class Base : uint8_t { arena, input, output, constant, port };
   Base base;
   int index;  // In the arena, of its buffer.
   int64_t offset;
@@ -51,6 +53,8 @@ struct Draft {
   Workload workload;  // It has a task for each step.
   std::vector<Weight> weights;
   std::vector<Tensor> constants;
+  std::vector<Port> ports;
+  std::vector<EdgeRecord> edges;  // Only in a dry run.
   Types output_types;
   int64_t task_scratch_pitch = 0;
   int scratch_tasks = 0;

@@ -20,8 +20,17 @@ struct Operand {
 
   std::byte* data;
   // Elements from one run of the last axis to the next. It is that axis's size unless the kernel accepts any pitch.
+  // Outside the host's memory, `data` is the handle of a buffer, and this is the offset in bytes.
   int64_t pitch;
 };
+
+class Binder;
+class DeviceLane;
+struct MemoryKind;
+
+// Of one core of a small machine. They only weigh work against swapping and transfers.
+constexpr double kFlopsPerSecond = 1e11;
+constexpr double kBytesPerSecond = 1e10;
 
 // Splits the time of a step between its phases, when it is profiled.
 class PhaseClock {
@@ -34,6 +43,11 @@ class PhaseClock {
     seconds_[phase] += std::chrono::duration<double>(now - last_).count();
     last_ = now;
     last_phase_ = phase;
+  }
+  // Charges a device's own figure to the first phase, in place of the time since the last call.
+  void report(double seconds) {
+    seconds_[0] += seconds;
+    last_ = std::chrono::steady_clock::now();
   }
   void finish() { charge(last_phase_); }
 
@@ -55,6 +69,8 @@ struct RunContext {
   const std::atomic<uint64_t>* cancellations = nullptr;
   uint64_t cancellations_at_start = 0;
   bool has_changed_inputs = false;
+  DeviceLane* devices = nullptr;
+  Binder* binder = nullptr;  // That of the innermost plan with ports.
 };
 
 struct KernelCall {
@@ -108,6 +124,9 @@ class Kernel {
   // Allocates nothing.
   virtual void run(const KernelCall& call) const = 0;
 
+  // The kernel for inputs and outputs in these kinds of memory, or null if it is this one.
+  virtual std::shared_ptr<const Kernel> with_memory(const std::vector<MemoryKind>& /*kinds*/) const { return nullptr; }
+
   InputAccess access(size_t input) const { return input < inputs.size() ? inputs[input] : InputAccess(); }
 
   std::vector<Phase> phases;  // At least one.
@@ -126,7 +145,7 @@ using KernelPtr = std::shared_ptr<const Kernel>;
 
 // A node that a backend has compiled already.
 struct CompiledOp final : Op {
-  CompiledOp(KernelPtr kernel, Types types) : kernel(std::move(kernel)), types(std::move(types)) {}
+  CompiledOp(KernelPtr kernel, Types types, size_t changes = 0) : kernel(std::move(kernel)), types(std::move(types)), changes(changes) {}
   std::string_view name() const override { return kernel->phases[0].name; }
   std::string attributes() const override {
     const auto later = std::span(kernel->phases).subspan(1);
@@ -134,9 +153,11 @@ struct CompiledOp final : Op {
   }
   Types infer(Inputs) const override { return types; }
   bool is_pure() const override { return false; }
+  size_t changed_inputs() const override { return changes; }
 
   KernelPtr kernel;
   Types types;
+  size_t changes;
 };
 
 }  // namespace dunnock

@@ -1,89 +1,128 @@
 #include "plan/partition.h"
 
-#include <unordered_map>
-
 #include "core/check.h"
 #include "graph/origins.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
+#include "plan/screening.h"
 #include "plan/weight_store.h"
 
 namespace dunnock {
 namespace {
 
-// Merging nodes with a path between them that leaves the group makes a cycle.
-void check_acyclic(const Graph& graph) {
-  std::vector<bool> seen(graph.id_limit());
-  for (const Node* node : graph.topological_order()) {
-    for (const Value input : node->inputs()) {
-      if (!seen[input.producer().id()]) fail("its substitutions make a cycle through {}", describe_origin(*node));
-    }
-    seen[node->id()] = true;
-  }
-}
+// A node that is added takes over the reason for the fallback of those that it replaces.
+class Partitioner final : public GraphObserver {
+ public:
+  Partitioner(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
+              const std::function<KernelPtr(const Node&)>& core_kernel)
+      : GraphObserver(graph), graph_(graph), backends_(backends), terms_(terms), core_kernel_(core_kernel),
+        placements_(graph.id_limit()) {}
 
-// Returns the operations that the backend has to run.
-Nodes apply_answer(Graph& graph, const Answer& answer) {
-  Nodes taken = answer.untouched;
-  for (const Substitution& change : answer.substituted) {
-    if (change.kernel) {
-      Values operands;
-      for (const Use& reader : change.operands) operands.push_back(reader.node->input(reader.index));
-      taken.push_back(&substitute(
-          change.nodes, std::make_shared<CompiledOp>(change.kernel, change.nodes.back()->output_types()), operands));
-      continue;
+  void on_added(Node& /*node*/) override { placements_.push_back({nullptr, inherited_}); }
+
+  std::vector<Placement> run() {
+    for (size_t turn = 0; turn < backends_.size() && (turn == 0 || !waiting_.empty()); ++turn) offer(turn);
+    if (!waiting_.empty()) {
+      const Node& node = *waiting_[0];
+      unsupported("no backend may run {}: {}", describe_origin(node), placements_[node.id()].fallback_reason);
     }
-    for (Node* node : substitute(Subgraph(change.nodes), *change.replacement)) {
-      if (node->is_operation()) taken.push_back(node);
+    remove_dead_code(graph_);
+    return std::move(placements_);
+  }
+
+ private:
+  void offer(size_t turn) {
+    Backend& backend = *backends_[turn];
+    const auto place = [&] { return text("backend '{}'", backend.name()); };
+    const auto note = [&](const Failure& failure) {
+      std::string& reason = placements_[failure.node->id()].fallback_reason;
+      if (reason.empty() && !failure.reason.empty()) reason = text("{}: {}", place(), failure.reason);
+    };
+    std::vector<bool> is_kept(graph_.id_limit());
+    const auto is_held = [&](const Node* node) { return node->id() < std::ssize(is_kept) && is_kept[node->id()]; };
+    if (backend.driver || !terms_.placements.empty()) {
+      if (turn == 0) tidy();
+      is_kept.resize(graph_.id_limit());
+      for (const Failure& failure : screen(waiting_, backends_, turn, terms_)) {
+        is_kept[failure.node->id()] = true;
+        note(failure);
+      }
     }
+    const int old_limit = graph_.id_limit();
+    decompose_where(graph_, [&](const Node& node) {
+      inherited_ = placements_[node.id()].fallback_reason;
+      return node.backend.empty() && !is_held(&node) && !backend.has_kernel_for(node);
+    });
+    if (turn == 0 || graph_.id_limit() > old_limit) tidy();
+
+    Nodes nodes = waiting_;
+    std::erase_if(nodes, is_held);
+    if (nodes.empty()) return;
+    const Subgraph offered(std::move(nodes));
+    const Answer answer = with_context(place, [&] { return backend.take(offered, terms_); });
+    terms_.weights.finish();
+    with_context(place, [&] { validate(offered, answer); });
+    for (Node* node : apply(answer)) {
+      const auto* compiled = node->as<CompiledOp>();
+      placements_[node->id()].kernel = compiled != nullptr ? compiled->kernel : backend.compile(*node);
+      node->backend = backend.name();
+    }
+    std::ranges::for_each(answer.failed, note);
+    std::erase_if(waiting_, [](const Node* node) { return node->is_erased() || !node->backend.empty(); });
   }
-  for (Node* node : answer.deleted) {
-    graph.replace(node->output(), node->input(0));
-    graph.erase(*node);
+
+  // Folds constants, gives the core its own nodes, and lists the rest.
+  void tidy() {
+    inherited_.clear();
+    fold_constants(graph_);
+    remove_dead_code(graph_);
+    waiting_ = graph_.topological_order();
+    std::erase_if(waiting_, [&](Node* node) {
+      if (!node->is_operation() || !node->backend.empty()) return true;
+      placements_[node->id()].kernel = core_kernel_(*node);
+      if (placements_[node->id()].kernel) node->backend = kCore;
+      return !node->backend.empty();
+    });
   }
-  check_acyclic(graph);
-  return taken;
-}
+
+  // Returns the operations that the backend has to run.
+  Nodes apply(const Answer& answer) {
+    Nodes taken = answer.untouched;
+    for (const Substitution& change : answer.substituted) {
+      inherited_.clear();
+      for (const Node* node : change.nodes) {
+        if (inherited_.empty()) inherited_ = placements_[node->id()].fallback_reason;
+      }
+      if (change.kernel) {
+        Values operands;
+        for (const Use& reader : change.operands) operands.push_back(reader.node->input(reader.index));
+        taken.push_back(&substitute(
+            change.nodes, std::make_shared<CompiledOp>(change.kernel, change.nodes.back()->output_types()), operands));
+        continue;
+      }
+      std::ranges::copy_if(substitute(Subgraph(change.nodes), *change.replacement), std::back_inserter(taken), &Node::is_operation);
+    }
+    for (Node* node : answer.deleted) {
+      graph_.replace(node->output(), node->input(0));
+      graph_.erase(*node);
+    }
+    return taken;
+  }
+
+  Graph& graph_;
+  std::span<Backend* const> backends_;
+  const Terms& terms_;
+  const std::function<KernelPtr(const Node&)>& core_kernel_;
+  std::vector<Placement> placements_;
+  Nodes waiting_;
+  std::string inherited_;
+};
 
 }  // namespace
 
 std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
                                  const std::function<KernelPtr(const Node&)>& core_kernel) {
-  decompose_where(graph, [&](const Node& node) {
-    return std::ranges::none_of(backends, [&](const Backend* backend) { return backend->has_kernel_for(node); });
-  });
-  fold_constants(graph);
-  remove_dead_code(graph);
-
-  std::vector<Placement> placements(graph.id_limit());
-  std::unordered_map<const Node*, std::string> reasons;
-  Nodes waiting = graph.topological_order();
-  for (const Node* node : waiting) placements[node->id()] = {kCore, core_kernel(*node)};
-  std::erase_if(waiting, [&](const Node* node) { return !node->is_operation() || placements[node->id()].kernel; });
-  for (size_t i = 0; i < backends.size() && !waiting.empty(); ++i) {
-    Backend& backend = *backends[i];
-    const auto place = [&] { return text("backend '{}'", backend.name()); };
-    const Subgraph offered(waiting);
-    const Answer answer = backend.take(offered, terms);
-    terms.weights.finish();
-    const Nodes taken = with_context(place, [&] {
-      validate(offered, answer);
-      return apply_answer(graph, answer);
-    });
-    placements.resize(graph.id_limit());
-    for (const Node* node : taken) {
-      const auto* compiled = node->as<CompiledOp>();
-      placements[node->id()] = {backend.name(), compiled ? compiled->kernel : backend.compile(*node), reasons[node]};
-    }
-    for (const Failure& failure : answer.failed) reasons.emplace(failure.node, text("{}: {}", place(), failure.reason));
-    std::erase_if(waiting, [&](const Node* node) { return node->is_erased() || placements[node->id()].kernel; });
-  }
-  if (!waiting.empty()) {
-    unsupported("no backend may run {}: {}", describe_origin(*waiting[0]), reasons[waiting[0]]);
-  }
-  remove_dead_code(graph);
-  placements.resize(graph.id_limit());
-  return placements;
+  return Partitioner(graph, backends, terms, core_kernel).run();
 }
 
 }  // namespace dunnock

@@ -9,12 +9,11 @@ namespace dunnock {
 constexpr std::string_view kCore = "core";
 
 struct Placement {
-  std::string_view backend;
   KernelPtr kernel;
   std::string fallback_reason;  // Why the first backend declined it, if it did.
 };
 
-// Offers the graph to each backend in turn, and applies their answers. Throws Unsupported, with the reasons, if all of
+// Offers the graph to each backend in turn, applies their answers, and sets each node's backend. Throws Unsupported, with the reasons, if all of
 // them fail a node. Nodes for which `core_kernel` has a kernel are not offered. The result is indexed by node id.
 std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
                                  const std::function<KernelPtr(const Node&)>& core_kernel);

@@ -6,6 +6,7 @@
 #include "core/integer.h"
 #include "core/memory.h"
 #include "plan/paging.h"
+#include "plan/partition.h"
 
 namespace dunnock {
 namespace {
@@ -31,6 +32,7 @@ std::vector<KernelRecord> Plan::records() const {
                         phase.flops});
     }
   }
+  if (!ports_.empty()) result.push_back({.kernel = "bind", .backend = std::string(kCore), .step = static_cast<int>(steps_.size())});
   return result;
 }
 
@@ -39,9 +41,10 @@ int64_t Plan::memory_bytes() const {
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace,
-               RunContext& context, double* seconds) const {
+               RunContext& context, double* seconds, std::span<const BoundBuffer> bound) const {
   if (workspace.bytes_ < memory_bytes()) {
-    workspace = {};
+    workspace.memory_ = nullptr;
+    workspace.bytes_ = 0;
     workspace.memory_ = allocate_resident(memory_bytes());
     workspace.bytes_ = memory_bytes();
   }
@@ -49,11 +52,12 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
   arguments.clear();
   for (const Tensor& tensor : inputs) arguments.push_back({tensor.data(), 0});
   for (const Tensor& tensor : outputs) arguments.push_back({tensor.data(), 0});
-  run_in(workspace.memory_.get(), arguments.data(), arguments.data() + inputs.size(), context, seconds);
+  context.devices = &workspace.devices_;
+  run_in(workspace.memory_.get(), arguments.data(), arguments.data() + inputs.size(), context, seconds, bound);
 }
 
 void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outputs, RunContext& context,
-                  double* seconds) const {
+                  double* seconds, std::span<const BoundBuffer> bound) const {
   check_not_cancelled(context);
   auto* operands = reinterpret_cast<Operand*>(memory + operands_offset_);
   const Operand* bases[] = {nullptr, inputs, outputs, constant_operands_.data()};
@@ -62,7 +66,22 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
     std::byte* base = slot.base == Slot::Base::arena ? memory : bases[static_cast<int>(slot.base)][slot.index].data;
     operands[i] = {base + slot.offset, slot.pitch};
   }
+  if (ports_.empty() && bound.empty()) return void(run_steps(memory, inputs, context, seconds));
 
+  double binding[2] = {};
+  PhaseClock clock(binding);
+  Binder binder(ports_, operands, context);
+  binder.bind(inputs, outputs, bound);
+  clock.charge(0);
+  seconds = run_steps(memory, inputs, context, seconds);
+  clock.charge(1);
+  binder.finish();
+  clock.charge(0);
+  if (seconds != nullptr) *seconds += binding[0];
+}
+
+double* Plan::run_steps(std::byte* memory, const Operand* inputs, RunContext& context, double* seconds) const {
+  const auto* operands = reinterpret_cast<const Operand*>(memory + operands_offset_);
   std::optional<Pager> pager;
   if (paging_) pager.emplace(*paging_, inputs);
   size_t current = 0;
@@ -94,6 +113,7 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
     }
   });
   if (pager) pager->check();
+  return seconds;
 }
 
 }  // namespace dunnock

@@ -17,6 +17,7 @@ class Workspace {
   std::shared_ptr<std::byte> memory_;
   int64_t bytes_ = 0;
   std::vector<Operand> arguments_;
+  DeviceLane devices_;
 };
 
 // Immutable, so several threads may run it at once, each with its own workspace.
@@ -34,15 +35,18 @@ class Plan {
   // The arena, the threads' scratch memory, and the table of operands.
   int64_t memory_bytes() const;
   const std::vector<HeldWeight>& weights() const { return weights_; }
-  // One for each phase of each step.
+  const std::vector<Port>& ports() const { return ports_; }
+  // Empty unless it was made in a dry run.
+  const std::vector<EdgeRecord>& edges() const { return edges_; }
+  // One for each phase of each step, and with ports, a last one for binding them.
   std::vector<KernelRecord> records() const;
 
   // The tensors have the graph's types. If `seconds` is given, the time of each record is added to its entry.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace, RunContext& context,
-           double* seconds = nullptr) const;
+           double* seconds = nullptr, std::span<const BoundBuffer> bound = {}) const;
   // The same on dense operands, with memory_bytes() of the caller's memory.
   void run_in(std::byte* memory, const Operand* inputs, const Operand* outputs, RunContext& context,
-              double* seconds = nullptr) const;
+              double* seconds = nullptr, std::span<const BoundBuffer> bound = {}) const;
 
  private:
   struct Step {
@@ -52,6 +56,8 @@ class Plan {
     int64_t scratch_offset = 0;
   };
 
+  // Returns the entry of `seconds` after those of the steps.
+  double* run_steps(std::byte* memory, const Operand* inputs, RunContext& context, double* seconds) const;
   void add_steps(const Draft& draft, const Arrangement& arrangement, const WeightStore& store, Paging& paging);
 
   std::vector<Step> steps_;
@@ -59,6 +65,8 @@ class Plan {
   std::vector<Slot> slots_;
   std::vector<Tensor> constants_;
   std::vector<Operand> constant_operands_;
+  std::vector<Port> ports_;
+  std::vector<EdgeRecord> edges_;
   Types output_types_;
   std::vector<HeldWeight> weights_;
   std::shared_ptr<const Paging> paging_;  // Null if nothing is in storage.

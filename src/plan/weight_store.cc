@@ -51,6 +51,18 @@ Tensor WeightStore::hold(const ConstantPtr& constant) {
   return tensor;
 }
 
+std::shared_ptr<void> WeightStore::upload(const ConstantPtr& constant, const MemoryKind& kind) {
+  if (is_dry) return nullptr;
+  std::weak_ptr<void>& known = uploaded_[constant->identity().then(kind.name())];
+  if (std::shared_ptr<void> buffer = known.lock()) return buffer;
+  const Tensor tensor = constant->get();
+  std::shared_ptr<void> buffer = kind.allocate(tensor.type().bytes());
+  if (tensor.elements() > 0)
+    kind.check(kind.table->write(uploading_.idle_queue(kind.driver), {buffer.get()}, tensor.data(), tensor.type().bytes()));
+  known = buffer;
+  return buffer;
+}
+
 std::optional<DiskCache::Hit> WeightStore::find_in_cache(const Preparation& preparation) const {
   std::optional<DiskCache::Hit> hit = settings_.cache ? settings_.cache->find(preparation.identity) : std::nullopt;
   return hit && hit->entry.bytes == preparation.bytes ? hit : std::nullopt;
@@ -182,6 +194,7 @@ void WeightStore::abandon() {
 
 void WeightStore::publish() {
   last_streamed_ = {};
+  std::erase_if(uploaded_, [](const auto& entry) { return entry.second.expired(); });
   if (!settings_.cache) return;
   for (const Digest key : std::exchange(unpublished_, {})) {
     if (memory_.contains(key)) settings_.cache->add(key, std::as_bytes(std::span(memory_[key])));

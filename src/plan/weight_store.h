@@ -6,6 +6,7 @@
 
 #include "core/memory.h"
 #include "graph/constant.h"
+#include "plan/device.h"
 #include "plan/disk_cache.h"
 #include "plan/kernel.h"
 
@@ -40,6 +41,8 @@ class WeightStore {
   // These two list what they give for take_recent(). In a dry run, the tensors hold nothing that may be read.
   Tensor prepare(Preparation preparation);
   Tensor hold(const ConstantPtr& constant);
+  // The constant in a backend's own memory, which plans share. Null in a dry run.
+  std::shared_ptr<void> upload(const ConstantPtr& constant, const MemoryKind& kind);
   std::vector<HeldWeight> take_recent() { return std::exchange(recent_, {}); }
   // Fills all that prepare() has given.
   void finish();
@@ -99,6 +102,8 @@ class WeightStore {
   Tensor last_streamed_;
   std::unordered_map<Digest, std::vector<int64_t>, Digest::Hash> memory_;
   std::vector<Digest> unpublished_;
+  DeviceLane uploading_;
+  std::unordered_map<Digest, std::weak_ptr<void>, Digest::Hash> uploaded_;
 };
 
 }  // namespace dunnock

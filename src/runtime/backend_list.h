@@ -1,6 +1,7 @@
 // The backends, the threads and the precision that a user asked for.
 #pragma once
 
+#include "dunnock/session.h"
 #include "plan/backend.h"
 
 namespace dunnock {
@@ -10,10 +11,15 @@ int thread_count(int requested);
 
 class BackendList {
  public:
-  // `ref` takes what the others decline, unless `strict` allows only the first.
-  BackendList(std::vector<std::string> names, bool strict, int threads, std::string_view precision);
+  // `ref` takes what the others decline, unless `strict` allows only the first. A backend that has only nodes placed on
+  // it goes in front.
+  BackendList(const SessionOptions& options, int threads);
 
   std::span<Backend* const> all() const { return all_; }
+  // Null if it is not in the list.
+  const Backend* find(std::string_view name) const;
+
+  std::vector<std::string> unavailable;  // Why each of those that had to be passed over was.
 
  private:
   std::vector<std::unique_ptr<Backend>> owned_;

@@ -5,6 +5,7 @@
 #include "formats/model_source.h"
 #include "passes/passes.h"
 #include "passes/run_time_length.h"
+#include "plan/screening.h"
 #include "runtime/micro_batches.h"
 #include "runtime/signature.h"
 
@@ -117,6 +118,7 @@ std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> argume
     for (size_t i = 0; parts > 1 && i < part.size(); ++i)
       part[i] = has_batch(declared_[i]) ? part_of_batch(part[i], 0, parts) : part[i];
     is_last = lower_stage(own, part, progress, kept);
+    if (is_last && progress.answers.empty()) check_placements(own, planner.placements());
     optimize(own, optimize_);
     types = output_types_of(own);
     for (TensorType& type : parts > 1 ? std::span(types) : std::span<TensorType>()) type.shape[0] *= parts;

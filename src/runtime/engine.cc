@@ -99,6 +99,15 @@ std::shared_ptr<const Stage> Session::Engine::first_stage(std::span<const Tensor
   return stage_for(identity_of_types(arguments), arguments, {});
 }
 
+std::shared_ptr<const Stage> Session::Engine::only_stage(std::span<const Tensor> given) {
+  std::vector<Tensor> arguments;
+  const std::shared_lock lock(adapting_);
+  const std::unique_lock turn = list_arguments(given, arguments);
+  if (options_.memory_budget || compiler_->growth_of(arguments)) return nullptr;
+  const std::shared_ptr<const Stage> stage = stage_for(identity_of_types(arguments), arguments, {});
+  return stage->is_last ? stage : nullptr;
+}
+
 PlanReport Session::Engine::inspect(std::span<const Tensor> given) {
   std::vector<Tensor> arguments;
   const std::shared_lock lock(adapting_);
@@ -108,7 +117,7 @@ PlanReport Session::Engine::inspect(std::span<const Tensor> given) {
   const std::shared_ptr<const Stage> stage = compiler_->predict(graph, arguments);
   Types types = stage->output_types;
   types.resize(stage->is_last ? outputs.size() : 0);
-  return {stage->is_last, types, stage->plan.records(), stage->memory, to_text(graph), to_dot(graph)};
+  return {stage->is_last, types, stage->plan.records(), stage->memory, to_text(graph), to_dot(graph), stage->plan.edges()};
 }
 
 std::shared_ptr<const Stage> Session::Engine::stage_for(Digest key, std::span<const Tensor> arguments,
@@ -138,7 +147,7 @@ void Session::Engine::execute(const Stage& stage, Lane& lane, RunContext& contex
   Workspace& workspace = options_.memory_budget ? compiler_->planner.workspace : lane.workspace;
   const auto run_on = [&](std::span<const Tensor> arguments, std::span<const Tensor> results) {
     const RunFloatMode mode;
-    plan.run(arguments, results, workspace, context, records != nullptr ? seconds.data() : nullptr);
+    plan.run(arguments, results, workspace, context, records != nullptr ? seconds.data() : nullptr, lane.buffers);
   };
   const int64_t parts = stage.memory.micro_batches;
   if (parts == 1) run_on(lane.arguments, lane.results);
@@ -214,12 +223,13 @@ void Session::Engine::execute_padded(const Stage& stage, const Growth& growth, L
 }
 
 std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
-                                         std::vector<KernelRecord>* records) {
+                                         std::vector<KernelRecord>* records, std::span<const BoundBuffer> buffers) {
   const uint64_t cancellations_at_start = cancellations.load();
   const std::shared_lock adapted(adapting_);
   const std::unique_lock alone = take_turn();
   Lane lane = take_lane();  // A run that fails drops it.
   const std::unique_lock turn = list_arguments(given, lane.arguments);
+  lane.buffers = buffers;
   RunContext context(threads);
   context.cancellations = &cancellations;
   context.cancellations_at_start = cancellations_at_start;

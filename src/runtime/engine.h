@@ -18,7 +18,9 @@ class Session::Engine {
   // Writes into `bound` if that is given, and returns new tensors otherwise. A run with `records` appends one for each
   // kernel, and leaves the state as it was.
   std::vector<Tensor> run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
-                          std::vector<KernelRecord>* records = nullptr);
+                          std::vector<KernelRecord>* records = nullptr, std::span<const BoundBuffer> buffers = {});
+  void run_bound(std::span<const Binding> given, std::span<const Binding> wanted);
+  const BackendList& backends() const { return compiler_->planner.backends(); }
   // These two read only the types of `given`.
   std::shared_ptr<const Stage> first_stage(std::span<const Tensor> given);
   PlanReport inspect(std::span<const Tensor> given);
@@ -39,6 +41,7 @@ class Session::Engine {
     Workspace workspace;
     std::vector<Tensor> arguments;
     std::vector<Tensor> results;
+    std::span<const BoundBuffer> buffers;
     std::vector<Tensor> padded;  // For a growing past: buffers for the arguments, the length and the results.
   };
 
@@ -51,6 +54,8 @@ class Session::Engine {
   void execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
                       std::vector<KernelRecord>* records);
   Lane take_lane();
+  // Null unless a run on these inputs is one call of one plan.
+  std::shared_ptr<const Stage> only_stage(std::span<const Tensor> given);
 
   SessionOptions options_;
   std::shared_mutex adapting_;

@@ -33,6 +33,8 @@ MemoryModel::MemoryModel(const Draft& draft, const Holdings& holdings, int64_t n
   base_.data = holdings.data;
   base_.program = program_bytes(threads, holdings.entries) + plan_bytes_;
   base_.tables = draft.table_bytes;
+  for (const Port& port : draft.ports)
+    (port.kind.is_host() ? base_.scratch : base_.device) += port.role == Port::Role::imported ? 0 : port.bytes;
   for (const int64_t bytes : holdings.state)
     base_.state += streams && bytes >= kMinStoredBytes ? 0 : round_up(bytes, kCacheLine);
   for (const Draft::Weight& weight : draft.weights) {

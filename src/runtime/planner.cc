@@ -46,7 +46,8 @@ Planner::Planner(const Model& model, const SessionOptions& options)
       model_(model),
       optimizes_(options.optimize),
       budget_(options.memory_budget),
-      backends_(options.backends, options.strict, threads, options.precision),
+      placements_(options.placements),
+      backends_(options, threads),
       store_(open_store(model, options, threads, backends_.all())) {
   if (!budget_) return;
   for (const auto& [name, constant] : model.source().stored_tensors())
@@ -71,7 +72,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   if (choice.economy > 0 && request.has_gradients) compact_masks(graph);
   if (optimizes_) split_large_layers(graph, std::min(largest_matrix, economy.largest_weights), economy.largest_weights);
   store_.is_dry = is_dry;
-  return {holdings, Draft(graph, backends_.all(), {store_, economy}, optimizes_, holdings.first_state),
+  return {holdings, Draft(graph, backends_.all(), {store_, economy, placements_}, optimizes_, holdings.first_state),
           graph.id_limit()};
 }
 

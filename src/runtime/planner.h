@@ -45,6 +45,8 @@ class Planner {
   void rest();
 
   const std::optional<int64_t>& budget() const { return budget_; }
+  const BackendList& backends() const { return backends_; }
+  const Placements& placements() const { return placements_; }
   WeightStore& weights() { return store_; }
 
   const int threads;
@@ -79,6 +81,7 @@ class Planner {
   Model model_;
   bool optimizes_;
   std::optional<int64_t> budget_;
+  Placements placements_;
   BackendList backends_;
   WeightStore store_;
   int64_t model_bytes_ = 0;

@@ -67,6 +67,23 @@ void Session::run(std::span<const Tensor> inputs, std::span<const Tensor> output
   in_model(engine_->model, [&] { engine_->run(inputs, outputs); });
 }
 
+void Session::run_bound(std::span<const Binding> inputs, std::span<const Binding> outputs) const {
+  in_model(engine_->model, [&] { engine_->run_bound(inputs, outputs); });
+}
+
+void* Session::native_handle(std::string_view backend, const std::string& name) const {
+  const Backend* found = engine_->backends().find(backend);
+  require(found, "the session does not use a backend named '{}'", backend);
+  const DriverPtr& driver = found->driver;
+  void* handle = driver && driver->table.native != nullptr ? driver->table.native(driver->state, name.c_str()) : nullptr;
+  require(handle, "backend '{}' has no handle named '{}'", backend, name);
+  return handle;
+}
+
+std::vector<std::string> Session::unavailable_backends() const {
+  return engine_->backends().unavailable;
+}
+
 void Session::cancel() const {
   ++engine_->cancellations;
 }

@@ -6,6 +6,7 @@ namespace dunnock {
 namespace {
 
 bool overlap(const Tensor& a, const Tensor& b) {
+  if (a.data() == nullptr || b.data() == nullptr) return false;  // It lies on a device.
   return std::max(a.data(), b.data()) < std::min(a.data() + a.bytes().size(), b.data() + b.bytes().size());
 }
 

@@ -38,15 +38,18 @@ StepRecipe recipe_for(const Tunable& tunable, const Model& model, TrainerOptions
   return {std::move(options), update, is_live, std::move(parameters), std::move(controls)};
 }
 
+}  // namespace
+
 SessionOptions planning_options(const TrainerOptions& options) {
   return {.threads = options.threads,
           .backends = options.backends,
+          .strict = options.strict,
           .precision = options.precision,
           .memory_budget = options.memory_budget,
-          .swap_dir = options.swap_dir};
+          .swap_dir = options.swap_dir,
+          .placements = options.placements,
+          .backend_options = options.backend_options};
 }
-
-}  // namespace
 
 void Tally::add(const Tally& other) {
   *this = {samples + other.samples, loss + other.loss, correct + other.correct, counted + other.counted};

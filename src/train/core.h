@@ -12,6 +12,8 @@
 
 namespace dunnock {
 
+SessionOptions planning_options(const TrainerOptions& options);
+
 // Sums over batches, each weighted by its samples.
 struct Tally {
   void add(const Tally& other);

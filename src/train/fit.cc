@@ -127,17 +127,13 @@ class Fit {
   void cache_features() {
     if (!options_.cache_features || options_.epochs < 2 || options_.flip || options_.crop > 0) return;
     const std::vector<std::string> names = core_.tunable.frozen_features(core_.parameter_names());
-    const TrainerOptions& settings = core_.recipe.options;
     const Model model = core_.tunable.with_values(core_.frozen_changes);
     if (names.empty() || !core_.has_losses_on_outputs() || !model.source().initial_state().empty()) return;
     // Under a budget the features may take a quarter of what is spare, and the backbone half.
     const std::optional<int64_t> spare = core_.spare_memory();
-    const SessionOptions options = {.threads = core_.planner.threads,
-                                    .backends = settings.backends,
-                                    .precision = settings.precision,
-                                    .memory_budget = spare ? std::optional(*spare / 2) : std::nullopt,
-                                    .budget_covers_inputs = true,
-                                    .swap_dir = settings.swap_dir};
+    SessionOptions options = planning_options(core_.recipe.options);
+    options.memory_budget = spare ? std::optional(*spare / 2) : std::nullopt;
+    options.budget_covers_inputs = true;
     const Data given = data_;
     try {
       FeatureCache cache(model, names, options, spare ? *spare / 4 : kMaxFeatureBytes, [&] { check_for_stop(); });

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/editor.h"
 #include "formats/onnx/scope.h"
+#include "ops/custom.h"
 #include "ops/random.h"
 
 namespace dunnock::onnx {
@@ -61,6 +62,16 @@ Values Call::lower_as(std::string_view op_type, Values inputs) const {
   Call other(scope_, node_, std::move(inputs));
   other.opset_ = scope_.opset("");
   return find_operator({.op_type = op_type})->lower(other);
+}
+
+Values Call::lower_custom() const {
+  std::vector<Attribute> given;
+  for (const AttributeProto& a : node_.attributes) {
+    if (a.tensor || a.graph || a.strings.size() > 1) unsupported("the attribute '{}' is of a type that plug-ins cannot take", a.name);
+    given.push_back({std::string(a.name), join(a.strings), a.ints, {a.floats.begin(), a.floats.end()}});
+  }
+  const dnk_operator& table = *find_custom_operator(qualified_name(node_));
+  return graph().add(std::make_shared<Custom>(table, std::move(given), output_count()), inputs_).outputs();
 }
 
 int Call::stored_bits(size_t index) const {
@@ -135,13 +146,16 @@ const Operator* find_operator(const NodeProto& node) {
     for (const Operator& row : operators()) by_name[row.name] = &row;
     return by_name;
   }();
-  const auto found = table.find(qualified_name(node));
-  return found != table.end() ? found->second : nullptr;
+  static const Operator custom = {"", [](const Call& n) { return n.lower_custom(); }};
+  const std::string name = qualified_name(node);
+  const auto found = table.find(name);
+  return found != table.end() ? found->second : find_custom_operator(name) != nullptr ? &custom : nullptr;
 }
 
 std::string node_problem(const NodeProto& node) {
   const Operator* known = find_operator(node);
   if (known == nullptr) return text("the operator {} is {}", qualified_name(node), why_missing(node));
+  if (known->name.empty()) return {};  // A plug-in checks the attributes of its own operators.
   for (const AttributeProto& attribute : node.attributes) {
     if (!lists_word(known->attributes, attribute.name)) {
       return text("the attribute '{}' of {} is not supported", attribute.name, node.op_type);

@@ -49,6 +49,9 @@ class Call {
   // Lowers an operator of the default domain, with this node's attributes.
   Values lower_as(std::string_view op_type, Values inputs) const;
 
+  // Lowers the node as the operator of a plug-in.
+  Values lower_custom() const;
+
   // Uniform on [0, 1), or standard normal. Each run gives new numbers.
   Value random(const Shape& shape, bool is_normal) const;
 

@@ -59,13 +59,15 @@ Values Scope::lower(const std::vector<int>& wanted) {
 }
 
 void Scope::lower_node(const GraphIndex::NodeEntry& entry, const NodeProto& node) {
-  if (entry.function == nullptr && entry.known == nullptr) unsupported("{}", node_problem(node));
+  // A plug-in may have come after the file was opened.
+  const Operator* known = entry.known != nullptr || entry.function != nullptr ? entry.known : find_operator(node);
+  if (entry.function == nullptr && known == nullptr) unsupported("{}", node_problem(node));
   lowering_.set_origin(node.name);
   lowering_.count_node();
   Values operands(node.inputs.size());
   for (size_t i = 0; i < operands.size(); ++i) operands[i] = value_of(entry.reads[i]);
   const Values results = entry.function != nullptr ? call(*entry.function, node, operands)
-                                                   : entry.known->lower(Call(*this, node, std::move(operands)));
+                                                   : known->lower(Call(*this, node, std::move(operands)));
   for (size_t i = 0; i < entry.outputs.size(); ++i) {
     if (entry.outputs[i] < 0) continue;
     if (i >= results.size() || !results[i]) unsupported("output {} is not supported", i);

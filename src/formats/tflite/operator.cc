@@ -3,6 +3,7 @@
 #include "dunnock/ops.h"
 #include "formats/tflite/quantization.h"
 #include "formats/tflite/translator.h"
+#include "ops/custom.h"
 
 namespace dunnock::tflite {
 
@@ -37,6 +38,12 @@ std::span<const uint8_t> Call::custom_options() const {
   return bytes != nullptr ? std::span(bytes->data(), bytes->size()) : std::span<const uint8_t>();
 }
 
+Values Call::lower_custom() const {
+  const Attribute options = {"options", {custom_options().begin(), custom_options().end()}};
+  const auto op = std::make_shared<Custom>(*find_custom_operator(op_.type), std::vector{options}, op_.outputs.size());
+  return lowering_.graph().add(op, inputs_).outputs();
+}
+
 const Operators& operators() {
   static const Operators all = [] {
     Operators rows;
@@ -52,7 +59,9 @@ const Operators& operators() {
 
 const Operator* find_operator(std::string_view name) {
   const auto found = std::ranges::lower_bound(operators(), name, {}, &Operator::name);
-  return found != operators().end() && found->name == name ? &*found : nullptr;
+  if (found != operators().end() && found->name == name) return &*found;
+  static const Operator custom = {"", [](const Call& n) { return n.lower_custom(); }};
+  return find_custom_operator(name) != nullptr ? &custom : nullptr;
 }
 
 Value activate(Value x, int code) {

@@ -42,6 +42,8 @@ class Call {
   void assign(size_t input, Value value) const;
   const schema::Operator& stored() const { return *op_.stored; }
   std::span<const uint8_t> custom_options() const;
+  // Lowers the operator as that of a plug-in.
+  Values lower_custom() const;
   // A table with every field at its default if the operator has no options.
   template <class Options>
   const Options& options() const {
