@@ -9,7 +9,8 @@ CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOC
 # From version 22 on it skips the system's headers, which halves its time.
 CLANG_TIDY ?= clang-tidy-22
 JOBS := $(shell nproc)
-SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.cc' -o -name '*.h' -o -name '*.hpp')
+SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.c' -o -name '*.cc' -o -name '*.h' -o -name '*.hpp')
+export PATH := $(PATH):$(VENVS)/tosa/bin
 export PYTHONPATH := $(CURDIR)/build/python
 
 .PHONY: all deps python demo test sanitize arm fuzz lint format bench clean
@@ -46,7 +47,7 @@ test: python $(VENVS)/test/ready $(VENVS)/tosa/ready
 	$(CMAKE) -B build -DDUNNOCK_TESTS=ON
 	ninja -C build -j $(JOBS)
 	ctest --test-dir build --output-on-failure
-	PATH="$$PATH:$(VENVS)/tosa/bin" $(VENVS)/test/bin/pytest
+	$(VENVS)/test/bin/pytest
 
 sanitize: deps
 	@cmake/install_packages.sh libgtest-dev
@@ -80,7 +81,7 @@ lint: python $(VENVS)/test/ready
 	$(VENVS)/test/bin/mypy
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
-	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --quiet
+	@printf '%s\n' $(filter %.c %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --quiet
 
 format: $(VENVS)/test/ready
 	@cmake/install_packages.sh clang-format

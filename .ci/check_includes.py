@@ -22,12 +22,16 @@ LAYERS = [
 ]
 # A sub-folder of one of these is private to itself and to the files directly in its parent.
 PRIVATE = {"formats", "backends"}
+PLUGINS = {"opencl", "tosa"}
 
 
 def fault(source: Path, header: Path) -> str | None:
     if source.parts[:3] == ("backends", "cpu", "simd"):
         allowed = header.as_posix().startswith("backends/cpu/simd")
         return None if allowed else "code for one instruction set may include only simd.h and its own folder"
+    if source.parts[0] == "backends" and source.parts[1] in PLUGINS:
+        allowed = header.parts[0] == "dunnock" or header.parts[:2] == source.parts[:2]
+        return None if allowed else "a plug-in may include only public headers and its own folder"
     if header.parts[0] not in LAYERS:
         return None
     if LAYERS.index(header.parts[0]) > LAYERS.index(source.parts[0]):

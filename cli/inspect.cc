@@ -82,14 +82,16 @@ void print_split(const PlanReport& plan) {
     }
   }
   if (rows.size() == 1 && rows[0][1].empty()) rows.clear();
-  for (const auto& row : rows) print_line("  {} runs on {}{}", row[2], row[0], row[1].empty() ? "" : ", after " + row[1]);
+  for (const auto& row : rows)
+    print_line("  {} runs on {}{}", row[2], row[0], row[1].empty() ? "" : ", after " + row[1]);
   if (plan.edges.empty()) return;
   rows.clear();
   const auto side = [](const std::string& name, const std::string& backend) {
     return backend.empty() ? text("'{}'", name) : text("{} '{}'", backend, name);
   };
   for (const EdgeRecord& e : plan.edges)
-    rows.push_back({e.strategy, format_bytes(e.bytes), "in " + e.memory, text("{} -> {}", side(e.from, e.from_backend), side(e.to, e.to_backend))});
+    rows.push_back({e.strategy, format_bytes(e.bytes), "in " + e.memory,
+                    text("{} -> {}", side(e.from, e.from_backend), side(e.to, e.to_backend))});
   print_line("Edges");
   print_table("lrll", rows);
 }
@@ -162,7 +164,7 @@ void inspect(const Arguments& arguments) {
       report.update({{"complete", found.plan->is_complete},
                      {"kernels", json_of(found.plan->kernels)},
                      {"edges", json_of(found.plan->edges)},
-{"memory", json_of_memory(found.plan->memory)}});
+                     {"memory", json_of_memory(found.plan->memory)}});
     }
     print_json(report);
   } else {
@@ -182,7 +184,10 @@ void list_devices(const Arguments& arguments) {
   std::vector<std::vector<std::string>> rows;
   for (const Device& device : all) {
     const std::vector<std::string>& sets = device.instruction_sets;
-    list.push_back({{"backend", device.backend}, {"description", device.description}, {"instruction_sets", sets}, {"available", device.is_available}});
+    list.push_back({{"backend", device.backend},
+                    {"description", device.description},
+                    {"instruction_sets", sets},
+                    {"available", device.is_available}});
     rows.push_back(
         {device.backend, device.description + (sets.empty() ? "" : text("; using {} of {}", sets[0], join(sets)))});
   }

@@ -34,8 +34,13 @@ inline Json json_of(const KernelRecord& record) {
 }
 
 inline Json json_of(const EdgeRecord& edge) {
-  return {{"from", edge.from}, {"from_backend", edge.from_backend}, {"to", edge.to}, {"to_backend", edge.to_backend},
-          {"strategy", edge.strategy}, {"memory", edge.memory}, {"bytes", edge.bytes}};
+  return {{"from", edge.from},
+          {"from_backend", edge.from_backend},
+          {"to", edge.to},
+          {"to_backend", edge.to_backend},
+          {"strategy", edge.strategy},
+          {"memory", edge.memory},
+          {"bytes", edge.bytes}};
 }
 
 template <class T>

@@ -57,7 +57,9 @@ class CommandLine {
   CLI::App* add_command(const char* name, const char* description, Handler handler) {
     CLI::App* command = app_.add_subcommand(name, description);
     command->callback([this, handler] { handler_ = handler; });
-    command->add_option("--plugin", arguments_.plugins, "Load a library of backends or operators")->type_name("FILE")->allow_extra_args(false);
+    command->add_option("--plugin", arguments_.plugins, "Load a library of backends or operators")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
     command->add_flag("--json", arguments_.json, "Print the results as JSON");
     return command;
   }
@@ -129,7 +131,9 @@ class CommandLine {
           pairs.insert(pairs.end(), {word.substr(0, cut), word.substr(cut + 1)});
         }
       };
-      command.add_option_function<std::vector<std::string>>(name, store, help)->type_name(form)->allow_extra_args(false);
+      command.add_option_function<std::vector<std::string>>(name, store, help)
+          ->type_name(form)
+          ->allow_extra_args(false);
     };
     add_pairs("--place", "GLOB=BACKEND", "Put the nodes of these names on a backend", true, session.placements);
     add_pairs("--backend-option", "BACKEND.KEY=VALUE", "Such as opencl.device=1", false, session.backend_options);

@@ -22,7 +22,7 @@ constexpr Share kShares[] = {{"weights", "weights", &MemoryReport::weights},
                              {"total", "in all", &MemoryReport::total},
                              {"tables", "tables that stay in the file", &MemoryReport::tables},
                              {"device", "on devices", &MemoryReport::device},
-{"streamed", "streamed in each run", &MemoryReport::streamed},
+                             {"streamed", "streamed in each run", &MemoryReport::streamed},
                              {"swapped", "swapped in each run", &MemoryReport::swapped}};
 
 }  // namespace

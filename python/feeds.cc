@@ -49,11 +49,13 @@ Feed collect_feed(const std::vector<TensorInfo>& inputs, nb::handle feed) {
 
 Feed collect_targets(const std::vector<TensorInfo>& outputs, nb::handle targets) {
   const bool is_named = nb::hasattr(targets, "keys");
-  require(nb::len(targets) == outputs.size(), "the model has {} output(s), but {} were bound", outputs.size(), nb::len(targets));
+  require(nb::len(targets) == outputs.size(), "the model has {} output(s), but {} were bound", outputs.size(),
+          nb::len(targets));
   Feed results = {{}, std::vector<nb::object>(outputs.size())};
   for (size_t i = 0; i < outputs.size(); ++i) {
     const nb::object array = is_named ? targets.attr("get")(to_text(outputs[i].name)) : nb::object(targets[i]);
-    require(is_writable_array(array), "output '{}' needs a writable, contiguous array in the machine's byte order", outputs[i].name);
+    require(is_writable_array(array), "output '{}' needs a writable, contiguous array in the machine's byte order",
+            outputs[i].name);
     results.tensors.push_back(borrow_tensor(array, outputs[i], results.keepers[i]));
   }
   return results;

@@ -162,7 +162,8 @@ using Names = std::optional<std::vector<std::string>>;
 void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
                   const std::string& precision, std::optional<int64_t> memory_budget, const Path& cache_dir,
                   const Names& outputs, const std::optional<Links>& state, const std::optional<std::string>& signature,
-                  bool optimize, const Path& adapter, const Path& swap_dir, const std::optional<nb::dict>& placements, const std::optional<BackendOptions>& backend_options) {
+                  bool optimize, const Path& adapter, const Path& swap_dir, const std::optional<nb::dict>& placements,
+                  const std::optional<BackendOptions>& backend_options) {
   const SessionOptions options = {threads.value_or(0),
                                   backends.value_or(SessionOptions().backends),
                                   strict,
@@ -176,7 +177,8 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                                   false,
                                   cache_dir.value_or(""),
                                   swap_dir.value_or(""),
- placements ? nb::cast<Placements>(placements->items()) : Placements(), backend_options.value_or(BackendOptions())};
+                                  placements ? nb::cast<Placements>(placements->items()) : Placements(),
+                                  backend_options.value_or(BackendOptions())};
   const Model loaded = load_model(model);
   const auto plan = [&] {
     const nb::gil_scoped_release unlocked;
@@ -206,7 +208,8 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("threads", [](const PythonSession& self) { return self.session.threads(); })
       .def("run", &PythonSession::run, "inputs"_a,
            "Takes a dict by name or a list in order. Returns new arrays by name.")
-      .def("run_into", &PythonSession::run_into, "inputs"_a, "outputs"_a, "Writes the results into the caller's arrays.")
+      .def("run_into", &PythonSession::run_into, "inputs"_a, "outputs"_a,
+           "Writes the results into the caller's arrays.")
       .def_prop_ro("plans_made", [](const PythonSession& self) { return self.session.plans_made(); })
       .def(
           "cancel", [](const PythonSession& self) { self.session.cancel(); }, "Stops the runs that are under way.")

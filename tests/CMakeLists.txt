@@ -12,6 +12,10 @@ target_include_directories(dunnock_tests PRIVATE .)
 target_link_libraries(dunnock_tests PRIVATE dunnock dunnock_internal GTest::gtest_main)
 # The tests only describe graphs, so they gain nothing from optimisation.
 target_compile_options(dunnock_tests PRIVATE -O0)
+if(DUNNOCK_PLUGINS)
+  set_source_files_properties(backends/plugin_backend_test.cc PROPERTIES COMPILE_DEFINITIONS
+                              DUNNOCK_BUILT_PLUGINS="${built_plugins}")
+endif()
 add_executable(dunnock_allocation ../bench/allocation.cc)
 target_link_libraries(dunnock_allocation PRIVATE dunnock dunnock_internal)
 add_test(NAME dunnock_tests COMMAND dunnock_tests --gtest_brief=1)

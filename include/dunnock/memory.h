@@ -22,7 +22,7 @@ struct MemoryReport {
   int64_t peak_live = 0;         // No arena could be smaller.
   int64_t enlarged_weights = 0;  // What Winograd's algorithm adds to the weights.
   int64_t tables = 0;            // Weights of which a run reads only some rows, from the model's file.
-  int64_t device = 0;  // Weights and tensors in the memory of other backends, which is not in the total.
+  int64_t device = 0;            // Weights and tensors in the memory of other backends, which is not in the total.
 
   // The means by which it keeps to a budget. The last two are moved in each micro-batch.
   int64_t micro_batches = 1;

@@ -163,8 +163,11 @@ inline Nodes nodes_of(const dnk_nodes& list) {
 // The attributes of a convolution or a pool, with one entry for each spatial axis.
 struct Window {
   explicit Window(const Attributes& a)
-      : size(a.integers("size")), stride(a.integers("stride")), dilation(a.integers("dilation")),
-        pad_before(a.integers("pad_before")), pad_after(a.integers("pad_after")) {}
+      : size(a.integers("size")),
+        stride(a.integers("stride")),
+        dilation(a.integers("dilation")),
+        pad_before(a.integers("pad_before")),
+        pad_after(a.integers("pad_after")) {}
 
   Ints size;
   Ints stride;
@@ -189,8 +192,14 @@ struct Claim {
     for (const Input& input : inputs)
       read.push_back({input.value.handle(), input.form.empty() ? nullptr : input.form.c_str(), input.form_bytes});
     for (const Value& output : outputs) written.push_back(output.handle());
-    const dnk_claim claim = {{members.data(), members.size()}, read.data(), read.size(), written.data(), written.size(),
-                             kernel, name.c_str(), scratch_bytes};
+    const dnk_claim claim = {{members.data(), members.size()},
+                             read.data(),
+                             read.size(),
+                             written.data(),
+                             written.size(),
+                             kernel,
+                             name.c_str(),
+                             scratch_bytes};
     host->claim(answer, &claim);
   }
 

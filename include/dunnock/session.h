@@ -31,7 +31,7 @@ struct SessionOptions {
   bool budget_covers_inputs = false;
   std::filesystem::path cache_dir = {};  // Keeps packed weights and plans for the next start.
   std::filesystem::path swap_dir = {};   // By default `cache_dir`, or else $TMPDIR, or else /var/tmp.
-  Placements placements = {};  // They go before `backends` and `strict`.
+  Placements placements = {};            // They go before `backends` and `strict`.
   BackendOptions backend_options = {};
 };
 

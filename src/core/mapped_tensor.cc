@@ -22,9 +22,11 @@ Tensor map_tensor(const TensorType& type, int descriptor, int64_t offset) {
   const int64_t before = offset % page_bytes();
   const size_t bytes = before + type.bytes();
   const bool is_writable = (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDWR;
-  void* pages = mmap(nullptr, bytes, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, descriptor, offset - before);
+  void* pages =
+      mmap(nullptr, bytes, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, descriptor, offset - before);
   if (pages == MAP_FAILED) fail("cannot map descriptor {}: {}", descriptor, std::strerror(errno));
-  return {type, static_cast<std::byte*>(pages) + before, std::shared_ptr<void>(pages, [bytes](void* start) { munmap(start, bytes); })};
+  return {type, static_cast<std::byte*>(pages) + before,
+          std::shared_ptr<void>(pages, [bytes](void* start) { munmap(start, bytes); })};
 }
 
 }  // namespace dunnock

@@ -24,8 +24,9 @@ void Array::copy(int64_t index, const Array& source, int64_t source_index, int64
 Evaluator find_evaluator(const Op& op) {
   static const auto table = [] {
     std::unordered_map<std::type_index, Evaluator> all;
-    for (const auto family : {elementwise_evaluators, movement_evaluators, reduction_evaluators, linear_evaluators,
-                              indexing_evaluators, detection_evaluators, random_evaluators, gradient_evaluators, custom_evaluators}) {
+    for (const auto family :
+         {elementwise_evaluators, movement_evaluators, reduction_evaluators, linear_evaluators, indexing_evaluators,
+          detection_evaluators, random_evaluators, gradient_evaluators, custom_evaluators}) {
       for (const EvaluatorRow& row : family()) all.insert(row);
     }
     return all;

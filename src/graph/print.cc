@@ -52,7 +52,8 @@ std::string to_dot(const Graph& graph) {
     if (std::string attributes = node->op().attributes(); !attributes.empty()) lines.push_back(std::move(attributes));
     lines.insert(lines.end(), node->origins.begin(), node->origins.end());
     if (!node->backend.empty()) lines.push_back(text("@{}", node->backend));
-    result += text("  n{} [label=\"{}\", fillcolor=\"{}\"];\n", node->id(), join(lines, "\\n", dot_escaped), kColours[colour % std::size(kColours)]);
+    result += text("  n{} [label=\"{}\", fillcolor=\"{}\"];\n", node->id(), join(lines, "\\n", dot_escaped),
+                   kColours[colour % std::size(kColours)]);
     for (const Value input : node->inputs()) {
       if (produced_by<ConstantOp>(input)) continue;
       result += text("  n{} -> n{} [label=\"{}\"];\n", input.producer().id(), node->id(), input.type());

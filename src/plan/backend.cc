@@ -26,7 +26,8 @@ void check_acyclic(const Graph& graph, const std::vector<Substitution>& changes)
   };
   for (const Node* node : order) for_sources(node, [&](int group, Node&) { ++readers[group]; });
   Nodes unread;
-  std::ranges::copy_if(order, std::back_inserter(unread), [&](const Node* node) { return groups[node->id()] == node->id() && readers[node->id()] == 0; });
+  std::ranges::copy_if(order, std::back_inserter(unread),
+                       [&](const Node* node) { return groups[node->id()] == node->id() && readers[node->id()] == 0; });
   while (!unread.empty()) {
     Node* const next = unread.back();
     unread.pop_back();

@@ -70,8 +70,8 @@ class Backend {
   bool takes_only_placed = false;  // It is in the list only because the user has placed nodes on it.
 };
 
-// Throws unless `answer` accounts for each node of `offered` once, and its changes keep the types at their boundaries and
-// make no cycle.
+// Throws unless `answer` accounts for each node of `offered` once, and its changes keep the types at their boundaries
+// and make no cycle.
 void validate(const Subgraph& offered, const Answer& answer);
 
 }  // namespace dunnock

@@ -106,7 +106,8 @@ class Drafter {
     if (!node.as<OutputOp>()) return placements_[node.id()];
     const int64_t bytes = node.input(0).type().bytes();
     const MemoryKind& kind = edges_.kind_of(node.input(0));
-    return {kind.is_host() ? std::make_shared<Copy>(bytes, false) : copy_kernel(kind, MemoryKind::host(), bytes, "copy_output")};
+    return {kind.is_host() ? std::make_shared<Copy>(bytes, false)
+                           : copy_kernel(kind, MemoryKind::host(), bytes, "copy_output")};
   }
 
   void add_step(const Node& node) {
@@ -190,7 +191,9 @@ class Drafter {
 
   Home new_home(Value owner) {
     const Node* output = aliases_.output_holding(owner);
-    const int end = output != nullptr ? positions_[output] : produced_by<InputOp>(owner) ? positions_[&owner.producer()] : 0;
+    const int end = output != nullptr             ? positions_[output]
+                    : produced_by<InputOp>(owner) ? positions_[&owner.producer()]
+                                                  : 0;
     if (const std::optional<Slot> port = ports_.home_of(owner, output, end, store_)) return {*port};
     if (produced_by<InputOp>(owner)) {
       const bool is_state = static_cast<size_t>(end) >= first_state_;

@@ -47,7 +47,8 @@ Edges::Edges(Graph& graph, std::vector<Placement>& placements, std::span<Backend
   }
   const Nodes order = graph.topological_order();
   for (const Node* node : order) {
-    for (const Value value : node->outputs()) node->as<ConstantOp>() ? spread_constant(value) : choose(value, placements);
+    for (const Value value : node->outputs())
+      node->as<ConstantOp>() ? spread_constant(value) : choose(value, placements);
   }
   placements.resize(graph.id_limit());
   for (const Node* node : order) {
@@ -92,15 +93,20 @@ Edges::Kinds Edges::candidates_for(Value value) const {
 std::vector<Edges::Route> Edges::routes_from(Value value, const MemoryKind& kind) const {
   std::vector<Route> routes;
   Kinds reached;
-  for (const Use& use : uses_of(value)) {
-    Route best = {use, kind, use.node->as<OutputOp>() && kind.is_mappable() ? EdgeStrategy::direct : EdgeStrategy::impossible};
+  // Readers with a choice come last, so that they can take what the others need anyway.
+  std::vector<Use> uses(uses_of(value).begin(), uses_of(value).end());
+  std::ranges::stable_sort(uses, {}, [&](const Use& use) { return accepted_by(*use.node).size(); });
+  for (const Use& use : uses) {
+    Route best = {use, kind,
+                  use.node->as<OutputOp>() && kind.is_mappable() ? EdgeStrategy::direct : EdgeStrategy::impossible};
     int least = cost_of(best.strategy);
     for (const MemoryKind& to : accepted_by(*use.node)) {
       EdgeStrategy strategy = kind.strategy_to(to);
       if (strategy == EdgeStrategy::exported && (may_change(value) || value.elements() == 0))
         strategy = kind.is_mappable() && to.is_mappable() ? EdgeStrategy::copied : EdgeStrategy::impossible;
       const int cost = std::ranges::count(reached, to) > 0 && to != kind ? 1 : 2 * cost_of(strategy);
-      if (strategy != EdgeStrategy::impossible && cost < least) std::tie(best, least) = std::pair(Route{use, to, strategy}, cost);
+      if (strategy != EdgeStrategy::impossible && cost < least)
+        std::tie(best, least) = std::pair(Route{use, to, strategy}, cost);
     }
     if (best.strategy != EdgeStrategy::impossible) reached.push_back(best.kind);
     routes.push_back(best);
@@ -169,7 +175,8 @@ std::vector<EdgeRecord> Edges::records(const Graph& graph) const {
     for (const Value value : reader->as<Transfer>() ? Inputs() : reader->inputs()) {
       const auto* transfer = produced_by<Transfer>(value);
       const Node& source = (transfer != nullptr ? value.producer().input(0) : value).producer();
-      const bool crosses = is_end(source) || is_end(*reader) ? !kind_of(value).is_host() : source.backend != reader->backend;
+      const bool crosses =
+          is_end(source) || is_end(*reader) ? !kind_of(value).is_host() : source.backend != reader->backend;
       if (source.as<ConstantOp>() || (!crosses && transfer == nullptr)) continue;
       all.push_back({side_name(source), std::string(source.backend), side_name(*reader), std::string(reader->backend),
                      transfer == nullptr   ? "direct"

@@ -145,7 +145,8 @@ using KernelPtr = std::shared_ptr<const Kernel>;
 
 // A node that a backend has compiled already.
 struct CompiledOp final : Op {
-  CompiledOp(KernelPtr kernel, Types types, size_t changes = 0) : kernel(std::move(kernel)), types(std::move(types)), changes(changes) {}
+  CompiledOp(KernelPtr kernel, Types types, size_t changes = 0)
+      : kernel(std::move(kernel)), types(std::move(types)), changes(changes) {}
   std::string_view name() const override { return kernel->phases[0].name; }
   std::string attributes() const override {
     const auto later = std::span(kernel->phases).subspan(1);

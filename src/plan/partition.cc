@@ -15,7 +15,11 @@ class Partitioner final : public GraphObserver {
  public:
   Partitioner(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
               const std::function<KernelPtr(const Node&)>& core_kernel)
-      : GraphObserver(graph), graph_(graph), backends_(backends), terms_(terms), core_kernel_(core_kernel),
+      : GraphObserver(graph),
+        graph_(graph),
+        backends_(backends),
+        terms_(terms),
+        core_kernel_(core_kernel),
         placements_(graph.id_limit()) {}
 
   void on_added(Node& /*node*/) override { placements_.push_back({nullptr, inherited_}); }
@@ -100,7 +104,8 @@ class Partitioner final : public GraphObserver {
             change.nodes, std::make_shared<CompiledOp>(change.kernel, change.nodes.back()->output_types()), operands));
         continue;
       }
-      std::ranges::copy_if(substitute(Subgraph(change.nodes), *change.replacement), std::back_inserter(taken), &Node::is_operation);
+      std::ranges::copy_if(substitute(Subgraph(change.nodes), *change.replacement), std::back_inserter(taken),
+                           &Node::is_operation);
     }
     for (Node* node : answer.deleted) {
       graph_.replace(node->output(), node->input(0));

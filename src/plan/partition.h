@@ -13,8 +13,9 @@ struct Placement {
   std::string fallback_reason;  // Why the first backend declined it, if it did.
 };
 
-// Offers the graph to each backend in turn, applies their answers, and sets each node's backend. Throws Unsupported, with the reasons, if all of
-// them fail a node. Nodes for which `core_kernel` has a kernel are not offered. The result is indexed by node id.
+// Offers the graph to each backend in turn, applies their answers, and sets each node's backend. Throws Unsupported,
+// with the reasons, if all of them fail a node. Nodes for which `core_kernel` has a kernel are not offered. The result
+// is indexed by node id.
 std::vector<Placement> partition(Graph& graph, std::span<Backend* const> backends, const Terms& terms,
                                  const std::function<KernelPtr(const Node&)>& core_kernel);
 

@@ -32,7 +32,8 @@ std::vector<KernelRecord> Plan::records() const {
                         phase.flops});
     }
   }
-  if (!ports_.empty()) result.push_back({.kernel = "bind", .backend = std::string(kCore), .step = static_cast<int>(steps_.size())});
+  if (!ports_.empty())
+    result.push_back({.kernel = "bind", .backend = std::string(kCore), .step = static_cast<int>(steps_.size())});
   return result;
 }
 

@@ -13,8 +13,8 @@ class PortLayout {
  public:
   PortLayout(Draft& draft, const Edges& edges, const Aliases& aliases, const Nodes& order);
 
-  // The slot of a value with memory of its own, if that is a port. `holder` is the output that it is computed into, if any.
-  // `end` is its place among the inputs or the outputs.
+  // The slot of a value with memory of its own, if that is a port. `holder` is the output that it is computed into, if
+  // any. `end` is its place among the inputs or the outputs.
   std::optional<Slot> home_of(Value owner, const Node* holder, int end, WeightStore& store);
   // Once all steps are there: merges the inner tensors of each kind into its arena.
   void pack(bool share_memory);

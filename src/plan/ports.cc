@@ -103,8 +103,7 @@ void Binder::bind(const Operand* inputs, const Operand* outputs, std::span<const
 
 void Binder::stage(const Port& port, void* host) {
   const MemoryKind& kind = port.kind;
-  if (MemoryKind::host().handle_for(kind) != 0 && port.bytes > 0)
-    return share(port, MemoryKind::host(), {host});
+  if (MemoryKind::host().handle_for(kind) != 0 && port.bytes > 0) return share(port, MemoryKind::host(), {host});
   void* buffer = lane_.borrow(kind, port.bytes);
   resolve(port, {buffer});
   if (port.bytes == 0) return;
@@ -137,8 +136,9 @@ void Binder::end(const Link& link, bool keeps_writes) {
     if (is_written) kind.check(kind.table->read(queue, {link.buffer}, link.address.buffer, link.port->bytes));
     return;
   }
-  const dnk_fault fault =
-      link.buffer != nullptr ? kind.table->end_import(queue, link.buffer, link.port->bytes, is_written ? 1 : 0) : nullptr;
+  const dnk_fault fault = link.buffer != nullptr
+                              ? kind.table->end_import(queue, link.buffer, link.port->bytes, is_written ? 1 : 0)
+                              : nullptr;
   const std::string message = fault != nullptr ? fault : "";
   link.from->table->end_export(lane_.idle_queue(link.from->driver), link.address, &link.handle);
   if (fault != nullptr) kind.check(message.c_str());

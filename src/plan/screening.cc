@@ -16,13 +16,15 @@ namespace dunnock {
 namespace {
 
 bool matches(const Node& node, const std::string& glob) {
-  return std::ranges::any_of(node.origins, [&](std::string_view name) { return matches_glob(std::string(name), glob); });
+  return std::ranges::any_of(node.origins,
+                             [&](std::string_view name) { return matches_glob(std::string(name), glob); });
 }
 
 // The position of the backend that the user has placed the node on, or -1.
 int placed_on(const Node& node, std::span<Backend* const> backends, const Terms& terms) {
   for (const auto& [glob, name] : terms.placements) {
-    if (matches(node, glob)) return static_cast<int>(std::ranges::find(backends, name, &Backend::name) - backends.begin());
+    if (matches(node, glob))
+      return static_cast<int>(std::ranges::find(backends, name, &Backend::name) - backends.begin());
   }
   return -1;
 }
@@ -38,7 +40,8 @@ std::string refusal_of(const Backend& backend, const Node& node) {
     operands.push_back(stored != nullptr ? parts.add_constant(stored->constant)
                                          : parts.add_input(std::to_string(operands.size()), input.type()));
   }
-  for (const Value result : node.op().decompose(operands)) parts.add_output(std::to_string(parts.outputs().size()), result);
+  for (const Value result : node.op().decompose(operands))
+    parts.add_output(std::to_string(parts.outputs().size()), result);
   decompose_where(parts, [&](const Node& part) { return !backend.has_kernel_for(part); });
   fold_constants(parts);
   remove_dead_code(parts);
@@ -148,9 +151,12 @@ std::vector<Failure> screen(const Nodes& waiting, std::span<Backend* const> back
 
 void check_placements(const Graph& graph, const Placements& placements) {
   for (const auto& [glob, backend] : placements) {
-    const auto may_match = [&glob = glob](const Node* node) { return node->as<If>() || node->as<Loop>() || matches(*node, glob); };
+    const auto may_match = [&glob = glob](const Node* node) {
+      return node->as<If>() || node->as<Loop>() || matches(*node, glob);
+    };
     require(std::ranges::any_of(graph.topological_order(), may_match),
-            "no node that runs matches '{}', which is to go to {}; `dunnock inspect --graph` shows their names", glob, backend);
+            "no node that runs matches '{}', which is to go to {}; `dunnock inspect --graph` shows their names", glob,
+            backend);
   }
 }
 

@@ -58,7 +58,8 @@ std::shared_ptr<void> WeightStore::upload(const ConstantPtr& constant, const Mem
   const Tensor tensor = constant->get();
   std::shared_ptr<void> buffer = kind.allocate(tensor.type().bytes());
   if (tensor.elements() > 0)
-    kind.check(kind.table->write(uploading_.idle_queue(kind.driver), {buffer.get()}, tensor.data(), tensor.type().bytes()));
+    kind.check(
+        kind.table->write(uploading_.idle_queue(kind.driver), {buffer.get()}, tensor.data(), tensor.type().bytes()));
   known = buffer;
   return buffer;
 }

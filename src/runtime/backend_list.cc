@@ -28,7 +28,8 @@ class Absent final : public Backend {
 };
 
 DType precision_named(std::string_view name) {
-  require(name == "fp32" || name == "bf16" || name == "fp16", "the precision must be fp32, bf16 or fp16, not '{}'", name);
+  require(name == "fp32" || name == "bf16" || name == "fp16", "the precision must be fp32, bf16 or fp16, not '{}'",
+          name);
   return name == "fp32" ? DType::f32 : name == "bf16" ? DType::bf16 : DType::f16;
 }
 
@@ -42,7 +43,8 @@ int thread_count(int requested) {
 
 BackendList::BackendList(const SessionOptions& options, int threads) {
   require(!options.backends.empty(), "the list of backends is empty");
-  const BackendSettings settings = {threads, precision_named(options.precision), options.cache_dir, options.backend_options};
+  const BackendSettings settings = {threads, precision_named(options.precision), options.cache_dir,
+                                    options.backend_options};
   const auto add = [&](const std::string& name, bool may_be_absent) {
     if (find(name) != nullptr) return false;
     try {
@@ -65,13 +67,16 @@ BackendList::BackendList(const SessionOptions& options, int threads) {
   }
   for (const auto& [key, value] : options.backend_options) {
     const auto is_for = [&key = key](const auto& backend) {
-      return std::ranges::count(kBuiltInBackends, backend->name()) == 0 && key.starts_with(text("{}.", backend->name()));
+      return std::ranges::count(kBuiltInBackends, backend->name()) == 0 &&
+             key.starts_with(text("{}.", backend->name()));
     };
-    require(std::ranges::any_of(owned_, is_for), "no backend in use takes the option '{}'; options read BACKEND.KEY", key);
+    require(std::ranges::any_of(owned_, is_for), "no backend in use takes the option '{}'; options read BACKEND.KEY",
+            key);
   }
   for (const Backend* backend : all_) {
     if (options.memory_budget && !backend->own_memory.empty())
-      unsupported("a memory budget cannot hold with the backend '{}', whose driver takes memory of its own", backend->name());
+      unsupported("a memory budget cannot hold with the backend '{}', whose driver takes memory of its own",
+                  backend->name());
   }
 }
 

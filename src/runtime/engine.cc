@@ -117,7 +117,8 @@ PlanReport Session::Engine::inspect(std::span<const Tensor> given) {
   const std::shared_ptr<const Stage> stage = compiler_->predict(graph, arguments);
   Types types = stage->output_types;
   types.resize(stage->is_last ? outputs.size() : 0);
-  return {stage->is_last, types, stage->plan.records(), stage->memory, to_text(graph), to_dot(graph), stage->plan.edges()};
+  return {stage->is_last, types,         stage->plan.records(), stage->memory,
+          to_text(graph), to_dot(graph), stage->plan.edges()};
 }
 
 std::shared_ptr<const Stage> Session::Engine::stage_for(Digest key, std::span<const Tensor> arguments,

@@ -75,7 +75,8 @@ void* Session::native_handle(std::string_view backend, const std::string& name) 
   const Backend* found = engine_->backends().find(backend);
   require(found, "the session does not use a backend named '{}'", backend);
   const DriverPtr& driver = found->driver;
-  void* handle = driver && driver->table.native != nullptr ? driver->table.native(driver->state, name.c_str()) : nullptr;
+  void* handle =
+      driver && driver->table.native != nullptr ? driver->table.native(driver->state, name.c_str()) : nullptr;
   require(handle, "backend '{}' has no handle named '{}'", backend, name);
   return handle;
 }

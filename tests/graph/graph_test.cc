@@ -113,7 +113,7 @@ TEST_F(GraphTest, ObserversSeeAdditionsAndErasuresWhileTheyLive) {
 TEST_F(GraphTest, TextAndDotShowNamesAsText) {
   sum.producer().origins = {"a\"]; x [b=\\N&lt;\n"};
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "%2: float32[1] = add(%1, %0)", to_text(s.graph));
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, R"(label="add\na\"]; x [b=\\N&amp;lt; "];)", to_dot(s.graph));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, R"(label="add\na\"]; x [b=\\N&amp;lt; ", fillcolor)", to_dot(s.graph));
 }
 
 TEST(Origins, SurviveFusion) {

@@ -1,5 +1,6 @@
 // The core checks a backend's answer before it applies it.
 #include "backends/ref/backend.h"
+#include "graph/print.h"
 #include "ops/elementwise.h"
 #include "plan/plan.h"
 #include "support/sample.h"
@@ -89,7 +90,9 @@ TEST_F(Contract, AReplacementKeepsTheBoundaryTypes) {
   const auto script = [](const Nodes& n) {
     return replacing(n, {}, [](Values in) { return Values{cast(in[0], DType::i32)}; });
   };
+  const std::string before = to_text(s.graph);
   EXPECT_ERROR(run(script), "maps (float32[1]) to (int32[1])");
+  EXPECT_EQ(to_text(s.graph), before);
 }
 
 TEST_F(Contract, ASubstitutionMayNotMakeACycle) {

@@ -1,5 +1,6 @@
 """ONNX's own node tests, through dunnock.onnx_backend. Each passes or is refused by name; none gives a wrong value."""
 
+import os
 import warnings
 
 import dunnock
@@ -66,6 +67,24 @@ def test_node_cases(cases, options):
     print(f"{options}: {passed} of {len(cases)} pass, {alone} of them with no fallback")
     assert {name: message for name, (kind, message) in outcomes.items() if kind == "wrong"} == {}
     assert passed >= 0.97 * len(cases)
+
+
+@pytest.mark.parametrize("backend", ["opencl", "tosa"])
+def test_node_cases_on_plugins(cases, backend):
+    """Each case builds kernels or starts a program, so only a sample runs unless DUNNOCK_ALL_BACKEND_CASES is set."""
+    if not any(device.backend == backend and device.is_available for device in dunnock.devices()):
+        pytest.skip(f"needs {backend}")
+    if backend == "tosa":  # It has no division, so the ties in these round one step apart. test_tosa.py bounds that.
+        cases = [case for case in cases if not case.name.startswith("test_dynamicquantizelinear")]
+    cases = cases if "DUNNOCK_ALL_BACKEND_CASES" in os.environ else cases[::29]
+    alone = {case.name: outcome(case, backends=[backend], strict=True) for case in cases}
+    outcomes = alone | {
+        case.name: outcome(case, backends=[backend]) for case in cases if alone[case.name][0] == "refused"
+    }
+    passed, strictly = (sum(kind == "passed" for kind, _ in each.values()) for each in (outcomes, alone))
+    print(f"{backend}: {passed} of {len(cases)} pass, {strictly} of them with no fallback")
+    assert {name: message for name, (kind, message) in outcomes.items() if kind == "wrong"} == {}
+    assert strictly >= 0.5 * len(cases)
 
 
 def test_run_node():

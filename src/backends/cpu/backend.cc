@@ -145,6 +145,7 @@ class CpuBackend final : public Backend {
 
   Answer take(const Subgraph& offered, const Terms& terms) override {
     target_.terms = &terms;
+    target_.offered = &offered;
     kernels_.clear();
     return Responder(target_, offered, kernels_).respond();
   }

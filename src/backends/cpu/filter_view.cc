@@ -6,8 +6,9 @@
 
 namespace dunnock::cpu {
 
-FilterView::FilterView(const Node& layer) : source(layer.input(1)) {
-  for (; !is_constant(source) && is_weight(source) && is_view(source.producer()) && uses_of(source).size() == 1;
+FilterView::FilterView(const Node& layer, const Subgraph& offered) : source(layer.input(1)) {
+  for (; !is_constant(source) && is_weight(source) && is_view(source.producer()) && uses_of(source).size() == 1 &&
+         offered.contains(source.producer());
        source = views[0]->input(0))
     views.insert(views.begin(), &source.producer());
   for (; !read_through(layer); views.erase(views.begin())) source = views[0]->output();

@@ -3,14 +3,14 @@
 
 #include "backends/cpu/simd.h"
 #include "core/integer.h"
-#include "graph/graph.h"
+#include "graph/subgraph.h"
 
 namespace dunnock::cpu {
 
 class FilterView {
  public:
   // For a convolution over up to two axes, a transposed one, or a product with a matrix.
-  explicit FilterView(const Node& layer);
+  FilterView(const Node& layer, const Subgraph& offered);
 
   // The taps from (y, x) backwards, a stride apart.
   FilterView backwards(int64_t y, int64_t x, int64_t stride_y, int64_t stride_x) const;

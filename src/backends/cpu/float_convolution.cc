@@ -88,7 +88,7 @@ class FloatConvolution final : public ProductLayer {
   Digest form() const { return panels_.identity().then(steps_.identity(), format_.identity()); }
 
   void pack(Target& target, const Node& node) {
-    const FilterView view(node);
+    const FilterView view(node, *target.offered);
     weight_views = view.views;
     const int64_t depth = g_.depth();
     const bool is_plain = format_.is_fp32() && !by_dots_;
@@ -195,7 +195,7 @@ Stage convolution_stage(Target& target, Node& node, const Nodes& tail) {
   // Constant weights keep one packing for every batch. Others are also written on each run.
   if (const int tile = best_winograd_tile(target, g, is_constant(node.input(1)) ? 1 : ceil_div(g.out.batch, 2)))
     return winograd_stage(target, node, tail, tile);
-  const bool planar = planar_source(node) != nullptr;
+  const bool planar = planar_source(target, node) != nullptr;
   const auto* coded = node.as<BlockMatMul>();
   const bool by_dots = coded == nullptr && !planar && dot_cycles(target, g) < gemm_cycles(target, g);
   const PanelFormat format = coded != nullptr ? PanelFormat::coded(target, coded->bits, coded->block[1], g.depth())

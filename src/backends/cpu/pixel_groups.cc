@@ -74,7 +74,7 @@ int64_t best_pixel_group(const Target& target, const Node& node) {
   const IntegerOperands operands = IntegerOperands::of(node);
   const bool fits = layer_of<Conv>(node) && node.output().rank() == 4 && g.groups == 1 && g.x.dilation == 1 &&
                     g.x.size > g.x.stride && operands.weight_zero.elements() == 1 && is_constant(operands.input_zero) &&
-                    operands.input_zero.elements() == 1 && planar_source(node) == nullptr;
+                    operands.input_zero.elements() == 1 && planar_source(target, node) == nullptr;
   int64_t count = fits ? target.simd().lanes / g.out.channels : 1;
   while (count > 1 && g.out.width % count != 0) --count;
   return count;

@@ -23,13 +23,13 @@ bool sums_in_one_go(const Target& target, const Node& node) {
 
 }  // namespace
 
-Node* planar_source(const Node& node) {
+Node* planar_source(const Target& target, const Node& node) {
   const Value x = node.input(0);
   const auto* op = produced_by<Transpose>(x);
   const auto* convolution = layer_of<Conv>(node);
   const bool fits = convolution != nullptr && convolution->groups == 1 && op != nullptr &&
                     op->order == Dims{0, 2, 3, 1} && x.dim(-1) <= kMaxPlanarChannels && uses_of(x).size() == 1;
-  return fits ? &x.producer() : nullptr;
+  return fits && target.offered->contains(x.producer()) ? &x.producer() : nullptr;
 }
 
 int64_t run_length(const ConvGeometry& g, bool planar) {
@@ -43,7 +43,7 @@ ProductLayer::ProductLayer(Target& target, const Node& node, const Nodes& tail, 
     : epilogue_(target, &node, tail, true, sums_in_one_go(target, node)),
       simd_(target.simd()),
       g_(node),
-      planar_(planar_source(node) != nullptr),
+      planar_(planar_source(target, node) != nullptr),
       filters_(g_.out.channels / g_.groups),
       steps_(g_.depth(), run_length(g_, planar_), step, planar_ ? g_.in.channels : 1),
       panels_(simd_, steps_.count() * step * static_cast<int64_t>(size_of(operand)) / kWordBytes, filters_,
@@ -92,8 +92,8 @@ void ProductLayer::plan_blocks(const Target& target, int64_t weights_size, int64
 }
 
 Stage ProductLayer::stage(const std::shared_ptr<ProductLayer>& layer, Node& node, Value last_input) {
-  Node* planar = planar_source(node);
-  if (planar != nullptr) return layer->epilogue_.complete(layer, {planar, &node}, planar->input(0), last_input);
+  Node* planar = &node.input(0).producer();
+  if (layer->planar_) return layer->epilogue_.complete(layer, {planar, &node}, planar->input(0), last_input);
   return layer->epilogue_.complete(layer, {&node}, node.input(0), last_input);
 }
 

@@ -10,7 +10,7 @@
 namespace dunnock::cpu {
 
 // The transpose in front of a first layer, which the layer can do without. Null if there is none.
-Node* planar_source(const Node& node);
+Node* planar_source(const Target& target, const Node& node);
 
 // The stretches of a window that are contiguous in memory.
 int64_t run_length(const ConvGeometry& g, bool planar = false);

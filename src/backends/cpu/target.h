@@ -56,7 +56,9 @@ class Target {
   // A bias padded to whole vectors, or zeros if it is absent.
   Tensor pack_bias(Value bias, int64_t channels);
 
-  const Terms* terms = nullptr;  // While an offer is answered.
+  // These two are set while an offer is answered. A kernel may take over the nodes in front of it only from the offer.
+  const Terms* terms = nullptr;
+  const Subgraph* offered = nullptr;
 
  private:
   const Simd& simd_;

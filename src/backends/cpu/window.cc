@@ -134,7 +134,7 @@ class WindowLayer final : public Layer {
   }
 
   void pack(Target& target, const Node& node) {
-    const FilterView whole(node);
+    const FilterView whole(node, *target.offered);
     std::vector<FilterView> views(parts_.size(), whole);
     for (int64_t phase = 0; is_transposed_ && phase < spread_y_ * spread_x_; ++phase) {
       const TransposedPhase y(g_.y, phase / spread_x_);

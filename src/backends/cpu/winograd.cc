@@ -46,7 +46,7 @@ class WinogradLayer final : public Layer {
         simd_(target.simd()),
         g_(node),
         tiles_(target, g_, tile),
-        view_(node),
+        view_(node, *target.offered),
         panels_(simd_, g_.in.channels, g_.out.channels, panel_multiple(target, g_.in.channels * g_.out.channels)),
         format_(target, g_.in.channels),
         steps_(g_.in.channels, g_.in.channels, format_.step()),

@@ -10,7 +10,8 @@ constexpr int64_t kQueries = 8;
 // With it, the tiles fit the 32 KiB of local memory that every device has.
 constexpr int64_t kLargestHead = 160;
 
-constexpr std::string_view kSource = R"(local float queries[$slots][$size], keys[$chunk][$size + 1], scores[$slots][$chunk];
+constexpr std::string_view kSource =
+    R"(local float queries[$slots][$size], keys[$chunk][$size + 1], scores[$slots][$chunk];
 const uint lane = get_local_id(0), slot = get_local_id(1), t = slot * $chunk + lane;
 const uint head = get_group_id(0) / $runs % $heads, batch = get_group_id(0) / $runs / $heads;
 const uint wanted = get_group_id(0) % $runs * $slots + slot, query = min(wanted, $query_count - 1u);
@@ -61,12 +62,23 @@ void attention(Group& group, const Node& node) {
   Code mask;
   if (node.input_count() > 3) {
     const Ints strides = broadcast_strides(node.input(3).shape());
-    mask = fmt::format(" + {}(batch * {} + head * {} + query * {} + (first + lane) * {})", r.reader(node.input(3)), strides[0], strides[1], strides[2], strides[3]);
+    mask = fmt::format(" + {}(batch * {} + head * {} + query * {} + (first + lane) * {})", r.reader(node.input(3)),
+                       strides[0], strides[1], strides[2], strides[3]);
   }
-  r.launch(fill(kSource, {{"slots", slots}, {"chunk", chunk}, {"runs", runs}, {"heads", heads}, {"size", q.dim(2) / heads},
-                          {"value_size", value_size}, {"rounds", ceil_div(value_size, chunk)}, {"query_count", q.dim(1)},
-                          {"key_count", node.input(1).dim(1)}, {"q", r.reader(q)}, {"k", r.reader(node.input(1))},
-                          {"v", r.reader(node.input(2))}, {"y", r.writer()}, {"mask", mask},
+  r.launch(fill(kSource, {{"slots", slots},
+                          {"chunk", chunk},
+                          {"runs", runs},
+                          {"heads", heads},
+                          {"size", q.dim(2) / heads},
+                          {"value_size", value_size},
+                          {"rounds", ceil_div(value_size, chunk)},
+                          {"query_count", q.dim(1)},
+                          {"key_count", node.input(1).dim(1)},
+                          {"q", r.reader(q)},
+                          {"k", r.reader(node.input(1))},
+                          {"v", r.reader(node.input(2))},
+                          {"y", r.writer()},
+                          {"mask", mask},
                           {"scale", literal(static_cast<float>(node.attributes().real("scale")))},
                           {"zero_nan", node.attributes().integer("zero_nan")}}),
            {runs * heads * q.dim(0), 1, 1}, {chunk, slots, 1});
@@ -74,7 +86,8 @@ void attention(Group& group, const Node& node) {
 
 const char* refuse_attention(const Node& node) {
   const int64_t widest = std::max(node.input().dim(2), node.input(2).dim(2));
-  return widest > kLargestHead * node.attributes().integer("heads") ? "its heads are too large for local memory" : nullptr;
+  return widest > kLargestHead * node.attributes().integer("heads") ? "its heads are too large for local memory"
+                                                                    : nullptr;
 }
 
 }  // namespace

@@ -85,4 +85,5 @@ constexpr const dnk_backend* kBackends[] = {&kBackend};
 }  // namespace
 }  // namespace dunnock::opencl
 
-const dnk_plugin dnk_plugin_table = {DNK_PLUGIN_VERSION, sizeof(dnk_plugin), &dunnock::plugin::host, dunnock::opencl::kBackends, 1};
+const dnk_plugin dnk_plugin_table = {DNK_PLUGIN_VERSION, sizeof(dnk_plugin), &dunnock::plugin::host,
+                                     dunnock::opencl::kBackends, 1};

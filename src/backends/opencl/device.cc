@@ -24,10 +24,12 @@ std::vector<cl::Device> all_devices() {
     } catch (const cl::Error&) {
       continue;  // A driver without its hardware.
     }
-    std::ranges::copy_if(own, std::back_inserter(all), [](const cl::Device& device) { return device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() != 0; });
+    std::ranges::copy_if(own, std::back_inserter(all),
+                         [](const cl::Device& device) { return device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() != 0; });
   }
   if (all.empty()) throw NoDevice("the OpenCL drivers have no device that compiles kernels");
-  std::ranges::stable_partition(all, [](const cl::Device& device) { return (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0; });
+  std::ranges::stable_partition(
+      all, [](const cl::Device& device) { return (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0; });
   return all;
 }
 
@@ -57,7 +59,8 @@ Device::Device(const dnk_settings& settings) {
   std::map<std::string, std::string> options = {{"device", ""}, {"tune", ""}, {"zero_copy", ""}, {"build_options", ""}};
   for (const auto& [key, value] : std::span(settings.options, settings.option_count)) {
     if (!options.contains(key))
-      throw std::runtime_error(fmt::format("it has no option '{}'; it has device, tune, zero_copy and build_options", key));
+      throw std::runtime_error(
+          fmt::format("it has no option '{}'; it has device, tune, zero_copy and build_options", key));
     options[key] = value;
   }
   const auto flag = [&](const char* key, bool fallback) {
@@ -73,25 +76,34 @@ Device::Device(const dnk_settings& settings) {
     context = context_of(handle);
   }
   const std::string extensions = handle.getInfo<CL_DEVICE_EXTENSIONS>();
-  target = {handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
-            static_cast<int64_t>(std::bit_floor(std::min(handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), kLargestGroup))),
-            extensions.find("cl_khr_fp64") != std::string::npos,
-            extensions.find("cl_khr_fp16") != std::string::npos,
-            (handle.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
-            settings.precision};
-  description = fmt::format("{}, driver {}, {} compute units", handle.getInfo<CL_DEVICE_NAME>(), handle.getInfo<CL_DRIVER_VERSION>(), target.compute_units);
-  build_options = fmt::format("-cl-std=CL1.2 -w {} {}", target.rounds_division ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", options["build_options"]);
+  target = {
+      handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
+      static_cast<int64_t>(std::bit_floor(std::min(handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), kLargestGroup))),
+      extensions.find("cl_khr_fp64") != std::string::npos,
+      extensions.find("cl_khr_fp16") != std::string::npos,
+      (handle.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+      settings.precision};
+  description = fmt::format("{}, driver {}, {} compute units", handle.getInfo<CL_DEVICE_NAME>(),
+                            handle.getInfo<CL_DRIVER_VERSION>(), target.compute_units);
+  build_options =
+      fmt::format("-cl-std=CL1.2 -w {} {}", target.rounds_division ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
+                  options["build_options"]);
   shares_memory = flag("zero_copy", handle.getInfo<CL_DEVICE_HOST_UNIFIED_MEMORY>() != 0);
   tunes = flag("tune", false);
   if (*settings.cache_dir != 0)
-    cache.folder = std::filesystem::path(settings.cache_dir) / ("opencl-" + hash_of(description + handle.getInfo<CL_DEVICE_VERSION>()));
+    cache.folder = std::filesystem::path(settings.cache_dir) /
+                   ("opencl-" + hash_of(description + handle.getInfo<CL_DEVICE_VERSION>()));
 }
 
 std::string describe(const cl::Error& error) {
   const cl_int code = error.err();
-  const bool is_full = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY;
-  return fmt::format("{} ({} gave {})", is_full ? "the device is out of memory"
-                     : code == CL_INVALID_BUFFER_SIZE ? "the device has no buffer of that size" : "the driver failed", error.what(), code);
+  const bool is_full =
+      code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY;
+  return fmt::format("{} ({} gave {})",
+                     is_full                          ? "the device is out of memory"
+                     : code == CL_INVALID_BUFFER_SIZE ? "the device has no buffer of that size"
+                                                      : "the driver failed",
+                     error.what(), code);
 }
 
 }  // namespace dunnock::opencl

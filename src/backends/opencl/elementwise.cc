@@ -11,8 +11,9 @@ struct Formula {
 };
 
 // On reals, these are functions of OpenCL C by the same names.
-constexpr std::string_view kFunctions[] = {"floor", "ceil", "sqrt", "exp",  "expm1", "log",  "log1p", "erf",   "tanh",  "sin",
-                                           "cos",   "tan",  "asin", "acos", "atan",  "sinh", "cosh",  "asinh", "acosh", "atanh"};
+constexpr std::string_view kFunctions[] = {"floor", "ceil", "sqrt", "exp",   "expm1", "log",  "log1p",
+                                           "erf",   "tanh", "sin",  "cos",   "tan",   "asin", "acos",
+                                           "atan",  "sinh", "cosh", "asinh", "acosh", "atanh"};
 
 constexpr Formula kFormulas[] = {
     {"neg", "-$a", "0 - (ulong)$a"},
@@ -29,7 +30,8 @@ constexpr Formula kFormulas[] = {
     {"max", "$b > $a || isnan($b) ? $b : $a", "$b > $a ? $b : $a"},
     {"pow", "pow($a, $b)", "$b < 0 && $a != 1 && $a != -1 ? 0 : integer_power($a, $b)"},
     {"floor_div", "floor($a / $b)", "divide_$wide($a, $b, true)"},
-    {"floor_mod", "fmod($a, $b) == 0 ? copysign(($type)0, $b) : (fmod($a, $b) < 0) != ($b < 0) ? fmod($a, $b) + $b : fmod($a, $b)",
+    {"floor_mod",
+     "fmod($a, $b) == 0 ? copysign(($type)0, $b) : (fmod($a, $b) < 0) != ($b < 0) ? fmod($a, $b) + $b : fmod($a, $b)",
      "$b == 0 ? 0 : (ulong)$a - (ulong)$b * divide_$wide($a, $b, true)"},
     {"remainder", "fmod($a, $b)", "$b == 0 ? 0 : (ulong)$a - (ulong)$b * divide_$wide($a, $b, false)"},
     {"atan2", "atan2($a, $b)"},
@@ -47,8 +49,9 @@ Code spelled(std::string_view op, dnk_dtype dtype, const Code& a, const Code& b)
   if (op == "not" && dtype == DNK_BOOL) return "!" + a;
   const Formula* found = std::ranges::find(kFormulas, op, &Formula::name);
   if (found == std::end(kFormulas)) return is_real(dtype) ? fmt::format("{}({})", op, a) : a;
-  const Code code = fill(is_real(dtype) ? found->on_reals : found->on_integers,
-                         {{"a", a}, {"b", b}, {"type", type_name(dtype)}, {"wide", is_signed(dtype) ? "long" : "ulong"}});
+  const Code code =
+      fill(is_real(dtype) ? found->on_reals : found->on_integers,
+           {{"a", a}, {"b", b}, {"type", type_name(dtype)}, {"wide", is_signed(dtype) ? "long" : "ulong"}});
   return fmt::format("({}){}", code, dtype == DNK_BOOL ? " != 0" : "");
 }
 
@@ -56,7 +59,8 @@ Code spelled(std::string_view op, dnk_dtype dtype, const Code& a, const Code& b)
 Code converted(const Code& x, dnk_dtype from, dnk_dtype to) {
   if (from == DNK_FLOAT16 || from == DNK_BFLOAT16)
     return converted(fmt::format("from_{}({})", from == DNK_FLOAT16 ? "float16" : "bfloat16", x), DNK_FLOAT32, to);
-  if (to == DNK_FLOAT16 || to == DNK_BFLOAT16) return fmt::format("to_{}({})", to == DNK_FLOAT16 ? "float16" : "bfloat16", x);
+  if (to == DNK_FLOAT16 || to == DNK_BFLOAT16)
+    return fmt::format("to_{}({})", to == DNK_FLOAT16 ? "float16" : "bfloat16", x);
   if (to == DNK_BOOL) return x + " != 0";
   const bool truncates = is_real(from) && !is_real(to);
   return fill(truncates ? "isnan($x) ? 0 : fabs($x) < 0x1p63f ? ($to)(long)$x : convert_$to$sat($x)" : "($to)$x",
@@ -70,14 +74,17 @@ const char* refuse_cast(const Node& node) {
 
 const char* refuse_formula(const Node& node) {
   const Formula& found = *std::ranges::find(kFormulas, node.op(), &Formula::name);
-  return (is_real(node.input().dtype()) ? found.on_reals : found.on_integers) == nullptr ? "it has no formula for this type" : nullptr;
+  return (is_real(node.input().dtype()) ? found.on_reals : found.on_integers) == nullptr
+             ? "it has no formula for this type"
+             : nullptr;
 }
 
 }  // namespace
 
 Code prelude(const Target& target) {
   return fmt::format("{}{}", target.has_double ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "",
-                     target.has_half ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" : "") + R"(
+                     target.has_half ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" : "") +
+         R"(
 #pragma OPENCL FP_CONTRACT OFF
 float from_float16(ushort bits) { return vload_half(0, (half*)&bits); }
 float from_bfloat16(ushort bits) { return as_float((uint)bits << 16); }
@@ -117,9 +124,11 @@ Code combination(std::string_view op, dnk_dtype dtype) {
 
 Operations elementwise_operations() {
   Operations all = {{"select", Reads::in_place}, {.name = "cast", .reads = Reads::in_place, .refusal = refuse_cast}};
-  for (const std::string_view name : kFunctions) all.push_back({.name = name, .reads = Reads::in_place, .types = Operation::kNumbers});
+  for (const std::string_view name : kFunctions)
+    all.push_back({.name = name, .reads = Reads::in_place, .types = Operation::kNumbers});
   for (const Formula& row : kFormulas)
-    all.push_back({.name = row.name, .reads = Reads::in_place, .types = Operation::kNumbers, .refusal = refuse_formula});
+    all.push_back(
+        {.name = row.name, .reads = Reads::in_place, .types = Operation::kNumbers, .refusal = refuse_formula});
   return all;
 }
 

@@ -66,6 +66,7 @@ for (uint first_k = split * $span; first_k < end; first_k += $step) {
       b_tile[k][n] = first_n + n < $columns && first_k + k < $depth ? $b(batch, first_n + n, first_k + k) : 0;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
+  #pragma unroll
   for (uint k = 0; k < $step; ++k) {
     #pragma unroll
     for (uint v = 0; v < $vectors; ++v) {
@@ -115,15 +116,31 @@ void multiply(Group& group, const Gemm& g) {
   group.problem = fmt::format("{} {} {} {} {} {} {}", a, b, g.batches, g.rows, g.columns, g.depth,
                               std::string_view(reinterpret_cast<const char*>(kTiles), sizeof(kTiles)));
   const Code store = splits == 1 ? g.store(r)
-                                 : fmt::format("{}[split * {} + (batch * {} + m) * {} + n] = sum;", r.scratch(DNK_FLOAT32, splits * sums), sums, g.rows, g.columns);
+                                 : fmt::format("{}[split * {} + (batch * {} + m) * {} + n] = sum;",
+                                               r.scratch(DNK_FLOAT32, splits * sums), sums, g.rows, g.columns);
   const int64_t across = ceil_div(g.columns, tile.width());
   const int64_t tiles = across * ceil_div(g.rows, tile.height());
-  r.launch(fill(kSource, {{"step", kTileDepth}, {"height", tile.height()}, {"width", tile.width()}, {"across", tile.across},
-                          {"down", tile.down}, {"items", tile.items()}, {"own_rows", tile.rows}, {"vectors", tile.vectors},
-                          {"tiles", tiles}, {"tiles_across", across}, {"splits", splits}, {"span", span}, {"rows", g.rows},
-                          {"columns", g.columns}, {"depth", g.depth}, {"a_along", g.a_runs_along_depth ? 1 : 0},
-                          {"b_along", g.b_runs_along_depth ? 1 : 0}, {"b_type", g.b_is_half && target.has_half ? "half" : "float"},
-                          {"a", r.function("float", "batch, m, k", a)}, {"b", r.function("float", "batch, n, k", b)}, {"store", store}}),
+  r.launch(fill(kSource, {{"step", kTileDepth},
+                          {"height", tile.height()},
+                          {"width", tile.width()},
+                          {"across", tile.across},
+                          {"down", tile.down},
+                          {"items", tile.items()},
+                          {"own_rows", tile.rows},
+                          {"vectors", tile.vectors},
+                          {"tiles", tiles},
+                          {"tiles_across", across},
+                          {"splits", splits},
+                          {"span", span},
+                          {"rows", g.rows},
+                          {"columns", g.columns},
+                          {"depth", g.depth},
+                          {"a_along", g.a_runs_along_depth ? 1 : 0},
+                          {"b_along", g.b_runs_along_depth ? 1 : 0},
+                          {"b_type", g.b_is_half && target.has_half ? "half" : "float"},
+                          {"a", r.function("float", "batch, m, k", a)},
+                          {"b", r.function("float", "batch, n, k", b)},
+                          {"store", store}}),
            {tiles * splits * g.batches, 1, 1}, {tile.across, tile.down, 1});
   if (splits == 1) return;
 
@@ -131,8 +148,13 @@ void multiply(Group& group, const Gemm& g) {
   last.for_each(sums, fill(R"(const uint batch = i / ($rows * $columns), m = i / $columns % $rows, n = i % $columns;
 float sum = 0;
 for (uint split = 0; split < $splits; ++split) sum += $parts[split * $sums + i];
-$store)", {{"rows", g.rows}, {"columns", g.columns}, {"splits", splits}, {"parts", last.scratch(DNK_FLOAT32, splits * sums)},
-           {"sums", sums}, {"store", g.store(last)}}));
+$store)",
+                           {{"rows", g.rows},
+                            {"columns", g.columns},
+                            {"splits", splits},
+                            {"parts", last.scratch(DNK_FLOAT32, splits * sums)},
+                            {"sums", sums},
+                            {"store", g.store(last)}}));
 }
 
 }  // namespace dunnock::opencl

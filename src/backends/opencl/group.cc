@@ -49,7 +49,8 @@ class Grouper {
       const Operation& operation = *find_operation(reader);
       if (operation.reads == Reads::from_memory) return std::nullopt;
       Place place = found->second;
-      const bool is_broadcast = operation.reads == Reads::in_place && node.output().elements() != reader.output().elements();
+      const bool is_broadcast =
+          operation.reads == Reads::in_place && node.output().elements() != reader.output().elements();
       if (operation.reads != Reads::in_place || is_broadcast) place.scope = node;
       place.is_repeated |= is_broadcast || operation.reads == Reads::repeatedly;
       if (common && (place != *common || place.scope == node)) return std::nullopt;
@@ -60,7 +61,8 @@ class Grouper {
 
   bool may_join(const Node& node, const Operation& operation, const Place& place) const {
     const Group& group = groups[place.group];
-    if (operation.is_bare || group.claim.nodes.size() == kMaxNodes || operand_counts_[place.group] + node.input_count() > kMaxOperands)
+    if (operation.is_bare || group.claim.nodes.size() == kMaxNodes ||
+        operand_counts_[place.group] + node.input_count() > kMaxOperands)
       return false;
     if (operation.launch != nullptr) return !group.anchor && place.scope == group.claim.nodes.back();
     return operation.is_view || !place.is_repeated;

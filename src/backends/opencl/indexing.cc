@@ -7,10 +7,14 @@ namespace {
 Code gather(Renderer& r, const Node& node) {
   const AroundAxis from(node.input().shape(), node.attributes().integer("axis"));
   const Ints to = {from.outer, node.input(1).elements(), from.inner};
-  return fill("return $x(($row * $length + $index) * $inner + $column);",
-              {{"x", r.reader(node.input())}, {"row", coordinate("i", to, 0)}, {"length", from.length},
-               {"index", r.checked(fmt::format("{}({})", r.reader(node.input(1)), coordinate("i", to, 1)), from.length)},
-               {"inner", from.inner}, {"column", coordinate("i", to, 2)}});
+  return fill(
+      "return $x(($row * $length + $index) * $inner + $column);",
+      {{"x", r.reader(node.input())},
+       {"row", coordinate("i", to, 0)},
+       {"length", from.length},
+       {"index", r.checked(fmt::format("{}({})", r.reader(node.input(1)), coordinate("i", to, 1)), from.length)},
+       {"inner", from.inner},
+       {"column", coordinate("i", to, 2)}});
 }
 
 Code flat_index(Renderer& r, const Node& node) {
@@ -37,13 +41,19 @@ void scatter(Group& group, const Node& node) {
   constexpr std::string_view kKinds[] = {"add", "sub", "mul", "div", "min", "max"};
   const bool replaces = node.attributes().integer("replaces") != 0;
   Renderer r(group);
-  r.for_each(x.dim(1), fill(R"(for (uint j = 0; j < $count; ++j) {
+  r.for_each(x.dim(1),
+             fill(R"(for (uint j = 0; j < $count; ++j) {
   const uint at = $row * $columns + i;
   const $type a = $y[at], b = $update(j * $columns + i);
   $y[at] = $joined;
-})", {{"count", node.input(1).elements()}, {"row", r.checked(r.reader(node.input(1)) + "(j)", x.dim(0))}, {"columns", x.dim(1)},
-      {"type", type_name(x.dtype())}, {"y", r.output()}, {"update", r.reader(node.input(2))},
-      {"joined", replaces ? "b" : combination(kKinds[node.attributes().integer("kind")], x.dtype())}}));
+})",
+                  {{"count", node.input(1).elements()},
+                   {"row", r.checked(r.reader(node.input(1)) + "(j)", x.dim(0))},
+                   {"columns", x.dim(1)},
+                   {"type", type_name(x.dtype())},
+                   {"y", r.output()},
+                   {"update", r.reader(node.input(2))},
+                   {"joined", replaces ? "b" : combination(kKinds[node.attributes().integer("kind")], x.dtype())}}));
 }
 
 // Each element counts those that come before it.
@@ -58,8 +68,12 @@ for (uint j = 0; j < $length; ++j) {
   rank += is_tie ? j < own : (b > a || b != b) == $descending;
 }
 if (rank < $count) $y(i / $length * $count + rank, own);)",
-      {{"length", node.input().dim(-1)}, {"type", type_name(node.input().dtype())}, {"x", r.reader(node.input())},
-       {"descending", node.attributes().integer("descending")}, {"count", node.attributes().integer("count")}, {"y", r.writer()}}));
+                                           {{"length", node.input().dim(-1)},
+                                            {"type", type_name(node.input().dtype())},
+                                            {"x", r.reader(node.input())},
+                                            {"descending", node.attributes().integer("descending")},
+                                            {"count", node.attributes().integer("count")},
+                                            {"y", r.writer()}}));
 }
 
 const char* refuse_sort(const Node& node) {

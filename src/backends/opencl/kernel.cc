@@ -71,7 +71,8 @@ void Kernel::enqueue(Queue& queue, const dnk_argument* arguments, std::vector<cl
   const auto event = [&] { return events != nullptr ? &events->emplace_back() : nullptr; };
   if (launches_.empty()) {
     commands.enqueueCopyBuffer(cl::Buffer(memory_of(arguments[0]), true), cl::Buffer(memory_of(arguments[1]), true),
-                               arguments[0].address.offset, arguments[1].address.offset, result_bytes_, nullptr, event());
+                               arguments[0].address.offset, arguments[1].address.offset, result_bytes_, nullptr,
+                               event());
   }
   const std::lock_guard lock(setting_);
   for (auto& [launch, kernel, tables] : launches_) {
@@ -86,7 +87,8 @@ void Kernel::enqueue(Queue& queue, const dnk_argument* arguments, std::vector<cl
     if (launch.checks_indices) kernel.setArg(position, queue.fault());
     const auto items = [&launch = launch](int axis) { return launch.groups[axis] * launch.group_size[axis]; };
     commands.enqueueNDRangeKernel(kernel, cl::NullRange, cl::NDRange(items(0), items(1), items(2)),
-                                  cl::NDRange(launch.group_size[0], launch.group_size[1], launch.group_size[2]), nullptr, event());
+                                  cl::NDRange(launch.group_size[0], launch.group_size[1], launch.group_size[2]),
+                                  nullptr, event());
   }
 }
 
@@ -102,7 +104,8 @@ double Kernel::time(Queue& queue, const dnk_argument* arguments) {
   queue.timed().finish();
   cl_ulong nanoseconds = 0;
   for (const cl::Event& event : events)
-    nanoseconds += event.getProfilingInfo<CL_PROFILING_COMMAND_END>() - event.getProfilingInfo<CL_PROFILING_COMMAND_START>();
+    nanoseconds +=
+        event.getProfilingInfo<CL_PROFILING_COMMAND_END>() - event.getProfilingInfo<CL_PROFILING_COMMAND_START>();
   return static_cast<double>(nanoseconds) * 1e-9;
 }
 

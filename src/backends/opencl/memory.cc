@@ -18,7 +18,9 @@ void* given_away(cl::Buffer buffer) {
 }
 
 dnk_fault allocate(void* device, int64_t bytes, void** buffer) {
-  return guarded([&] { *buffer = given_away({static_cast<Device*>(device)->context, CL_MEM_READ_WRITE, static_cast<size_t>(bytes)}); });
+  return guarded([&] {
+    *buffer = given_away({static_cast<Device*>(device)->context, CL_MEM_READ_WRITE, static_cast<size_t>(bytes)});
+  });
 }
 
 void release(void* /*device*/, void* buffer) {
@@ -37,7 +39,9 @@ dnk_fault write(void* queue, dnk_address to, const void* from, int64_t bytes) {
 }
 
 dnk_fault start_export(void* queue, dnk_address from, int64_t bytes, dnk_handle* handle) {
-  return guarded([&] { handle->pointer = commands(queue).enqueueMapBuffer(held(from.buffer), CL_TRUE, CL_MAP_READ, from.offset, bytes); });
+  return guarded([&] {
+    handle->pointer = commands(queue).enqueueMapBuffer(held(from.buffer), CL_TRUE, CL_MAP_READ, from.offset, bytes);
+  });
 }
 
 void end_export(void* queue, dnk_address from, const dnk_handle* handle) {
@@ -47,7 +51,10 @@ void end_export(void* queue, dnk_address from, const dnk_handle* handle) {
 
 dnk_fault start_import(void* queue, const dnk_handle* handle, int64_t bytes, int is_written, void** buffer) {
   const cl_mem_flags flags = CL_MEM_USE_HOST_PTR | (is_written != 0 ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY);
-  return guarded([&] { *buffer = given_away({static_cast<Queue*>(queue)->device.context, flags, static_cast<size_t>(bytes), handle->pointer}); });
+  return guarded([&] {
+    *buffer =
+        given_away({static_cast<Queue*>(queue)->device.context, flags, static_cast<size_t>(bytes), handle->pointer});
+  });
 }
 
 // Mapping it is what brings the host's memory up to date.
@@ -67,7 +74,8 @@ dnk_fault check(void* device, dnk_address address, int64_t bytes) {
       throw std::runtime_error("the buffer is of another context; make it in the one that native_handle() gives");
     const auto size = static_cast<int64_t>(buffer.getInfo<CL_MEM_SIZE>());
     if (bytes > size - address.offset)
-      throw std::runtime_error(fmt::format("a buffer of {} bytes cannot hold {} at offset {}", size, bytes, address.offset));
+      throw std::runtime_error(
+          fmt::format("a buffer of {} bytes cannot hold {} at offset {}", size, bytes, address.offset));
   });
 }
 
@@ -75,7 +83,8 @@ dnk_fault check(void* device, dnk_address address, int64_t bytes) {
 
 dnk_memory memory_of(const Device& device) {
   const uint32_t handles = device.shares_memory ? DNK_HANDLE_POINTER : 0;
-  return {"opencl", handles, handles, allocate, release, read, write, start_export, end_export, start_import, end_import, check};
+  return {"opencl", handles,      handles,    allocate,     release,    read,
+          write,    start_export, end_export, start_import, end_import, check};
 }
 
 }  // namespace dunnock::opencl

@@ -7,7 +7,8 @@ namespace {
 constexpr size_t kPartsInLaunch = 16;
 
 Code strided(Renderer& r, const Node& node, const Ints& strides, const Code& first = "0") {
-  return fmt::format("return {}({} + {});", r.reader(node.input()), first, offset_of("i", node.output().shape(), strides));
+  return fmt::format("return {}({} + {});", r.reader(node.input()), first,
+                     offset_of("i", node.output().shape(), strides));
 }
 
 Code broadcast(Renderer& r, const Node& node) {
@@ -62,13 +63,18 @@ void concat(Group& group, const Node& node) {
     int64_t width = 0;
     for (const size_t end = std::min(next + kPartsInLaunch, parts.size()); next < end; ++next) {
       const int64_t own = parts[next].elements() / whole.outer;
-      choice += fill(next + 1 < end ? "column < $end ? $x(row * $own + column - $start) : " : "$x(row * $own + column - $start)",
-                     {{"x", r.reader(parts[next])}, {"own", own}, {"start", width}, {"end", width + own}});
+      choice += fill(
+          next + 1 < end ? "column < $end ? $x(row * $own + column - $start) : " : "$x(row * $own + column - $start)",
+          {{"x", r.reader(parts[next])}, {"own", own}, {"start", width}, {"end", width + own}});
       width += own;
     }
     r.for_each(whole.outer * width,
                fill("const uint row = i / $width, column = i % $width;\n$y(row * $pitch + $first + column, $choice);",
-                    {{"width", width}, {"y", r.writer()}, {"pitch", whole.length * whole.inner}, {"first", r.number(first)}, {"choice", choice}}));
+                    {{"width", width},
+                     {"y", r.writer()},
+                     {"pitch", whole.length * whole.inner},
+                     {"first", r.number(first)},
+                     {"choice", choice}}));
     first += width;
   }
 }

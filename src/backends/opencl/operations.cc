@@ -26,7 +26,8 @@ std::string refusal_of(const Node& node, const Target& target) {
     }
   }
   const dnk_dtype dtype = node.input().dtype();
-  if (operation->types == Operation::kFloat && dtype != DNK_FLOAT32) return fmt::format("it runs {} on float32 only", node.op());
+  if (operation->types == Operation::kFloat && dtype != DNK_FLOAT32)
+    return fmt::format("it runs {} on float32 only", node.op());
   if (operation->types == Operation::kNumbers && (dtype == DNK_FLOAT16 || dtype == DNK_BFLOAT16))
     return fmt::format("it does not run {} on 16-bit floats", node.op());
   // A quantisation divides and rounds, and has to give the same bits on every backend.

@@ -15,7 +15,8 @@ Code literal_of(Value constant) {
   const std::vector<char> bytes = constant.read<char>();
   std::memcpy(&bits, bytes.data(), bytes.size());
   if (constant.dtype() == DNK_BOOL) bits = bits != 0 ? 1 : 0;
-  return fmt::format(fmt::runtime(constant.dtype() == DNK_FLOAT32 ? "as_{}({:#x}u)" : "(({}){:#x}u)"), type_name(constant.dtype()), bits);
+  return fmt::format(fmt::runtime(constant.dtype() == DNK_FLOAT32 ? "as_{}({:#x}u)" : "(({}){:#x}u)"),
+                     type_name(constant.dtype()), bits);
 }
 
 }  // namespace
@@ -35,7 +36,9 @@ Code Renderer::function(const Code& type, const Code& parameters, const Code& bo
 }
 
 Code Renderer::pointer(Launch::Operand operand, const Code& type, bool is_written) {
-  const auto is_same = [&](const Launch::Operand& other) { return other.is_output == operand.is_output && other.index == operand.index; };
+  const auto is_same = [&](const Launch::Operand& other) {
+    return other.is_output == operand.is_output && other.index == operand.index;
+  };
   const size_t number = std::ranges::find_if(launch_.operands, is_same) - launch_.operands.begin();
   if (number == launch_.operands.size()) {
     launch_.operands.push_back(operand);
@@ -47,7 +50,9 @@ Code Renderer::pointer(Launch::Operand operand, const Code& type, bool is_writte
 Code Renderer::input(Value value, const Form& form, const Code& type, bool is_changed) {
   std::vector<plugin::Claim::Input>& inputs = group_.claim.inputs;
   const std::string name = form.rows > 0 ? form.name() : "";
-  const size_t index = std::ranges::find_if(inputs, [&](const auto& known) { return known.value == value && known.form == name; }) - inputs.begin();
+  const size_t index =
+      std::ranges::find_if(inputs, [&](const auto& known) { return known.value == value && known.form == name; }) -
+      inputs.begin();
   if (index == inputs.size()) {
     inputs.push_back({value, name, value.elements() * plugin::size_of(form.dtype)});
     group_.forms.push_back(form);
@@ -107,7 +112,8 @@ Code Renderer::reader(Value value) {
     return readers_[value] = function(type_name(value.dtype()), "i", element(*this, node));
   Scope scope;
   const Code result = compute(value, scope);
-  return readers_[value] = function(type_name(value.dtype()), "i", fmt::format("{}return {};", scope.statements, result));
+  return readers_[value] =
+             function(type_name(value.dtype()), "i", fmt::format("{}return {};", scope.statements, result));
 }
 
 // Returns the name of a variable with the element at position `i`.
@@ -126,7 +132,8 @@ Code Renderer::compute(Value value, Scope& scope) {
   for (const Value& operand : node.inputs()) {
     operands.push_back(operand.elements() == value.elements()
                            ? compute(operand, scope)
-                           : assign(operand.dtype(), reader(operand) + offset_of("i", value.shape(), broadcast_strides(operand.shape()))));
+                           : assign(operand.dtype(), reader(operand) + offset_of("i", value.shape(),
+                                                                                 broadcast_strides(operand.shape()))));
   }
   return scope.names[value] = assign(value.dtype(), formula(node, operands));
 }
@@ -154,13 +161,15 @@ void Renderer::launch(const Code& body, std::array<int64_t, 3> groups, std::arra
   const auto pass_on = [&](const Code& type, const Code& name) {
     outer.push_back(inner.emplace_back(type + " " + names.emplace_back(name)));
   };
-  for (size_t i = 0; i < table_types_.size(); ++i) pass_on(fmt::format("global const {}*", table_types_[i]), fmt::format("t{}", i));
+  for (size_t i = 0; i < table_types_.size(); ++i)
+    pass_on(fmt::format("global const {}*", table_types_[i]), fmt::format("t{}", i));
   for (size_t i = 0; i < launch_.numbers.size(); ++i) pass_on("uint", fmt::format("n{}", i));
   if (launch_.checks_indices) pass_on("global int*", "fault");
   launch_.source = fmt::format(
       "#define @_parameters {}\n#define @_arguments {}\n{}"
       "kernel __attribute__((reqd_work_group_size({}))) void @({}) {{\n{}{}\n}}\n",
-      fmt::join(inner, ", "), fmt::join(names, ", "), definitions_, fmt::join(group_size, ", "), fmt::join(outer, ", "), start, body);
+      fmt::join(inner, ", "), fmt::join(names, ", "), definitions_, fmt::join(group_size, ", "), fmt::join(outer, ", "),
+      start, body);
   launch_.groups = groups;
   launch_.group_size = group_size;
   group_.launches.push_back(std::move(launch_));

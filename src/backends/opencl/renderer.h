@@ -27,7 +27,8 @@ class Renderer {
   Code scratch(dnk_dtype dtype, int64_t elements);
   template <class T>
   Code table(const std::vector<T>& entries) {
-    return table(std::is_same_v<T, float> ? "float" : "uint", {reinterpret_cast<const char*>(entries.data()), entries.size() * sizeof(T)});
+    return table(std::is_same_v<T, float> ? "float" : "uint",
+                 {reinterpret_cast<const char*>(entries.data()), entries.size() * sizeof(T)});
   }
 
   // A number that is given at run time, so that kernels which differ only in it share their source.

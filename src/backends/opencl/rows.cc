@@ -43,13 +43,15 @@ class RowKernel : public Renderer {
   // Gives all lanes a variable with the fold of `term` over the row.
   void fold(const Code& name, dnk_dtype dtype, std::string_view op, const Code& term) {
     const std::initializer_list<Field> fields = {
-        {"name", name}, {"type", type_name(dtype)}, {"neutral", neutral(op, dtype)}, {"term", term}, {"joined", combination(op, dtype)},
-        {"length", length_}, {"lanes", lanes_}, {"size", lanes_ * slots_}, {"pitch", is_dense_ ? 1 : slots_}};
+        {"name", name},    {"type", type_name(dtype)},         {"neutral", neutral(op, dtype)},
+        {"term", term},    {"joined", combination(op, dtype)}, {"length", length_},
+        {"lanes", lanes_}, {"size", lanes_ * slots_},          {"pitch", is_dense_ ? 1 : slots_}};
     add(fill(R"($type $name = $neutral;
 for (uint j = lane; j < $length; j += $lanes) {
   const $type a = $name, b = $term;
   $name = $joined;
-})", fields));
+})",
+             fields));
     if (lanes_ == 1) return;
     add(fill(R"(local $type all_$name[$size];
 all_$name[t] = $name;
@@ -61,7 +63,8 @@ for (uint apart = $lanes / 2; apart > 0; apart /= 2) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
-$name = all_$name[t - lane * $pitch];)", fields));
+$name = all_$name[t - lane * $pitch];)",
+             fields));
   }
 
   void add(const Code& statements) { body_ += statements + "\n"; }
@@ -78,7 +81,13 @@ const uint wanted = get_group_id(0) * $slots + ($dense ? t / $lanes : t % $slots
 $body
 if (row == wanted) {
 $store
-})", {{"dense", is_dense_ ? 1 : 0}, {"lanes", lanes_}, {"slots", slots_}, {"rows", number(rows_)}, {"body", body_}, {"store", store}}),
+})",
+                {{"dense", is_dense_ ? 1 : 0},
+                 {"lanes", lanes_},
+                 {"slots", slots_},
+                 {"rows", number(rows_)},
+                 {"body", body_},
+                 {"store", store}}),
            {ceil_div(rows_, slots_), 1, 1}, {lanes_ * slots_, 1, 1});
   }
 
@@ -94,7 +103,9 @@ $store
 struct AxisKernel : RowKernel {
   AxisKernel(Group& group, const Node& node, const AroundAxis& around)
       : RowKernel(group, around.outer * around.inner, around.length, around.inner == 1),
-        length(around.length), at(around.at("row", "j")), x(fmt::format("{}({})", reader(node.input()), at)) {}
+        length(around.length),
+        at(around.at("row", "j")),
+        x(fmt::format("{}({})", reader(node.input()), at)) {}
   AxisKernel(Group& group, const Node& node, const char* attribute = "axis")
       : AxisKernel(group, node, {node.input().shape(), static_cast<size_t>(node.attributes().integer(attribute))}) {}
 
@@ -113,13 +124,19 @@ void reduce(Group& group, const Node& node) {
   const int64_t length = product(reduced);
   const std::string_view kind = node.op().substr(std::string_view("reduce_").size());
   const auto term = [&](Renderer& r) {
-    return fmt::format("{}({} + {})", r.reader(x), offset_of("row", node.output().shape(), strides), offset_of("j", reduced, strides));
+    return fmt::format("{}({} + {})", r.reader(x), offset_of("row", node.output().shape(), strides),
+                       offset_of("j", reduced, strides));
   };
   const auto store = [&](Renderer& r) {
-    return fmt::format("{}(row, (total / {}){});", r.writer(), kind == "mean" ? length : 1, x.dtype() == DNK_BOOL ? " != 0" : "");
+    return fmt::format("{}(row, (total / {}){});", r.writer(), kind == "mean" ? length : 1,
+                       x.dtype() == DNK_BOOL ? " != 0" : "");
   };
-  reduce_rows(group, {node.output().elements(), length, reduced.back() > 1 || node.output().elements() == 1, widened(x.dtype()),
-                      kind == "product" ? "mul" : kind == "sum" || kind == "mean" ? "add" : kind, term, store});
+  reduce_rows(
+      group, {node.output().elements(), length, reduced.back() > 1 || node.output().elements() == 1, widened(x.dtype()),
+              kind == "product"                 ? "mul"
+              : kind == "sum" || kind == "mean" ? "add"
+                                                : kind,
+              term, store});
 }
 
 void arg_best(Group& group, const Node& node) {
@@ -151,9 +168,11 @@ void normalize(Group& group, const Node& node) {
     x = fmt::format("({} - total / {})", x, k.length);
   }
   k.fold("squares", DNK_FLOAT32, "add", fmt::format("{0} * {0}", x));
-  k.add(fmt::format("const float factor = 1 / sqrt(squares / {} + {});", k.length, literal(static_cast<float>(node.attributes().real("epsilon")))));
+  k.add(fmt::format("const float factor = 1 / sqrt(squares / {} + {});", k.length,
+                    literal(static_cast<float>(node.attributes().real("epsilon")))));
   x += " * factor";
-  for (size_t i = 1; i < node.input_count(); ++i) x += fmt::format(" {} {}(j)", i == 1 ? '*' : '+', k.reader(node.input(i)));
+  for (size_t i = 1; i < node.input_count(); ++i)
+    x += fmt::format(" {} {}(j)", i == 1 ? '*' : '+', k.reader(node.input(i)));
   k.store(x);
 }
 
@@ -162,17 +181,25 @@ void cumulative(Group& group, const Node& node) {
   const dnk_dtype dtype = node.input().dtype();
   const int64_t kind = node.attributes().integer("kind");
   Renderer r(group);
-  r.for_each(around.outer * around.inner, fill(R"($type a = 0;
+  r.for_each(around.outer * around.inner,
+             fill(R"($type a = 0;
 for (uint j = 0; j < $length; ++j) {
   const $type b = $x($at);
   a = j == 0 ? b : $joined;
   $y($at, a);
-})", {{"type", type_name(dtype)}, {"length", around.length}, {"x", r.reader(node.input())}, {"at", around.at("i", "j")}, {"y", r.writer()},
-      {"joined", kind < 2 ? combination(kind == 0 ? "add" : "mul", dtype) : "fmax(a, b) + log1p(exp(a == b ? 0 : -fabs(a - b)))"}}));
+})",
+                  {{"type", type_name(dtype)},
+                   {"length", around.length},
+                   {"x", r.reader(node.input())},
+                   {"at", around.at("i", "j")},
+                   {"y", r.writer()},
+                   {"joined", kind < 2 ? combination(kind == 0 ? "add" : "mul", dtype)
+                                       : "fmax(a, b) + log1p(exp(a == b ? 0 : -fabs(a - b)))"}}));
 }
 
 const char* refuse_cumulative(const Node& node) {
-  return node.attributes().integer("kind") == 2 && !is_real(node.input().dtype()) ? "it takes logarithms of floats only" : nullptr;
+  return node.attributes().integer("kind") == 2 && !is_real(node.input().dtype()) ? "it takes logarithms of floats only"
+                                                                                  : nullptr;
 }
 
 }  // namespace
@@ -182,21 +209,25 @@ void reduce_rows(Group& group, const Reduction& reduction) {
   const int64_t parts = length > 2 * kPartLength && rows < length ? ceil_div(length, kPartLength) : 1;
   if (parts > 1) {
     RowKernel first(group, rows * parts, kPartLength, is_dense);
-    const Code entry = first.function(type_name(dtype), "row, j", fmt::format("return j < {} ? {} : {};", length, term(first), neutral(op, dtype)));
+    const Code entry = first.function(type_name(dtype), "row, j",
+                                      fmt::format("return j < {} ? {} : {};", length, term(first), neutral(op, dtype)));
     first.fold("total", dtype, op, fmt::format("{0}(row % {1}, row / {1} * {2} + j)", entry, rows, kPartLength));
     first.store_once(first.scratch(dtype, rows * parts) + "[row] = total;");
   }
   RowKernel last(group, rows, parts > 1 ? parts : length, parts > 1 ? rows == 1 : is_dense);
-  last.fold("total", dtype, op, parts > 1 ? fmt::format("{}[j * {} + row]", last.scratch(dtype, rows * parts), rows) : term(last));
+  last.fold("total", dtype, op,
+            parts > 1 ? fmt::format("{}[j * {} + row]", last.scratch(dtype, rows * parts), rows) : term(last));
   last.store_once(store(last));
 }
 
 Operations row_operations() {
-  Operations all = {{"cumulative", Reads::once, nullptr, cumulative, false, false, Operation::kNumbers, refuse_cumulative}};
+  Operations all = {
+      {"cumulative", Reads::once, nullptr, cumulative, false, false, Operation::kNumbers, refuse_cumulative}};
   const auto add = [&](std::initializer_list<const char*> names, Reads reads, auto launch, Operation::Types types) {
     for (const char* name : names) all.push_back({.name = name, .reads = reads, .launch = launch, .types = types});
   };
-  add({"reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_product"}, Reads::once, reduce, Operation::kNumbers);
+  add({"reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_product"}, Reads::once, reduce,
+      Operation::kNumbers);
   add({"arg_max", "arg_min"}, Reads::repeatedly, arg_best, Operation::kNumbers);
   add({"softmax", "log_softmax"}, Reads::repeatedly, softmax, Operation::kFloat);
   add({"layer_norm", "rms_norm"}, Reads::repeatedly, normalize, Operation::kFloat);

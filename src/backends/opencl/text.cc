@@ -18,7 +18,7 @@ Code fill(std::string_view pattern, std::initializer_list<Field> fields) {
 }
 
 Code type_name(dnk_dtype dtype) {
-  constexpr const char* kNames[] = {"float", "double", "ushort", "ushort", "char", "short", "int",
+  constexpr const char* kNames[] = {"float", "double", "ushort", "ushort", "char",  "short", "int",
                                     "long",  "uchar",  "ushort", "uint",   "ulong", "uchar"};
   return kNames[dtype];
 }
@@ -42,7 +42,8 @@ Ints broadcast_strides(const Ints& shape) {
 Code coordinate(const Code& position, const Ints& shape, size_t axis) {
   const AroundAxis around(shape, axis);
   if (around.length == 1) return "0u";
-  return fmt::format("(({}) / {}u{})", position, around.inner, around.outer > 1 ? fmt::format(" % {}u", around.length) : "");
+  return fmt::format("(({}) / {}u{})", position, around.inner,
+                     around.outer > 1 ? fmt::format(" % {}u", around.length) : "");
 }
 
 Code offset_of(const Code& position, const Ints& shape, const Ints& strides) {
@@ -60,7 +61,8 @@ Code offset_of(const Code& position, const Ints& shape, const Ints& strides) {
   }
   Code sum = "(0u";
   for (size_t axis = 0; axis < counts.size(); ++axis) {
-    if (steps[axis] != 0) sum += fmt::format(" + {} * {}u", coordinate(position, counts, axis), static_cast<uint32_t>(steps[axis]));
+    if (steps[axis] != 0)
+      sum += fmt::format(" + {} * {}u", coordinate(position, counts, axis), static_cast<uint32_t>(steps[axis]));
   }
   return sum + ")";
 }

@@ -51,7 +51,9 @@ Code offset_of(const Code& position, const Ints& shape, const Ints& strides);
 // A shape as [outer, length, inner].
 struct AroundAxis {
   AroundAxis(const Ints& shape, size_t axis)
-      : outer(product(std::span(shape).first(axis))), length(shape[axis]), inner(product(std::span(shape).subspan(axis + 1))) {}
+      : outer(product(std::span(shape).first(axis))),
+        length(shape[axis]),
+        inner(product(std::span(shape).subspan(axis + 1))) {}
 
   // The position of entry `j` in the line of this number.
   Code at(const Code& line, const Code& j) const;

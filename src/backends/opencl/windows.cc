@@ -17,11 +17,14 @@ Ints pixels_of(Ints shape) {
 }
 
 // Runs `body` for the taps of pixel `output`, with the position of their first channel in `at`.
-Code for_taps(const Node& node, const Value& image, const Value& result, const Code& output, const Code& body, bool is_spread = false) {
+Code for_taps(const Node& node, const Value& image, const Value& result, const Code& output, const Code& body,
+              bool is_spread = false) {
   const Window window(node.attributes());
   return fill("for (uint tap = 0; tap < $taps; ++tap) {\n$find\nconst uint at = pixel * $channels;\n$body\n}\n",
-              {{"taps", product(window.size)}, {"find", find_pixel(window, image.shape(), result.shape(), output, "tap", is_spread)},
-               {"channels", image.dim(-1)}, {"body", body}});
+              {{"taps", product(window.size)},
+               {"find", find_pixel(window, image.shape(), result.shape(), output, "tap", is_spread)},
+               {"channels", image.dim(-1)},
+               {"body", body}});
 }
 
 Code pool(Renderer& r, const Node& node) {
@@ -35,9 +38,14 @@ Code pool(Renderer& r, const Node& node) {
     for (size_t axis = 0; axis < window.size.size(); ++axis)
       counts += fmt::format(" && at{} < {}", axis, x.shape()[axis + 1] + window.pad_after[axis]);
   }
-  const Code step = fill("count += $counts;\nif (is_inside) {\nconst float b = $x(at + i % $channels);\na = $joined;\n}",
-                         {{"counts", counts}, {"x", r.reader(x)}, {"channels", x.dim(-1)}, {"joined", combination(is_max ? "max" : "add", DNK_FLOAT32)}});
-  return fmt::format("float a = {};\nuint count = 0;\n{}return {};", is_max ? "-INFINITY" : "0", for_taps(node, x, node.output(), output, step),
+  const Code step =
+      fill("count += $counts;\nif (is_inside) {\nconst float b = $x(at + i % $channels);\na = $joined;\n}",
+           {{"counts", counts},
+            {"x", r.reader(x)},
+            {"channels", x.dim(-1)},
+            {"joined", combination(is_max ? "max" : "add", DNK_FLOAT32)}});
+  return fmt::format("float a = {};\nuint count = 0;\n{}return {};", is_max ? "-INFINITY" : "0",
+                     for_taps(node, x, node.output(), output, step),
                      node.op().ends_with("average_pool") ? "a / count" : "a");
 }
 
@@ -45,11 +53,17 @@ Code pool(Renderer& r, const Node& node) {
 Code max_pool_gradient(Renderer& r, const Node& node) {
   const Value x = node.input();
   const Value dy = node.input(1);
-  const Code winner = r.function("uint", "output, channel", fmt::format("uint best = UINT_MAX;\n{}return best;",
-      for_taps(node, x, dy, "output", fill("if (is_inside && (best == UINT_MAX || $x(at + channel) > $x(best))) best = at + channel;", {{"x", r.reader(x)}}))));
+  const Code winner = r.function(
+      "uint", "output, channel",
+      fmt::format(
+          "uint best = UINT_MAX;\n{}return best;",
+          for_taps(node, x, dy, "output",
+                   fill("if (is_inside && (best == UINT_MAX || $x(at + channel) > $x(best))) best = at + channel;",
+                        {{"x", r.reader(x)}}))));
   const Code step = fill("if (is_inside && $winner(pixel, i % $channels) == i) sum += $dy(at + i % $channels);",
                          {{"winner", winner}, {"channels", x.dim(-1)}, {"dy", r.reader(dy)}});
-  return fmt::format("float sum = 0;\n{}return sum;", for_taps(node, dy, x, fmt::format("i / {}", x.dim(-1)), step, true));
+  return fmt::format("float sum = 0;\n{}return sum;",
+                     for_taps(node, dy, x, fmt::format("i / {}", x.dim(-1)), step, true));
 }
 
 Code resize(Renderer& r, const Node& node) {
@@ -78,7 +92,8 @@ Code resize(Renderer& r, const Node& node) {
     source += fmt::format(" + {} * {}", at, strides[axis]);
   }
   const Code element = fmt::format("{}({})", r.reader(node.input()), source);
-  return weights.empty() ? fmt::format("return {};", element) : fmt::format("float sum = 0;\n{}sum += {} * {};\nreturn sum;", loops, weight, element);
+  return weights.empty() ? fmt::format("return {};", element)
+                         : fmt::format("float sum = 0;\n{}sum += {} * {};\nreturn sum;", loops, weight, element);
 }
 
 const char* refuse_resize(const Node& node) {
@@ -88,7 +103,8 @@ const char* refuse_resize(const Node& node) {
 
 }  // namespace
 
-Code find_pixel(const Window& window, const Ints& image, const Ints& result, const Code& output, const Code& tap, bool is_spread) {
+Code find_pixel(const Window& window, const Ints& image, const Ints& result, const Code& output, const Code& tap,
+                bool is_spread) {
   const Ints pixels = pixels_of(result);
   Code code = fmt::format("uint pixel = {};\nbool is_inside = true;\n", coordinate(output, pixels, 0));
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
@@ -98,9 +114,13 @@ Code find_pixel(const Window& window, const Ints& image, const Ints& result, con
                            : "const int at$axis = (int)($output * $stride + $tap * $dilation) - $pad;\n"
                              "is_inside &= (uint)at$axis < $length;\n"
                              "pixel = pixel * $length + at$axis;\n",
-                 {{"axis", static_cast<int64_t>(axis)}, {"output", coordinate(output, pixels, axis + 1)},
-                  {"tap", coordinate(tap, window.size, axis)}, {"stride", window.stride[axis]},
-                  {"dilation", window.dilation[axis]}, {"pad", window.pad_before[axis]}, {"length", image[axis + 1]}});
+                 {{"axis", static_cast<int64_t>(axis)},
+                  {"output", coordinate(output, pixels, axis + 1)},
+                  {"tap", coordinate(tap, window.size, axis)},
+                  {"stride", window.stride[axis]},
+                  {"dilation", window.dilation[axis]},
+                  {"pad", window.pad_before[axis]},
+                  {"length", image[axis + 1]}});
   }
   return code;
 }
@@ -114,12 +134,16 @@ void depthwise(Group& group, const Node& node) {
   const int64_t taps = product(window.size);
   const int64_t width = y.dim(-2);
   const int64_t pixels = std::min(kDepthwisePixels, width);
-  const Code weight = filters.is_constant() ? fmt::format("{}(tap * {} + filter)", r.weights(filters, {y.dim(-1), taps, true}), y.dim(-1))
-                                            : fmt::format("{}(filter * {} + tap)", r.reader(filters), taps);
-  const Code tapped = r.function("float", "output, tap, channel",
-      fmt::format("{}return is_inside ? {}(pixel * {} + channel) : 0;",
-                  find_pixel(window, x.shape(), y.shape(), "output", "tap", node.op() == "conv_transpose"), r.reader(x), x.dim(-1)));
-  r.for_each(y.elements() / width * ceil_div(width, pixels), fill(R"(const uint filter = i % $filters, run = i / $filters;
+  const Code weight = filters.is_constant()
+                          ? fmt::format("{}(tap * {} + filter)", r.weights(filters, {y.dim(-1), taps, true}), y.dim(-1))
+                          : fmt::format("{}(filter * {} + tap)", r.reader(filters), taps);
+  const Code tapped =
+      r.function("float", "output, tap, channel",
+                 fmt::format("{}return is_inside ? {}(pixel * {} + channel) : 0;",
+                             find_pixel(window, x.shape(), y.shape(), "output", "tap", node.op() == "conv_transpose"),
+                             r.reader(x), x.dim(-1)));
+  r.for_each(y.elements() / width * ceil_div(width, pixels),
+             fill(R"(const uint filter = i % $filters, run = i / $filters;
 const uint row = run / $runs * $width, column = run % $runs * $pixels;
 float sums[$pixels] = {0};
 for (uint tap = 0; tap < $taps; ++tap) {
@@ -131,14 +155,25 @@ for (uint tap = 0; tap < $taps; ++tap) {
 #pragma unroll
 for (uint j = 0; j < $pixels; ++j) {
   if (column + j < $width) $y((row + column + j) * $filters + filter, sums[j]$bias);
-})", {{"filters", y.dim(-1)}, {"runs", ceil_div(width, pixels)}, {"width", width}, {"pixels", pixels}, {"taps", taps},
-      {"weight", weight}, {"x", tapped}, {"multiplier", y.dim(-1) / x.dim(-1)}, {"y", r.writer()},
-      {"bias", node.input_count() > 2 ? fmt::format(" + {}(filter)", r.reader(node.input(2))) : ""}}));
+})",
+                  {{"filters", y.dim(-1)},
+                   {"runs", ceil_div(width, pixels)},
+                   {"width", width},
+                   {"pixels", pixels},
+                   {"taps", taps},
+                   {"weight", weight},
+                   {"x", tapped},
+                   {"multiplier", y.dim(-1) / x.dim(-1)},
+                   {"y", r.writer()},
+                   {"bias", node.input_count() > 2 ? fmt::format(" + {}(filter)", r.reader(node.input(2))) : ""}}));
 }
 
 Operations window_operations() {
   Operations all = {{.name = "resize", .reads = Reads::repeatedly, .element = resize, .refusal = refuse_resize},
-                    {.name = "max_pool_gradient", .reads = Reads::from_memory, .element = max_pool_gradient, .types = Operation::kFloat}};
+                    {.name = "max_pool_gradient",
+                     .reads = Reads::from_memory,
+                     .element = max_pool_gradient,
+                     .types = Operation::kFloat}};
   for (const char* name : {"max_pool", "sum_pool", "average_pool", "padded_average_pool"})
     all.push_back({.name = name, .reads = Reads::repeatedly, .element = pool, .types = Operation::kFloat});
   return all;

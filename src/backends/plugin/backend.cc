@@ -19,7 +19,8 @@ class PluginKernel final : public Kernel {
       : driver_(backend.driver), handle_(claim.kernel), accepted_(backend.accepted_memory) {
     phases = {{claim.name}};
     for (const Node* node : claim.nodes) phases[0].flops += flops_of(*node);
-    assign(std::vector(claim.inputs.size() + claim.outputs.size() + (claim.scratch_bytes > 0 ? 1 : 0), MemoryKind::host()));
+    assign(std::vector(claim.inputs.size() + claim.outputs.size() + (claim.scratch_bytes > 0 ? 1 : 0),
+                       MemoryKind::host()));
   }
 
   KernelPtr with_memory(const std::vector<MemoryKind>& kinds) const override {
@@ -34,7 +35,8 @@ class PluginKernel final : public Kernel {
     for (size_t i = 0; i < kinds_.size(); ++i) arguments[i] = {address_of(call.inputs[i], kinds_[i]), positions_[i]};
     DeviceLane& lane = *call.context.devices;
     double seconds = -1;
-    driver_->check(driver_->table.enqueue(lane.queue_for(driver_), handle_.get(), arguments, call.clock != nullptr ? &seconds : nullptr));
+    driver_->check(driver_->table.enqueue(lane.queue_for(driver_), handle_.get(), arguments,
+                                          call.clock != nullptr ? &seconds : nullptr));
     // The next step may reuse the host's memory.
     if (call.clock != nullptr || std::ranges::any_of(kinds_, &MemoryKind::is_host)) lane.wait();
     if (call.clock != nullptr && seconds >= 0) call.clock->report(seconds);
@@ -44,7 +46,8 @@ class PluginKernel final : public Kernel {
   void assign(const std::vector<MemoryKind>& kinds) {
     kinds_ = kinds;
     positions_.clear();
-    for (const MemoryKind& kind : kinds) positions_.push_back(std::ranges::find(accepted_, kind.name()) - accepted_.begin());
+    for (const MemoryKind& kind : kinds)
+      positions_.push_back(std::ranges::find(accepted_, kind.name()) - accepted_.begin());
     scratch_bytes = static_cast<int64_t>(kinds.size() * sizeof(dnk_argument));
   }
 
@@ -57,7 +60,8 @@ class PluginKernel final : public Kernel {
 
 class PluginBackend final : public Backend {
  public:
-  PluginBackend(DriverPtr opened, const dnk_backend_info& info) : description_(info.description != nullptr ? info.description : "") {
+  PluginBackend(DriverPtr opened, const dnk_backend_info& info)
+      : description_(info.description != nullptr ? info.description : "") {
     driver = std::move(opened);
     for (const dnk_memory& kind : std::span(info.kinds, info.kind_count)) own_memory.push_back({&kind, driver});
     if (info.accepted_count > 0) accepted_memory.assign(info.accepted, info.accepted + info.accepted_count);
@@ -77,7 +81,8 @@ class PluginBackend final : public Backend {
   Answer take(const Subgraph& offered, const Terms&) override {
     const std::vector<Nodes> partitions = acyclic_partitions(offered.nodes());
     std::vector<dnk_nodes> views;
-    for (const Nodes& nodes : partitions) views.push_back({reinterpret_cast<const dnk_node* const*>(nodes.data()), nodes.size()});
+    for (const Nodes& nodes : partitions)
+      views.push_back({reinterpret_cast<const dnk_node* const*>(nodes.data()), nodes.size()});
     dnk_answer given = {driver};
     if (const dnk_fault fault = driver->table.take(driver->state, views.data(), views.size(), &given)) {
       Answer none;
@@ -96,8 +101,8 @@ class PluginBackend final : public Backend {
     require(!claim.nodes.empty(), "it gave an empty claim");
     const auto kernel = std::make_shared<PluginKernel>(*this, claim);
     const Node& first = *claim.nodes[0];
-    const bool is_plain = claim.inputs.size() == 1 && claim.inputs[0].value == first.input(0) && claim.inputs[0].form.empty() &&
-                          claim.outputs == first.outputs() && claim.scratch_bytes == 0;
+    const bool is_plain = claim.inputs.size() == 1 && claim.inputs[0].value == first.input(0) &&
+                          claim.inputs[0].form.empty() && claim.outputs == first.outputs() && claim.scratch_bytes == 0;
     // These stay, so that they may become aliases.
     if (claim.nodes.size() == 1 && is_plain && (first.as<Reshape>() || first.as<Slice>())) {
       views_[&first] = kernel;
@@ -113,11 +118,14 @@ class PluginBackend final : public Backend {
       if (!holds) fail("its kernel for {} {}", describe_origin(*claim.nodes[0]), what);
     };
     for (const Value value : read)
-      check(produced_by<ConstantOp>(value) || std::ranges::count(claim.inputs, value, &Claim::Input::value) > 0, "leaves out an input");
+      check(produced_by<ConstantOp>(value) || std::ranges::count(claim.inputs, value, &Claim::Input::value) > 0,
+            "leaves out an input");
     size_t changes = 0;
     for (const Node* node : claim.nodes) changes += node->op().changed_inputs();
-    check(changes == 0 || (claim.nodes.size() == 1 && std::ranges::equal(claim.nodes[0]->inputs().first(changes),
-                                                                        std::span(claim.inputs).first(std::min(changes, claim.inputs.size())), {}, {}, &Claim::Input::value)),
+    check(changes == 0 || (claim.nodes.size() == 1 &&
+                           std::ranges::equal(claim.nodes[0]->inputs().first(changes),
+                                              std::span(claim.inputs).first(std::min(changes, claim.inputs.size())), {},
+                                              {}, &Claim::Input::value)),
           "does not keep the inputs that change in their places");
 
     std::unique_ptr<Graph> graph = part.start_replacement();
@@ -126,7 +134,8 @@ class PluginBackend final : public Backend {
       const size_t position = std::ranges::find(read, input.value) - read.begin();
       check(position < read.size(), "has an input that its nodes do not read from outside");
       check(input.form.empty() || produced_by<ConstantOp>(input.value), "asks for a form of what is not a constant");
-      operands.push_back(input.form.empty() ? graph->inputs()[position]->output() : graph->add_constant(in_form(claim, operands.size())));
+      operands.push_back(input.form.empty() ? graph->inputs()[position]->output()
+                                            : graph->add_constant(in_form(claim, operands.size())));
     }
     Types types;
     for (const Value result : claim.outputs) {
@@ -153,7 +162,8 @@ class PluginBackend final : public Backend {
       driver->check(driver->table.prepare(kernel.get(), index, stored->get().data(), prepared.data()));
       return prepared;
     };
-    return std::make_shared<Constant>(type, stored->identity().then(name(), device(), input.form, input.form_bytes), prepare, stored->steps() + 1);
+    return std::make_shared<Constant>(type, stored->identity().then(name(), device(), input.form, input.form_bytes),
+                                      prepare, stored->steps() + 1);
   }
 
   std::string description_;
@@ -168,7 +178,8 @@ std::unique_ptr<Backend> open_backend(const dnk_backend& table, const BackendSet
   for (const auto& [key, value] : settings.options) {
     if (key.starts_with(prefix)) options.push_back({key.c_str() + prefix.size(), value.c_str()});
   }
-  const dnk_settings given = {settings.threads, static_cast<dnk_dtype>(settings.precision), settings.cache_dir.c_str(), options.data(), options.size()};
+  const dnk_settings given = {settings.threads, static_cast<dnk_dtype>(settings.precision), settings.cache_dir.c_str(),
+                              options.data(), options.size()};
   dnk_backend_info info = {};
   void* state = nullptr;
   if (const dnk_fault fault = table.open(&given, &info, &state)) {

@@ -20,8 +20,11 @@ void describe_node(const dnk_node* handle, dnk_node_info* info) {
   const Node& node = *node_of(handle);
   const std::string_view op = node.op().name();
   const std::string_view name = node.origins.empty() ? "" : node.origins[0];
-  *info = {{op.data(), op.size()}, {name.data(), name.size()}, reinterpret_cast<const dnk_attributes*>(&node.op()),
-           node.inputs().size(), static_cast<size_t>(node.output_count())};
+  *info = {{op.data(), op.size()},
+           {name.data(), name.size()},
+           reinterpret_cast<const dnk_attributes*>(&node.op()),
+           node.inputs().size(),
+           static_cast<size_t>(node.output_count())};
 }
 
 dnk_value input(const dnk_node* handle, size_t index) {
@@ -65,8 +68,8 @@ size_t read_attribute(const dnk_attributes* handle, const char* name, T* entries
 
 void claim(dnk_answer* answer, const dnk_claim* given) {
   const auto release = [driver = answer->driver](void* kernel) { driver->table.release_kernel(kernel); };
-  Claim& own = answer->claims.emplace_back(Claim{
-      .kernel = {given->kernel, release}, .name = given->name, .scratch_bytes = given->scratch_bytes});
+  Claim& own = answer->claims.emplace_back(
+      Claim{.kernel = {given->kernel, release}, .name = given->name, .scratch_bytes = given->scratch_bytes});
   std::ranges::transform(std::span(given->nodes.nodes, given->nodes.count), std::back_inserter(own.nodes), node_of);
   for (const dnk_input& read : std::span(given->inputs, given->input_count))
     own.inputs.push_back({value_of(read.value), read.form != nullptr ? read.form : "", read.form_bytes});
@@ -75,18 +78,19 @@ void claim(dnk_answer* answer, const dnk_claim* given) {
 
 }  // namespace
 
-const dnk_host kHost = {
-    sizeof(dnk_host),
-    describe_node,
-    input,
-    describe_value,
-    reader,
-    read_constant,
-    read_attribute<&Attribute::integers>,
-    read_attribute<&Attribute::reals>,
-    read_attribute<&Attribute::text>,
-    claim,
-    [](dnk_answer* answer, const dnk_node* node) { answer->rest.deleted.push_back(node_of(node)); },
-    [](dnk_answer* answer, const dnk_node* node, const char* reason) { answer->rest.failed.push_back({node_of(node), reason}); }};
+const dnk_host kHost = {sizeof(dnk_host),
+                        describe_node,
+                        input,
+                        describe_value,
+                        reader,
+                        read_constant,
+                        read_attribute<&Attribute::integers>,
+                        read_attribute<&Attribute::reals>,
+                        read_attribute<&Attribute::text>,
+                        claim,
+                        [](dnk_answer* answer, const dnk_node* node) { answer->rest.deleted.push_back(node_of(node)); },
+                        [](dnk_answer* answer, const dnk_node* node, const char* reason) {
+                          answer->rest.failed.push_back({node_of(node), reason});
+                        }};
 
 }  // namespace dunnock::hosting

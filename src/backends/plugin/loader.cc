@@ -32,7 +32,8 @@ Loaded& loaded() {
 fs::path own_folder() {
   Dl_info info = {};
   link_map* module = nullptr;
-  const bool is_library = dladdr1(&hosting::kHost, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) != 0 && module->l_name[0] != 0;
+  const bool is_library = dladdr1(&hosting::kHost, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) != 0 &&
+                          module->l_name[0] != 0;
   std::error_code ignored;
   return fs::canonical(is_library ? module->l_name : "/proc/self/exe", ignored).parent_path();
 }
@@ -41,8 +42,9 @@ fs::path own_folder() {
 std::map<std::string, fs::path, std::less<>> installed() {
   const fs::path here = own_folder();
   std::map<std::string, fs::path, std::less<>> files;
-  for (const fs::path& folder : {here.filename() == "bin" ? here.parent_path() / DUNNOCK_PLUGIN_FOLDER : here / "dunnock-plugins",
-                                 fs::path(DUNNOCK_INSTALL_PREFIX) / DUNNOCK_PLUGIN_FOLDER}) {
+  for (const fs::path& folder :
+       {here.filename() == "bin" ? here.parent_path() / DUNNOCK_PLUGIN_FOLDER : here / "dunnock-plugins",
+        fs::path(DUNNOCK_INSTALL_PREFIX) / DUNNOCK_PLUGIN_FOLDER}) {
     std::error_code ignored;
     for (const fs::path& file : fs::directory_iterator(folder.is_absolute() ? folder : "", ignored)) {
       if (file.extension() == ".so") files.emplace(file.stem(), file);
@@ -53,10 +55,12 @@ std::map<std::string, fs::path, std::less<>> installed() {
 
 void check_backend(const dnk_backend& table) {
   require(table.size >= sizeof(dnk_backend), "the table of a backend is too short");
-  require(table.name && table.open && table.close && table.refuse && table.take && table.release_kernel && table.enqueue,
-          "a backend lacks its name or a function that is not optional");
+  require(
+      table.name && table.open && table.close && table.refuse && table.take && table.release_kernel && table.enqueue,
+      "a backend lacks its name or a function that is not optional");
   const std::string_view name = table.name;
-  require(!loaded().backends.contains(name) && std::ranges::count(kBuiltInBackends, name) == 0 && name != "core" && !name.empty(),
+  require(!loaded().backends.contains(name) && std::ranges::count(kBuiltInBackends, name) == 0 && name != "core" &&
+              !name.empty(),
           "there is a backend named '{}' already", name);
 }
 
@@ -88,12 +92,15 @@ void add_plugin(const dnk_plugin& table) {
 void load_plugin(const fs::path& path) {
   // With a bare name, the loader would search other folders.
   void* library = dlopen(fs::absolute(path.empty() ? "." : path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Unavailable(text("cannot load the plug-in {}: {}", path.string(), dlerror()));  // NOLINT(concurrency-mt-unsafe)
-  with_context([&] { return text("plug-in {}", path.string()); }, [&] {
-    const auto* table = static_cast<const dnk_plugin*>(dlsym(library, "dnk_plugin_table"));
-    require(table, "it is not one of Dunnock's, since it has no dnk_plugin_table");
-    add_plugin(*table);
-  });
+  if (library == nullptr)
+    throw Unavailable(
+        text("cannot load the plug-in {}: {}", path.string(), dlerror()));  // NOLINT(concurrency-mt-unsafe)
+  with_context([&] { return text("plug-in {}", path.string()); },
+               [&] {
+                 const auto* table = static_cast<const dnk_plugin*>(dlsym(library, "dnk_plugin_table"));
+                 require(table, "it is not one of Dunnock's, since it has no dnk_plugin_table");
+                 add_plugin(*table);
+               });
 }
 
 namespace hosting {

@@ -34,7 +34,8 @@ dnk_fault open(const dnk_settings* settings, dnk_backend_info* info, void** hand
       }
     }
     info->is_unavailable = backend.program.empty() && backend.folder.empty() ? 1 : 0;
-    if (info->is_unavailable != 0) throw std::runtime_error(fmt::format("{}. To only write files, give the option tosa.out", kInstallHint));
+    if (info->is_unavailable != 0)
+      throw std::runtime_error(fmt::format("{}. To only write files, give the option tosa.out", kInstallHint));
     backend.description = "TOSA 1.0" + (backend.program.empty() ? "" : ", run by " + backend.program.string());
     auto* own = new Backend(std::move(backend));
     *info = {.description = own->description.c_str(), .crossing_seconds = kCrossingSeconds};
@@ -47,8 +48,10 @@ dnk_fault take(void* handle, const dnk_nodes* partitions, size_t count, dnk_answ
   return guarded([&] {
     for (const dnk_nodes& partition : std::span(partitions, count)) {
       const Lowering lowering(plugin::nodes_of(partition));
-      auto executable = std::make_unique<Executable>(Executable{lowering.serialize(), lowering.inputs, lowering.outputs});
-      if (!backend.folder.empty()) write_file(backend.folder / fmt::format("part{}.tosa", backend.files++), "", executable->file);
+      auto executable =
+          std::make_unique<Executable>(Executable{lowering.serialize(), lowering.inputs, lowering.outputs});
+      if (!backend.folder.empty())
+        write_file(backend.folder / fmt::format("part{}.tosa", backend.files++), "", executable->file);
       lowering.claim.send(answer, executable.release());
     }
   });
@@ -73,4 +76,5 @@ constexpr const dnk_backend* kBackends[] = {&kBackend};
 }  // namespace
 }  // namespace dunnock::tosa
 
-const dnk_plugin dnk_plugin_table = {DNK_PLUGIN_VERSION, sizeof(dnk_plugin), &dunnock::plugin::host, dunnock::tosa::kBackends, 1};
+const dnk_plugin dnk_plugin_table = {DNK_PLUGIN_VERSION, sizeof(dnk_plugin), &dunnock::plugin::host,
+                                     dunnock::tosa::kBackends, 1};

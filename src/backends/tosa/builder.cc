@@ -44,7 +44,8 @@ Tensor Builder::scalar(const Tensor& like, double value) {
 
 Tensor Builder::binary(Op op, const Tensor& a, const Tensor& b) {
   const bool is_logical = op >= Op::logical_and && op <= Op::logical_xor;
-  need(is_logical ? a.type == Type::boolean : a.type == Type::f32 || a.type == Type::i32, "TOSA has no such arithmetic on this type");
+  need(is_logical ? a.type == Type::boolean : a.type == Type::f32 || a.type == Type::i32,
+       "TOSA has no such arithmetic on this type");
   std::vector<Tensor> operands = {a, b};
   if (op == Op::mul) operands.push_back(zero_point(Type::i8));  // The shift.
   return add(op, operands, op >= Op::equal ? Type::boolean : a.type, joined(a.shape, b.shape),
@@ -81,7 +82,8 @@ Tensor Builder::folded(const Tensor& x, const Ints& shape, int64_t first, const 
   Bytes content(x.content->empty() ? 0 : plugin::product(shape) * size);
   for (int64_t i = 0; i * size < std::ssize(content); ++i) {
     int64_t source = first;
-    for (int64_t axis = std::ssize(shape) - 1, rest = i; axis >= 0; rest /= shape[axis--]) source += rest % shape[axis] * strides[axis];
+    for (int64_t axis = std::ssize(shape) - 1, rest = i; axis >= 0; rest /= shape[axis--])
+      source += rest % shape[axis] * strides[axis];
     std::copy_n(x.content->data() + source * size, size, content.data() + i * size);
   }
   return constant(x.type, shape, std::move(content));
@@ -154,8 +156,11 @@ Tensor Builder::gather(const Tensor& x, int axis, const Tensor& indices) {
   const int64_t count = indices.elements();
   Ints shape = x.shape;
   shape[axis] = count;
-  return reshape(add(Op::gather, {reshape(x, {outer, x.shape[axis], inner}), broadcast(reshape(indices, {1, count}), {outer, count})},
-                     x.type, {outer, count, inner}), shape);
+  return reshape(
+      add(Op::gather,
+          {reshape(x, {outer, x.shape[axis], inner}), broadcast(reshape(indices, {1, count}), {outer, count})}, x.type,
+          {outer, count, inner}),
+      shape);
 }
 
 Tensor Builder::gather(const Tensor& x, int axis, const Ints& indices) {
@@ -175,8 +180,9 @@ Tensor Builder::rescale(const Tensor& x, const Rescaling& how) {
     multipliers.push_back(std::min<double>(std::round(std::ldexp(factor, shift)), INT32_MAX));
   }
   const Ints count = {std::ssize(shifts)};
-  return add(Op::rescale, {x, numbers(Type::i32, count, multipliers), numbers(Type::i8, count, shifts),
-                           zero_point(x.type, how.input_zero), zero_point(how.to, how.output_zero)},
+  return add(Op::rescale,
+             {x, numbers(Type::i32, count, multipliers), numbers(Type::i8, count, shifts),
+              zero_point(x.type, how.input_zero), zero_point(how.to, how.output_zero)},
              how.to, x.shape, {true, kSingleRound, shifts.size() > 1, how.input_unsigned, how.output_unsigned});
 }
 

@@ -25,7 +25,8 @@ struct Grid {
   Tensor round(Lowering& to, const Tensor& reals) const {
     const Tensor steps = to.clamp(scale == 1 ? reals : to.binary(Op::mul, reals, 1 / scale), low - zero, high - zero);
     const Tensor is_number = to.binary(Op::equal, steps, steps);
-    return to.cast(to.binary(Op::add, to.cast(to.select(is_number, steps, to.scalar(steps, 0)), Type::i32), zero), type);
+    return to.cast(to.binary(Op::add, to.cast(to.select(is_number, steps, to.scalar(steps, 0)), Type::i32), zero),
+                   type);
   }
 
   Type type;
@@ -60,7 +61,8 @@ Tensor quantize(Lowering& to, const Node& node) {
   const auto passes = [&](std::string_view op) { return to.has_lowered(source) && source.op() == op; };
   if (passes("clamp")) {
     const auto stored = [&](const char* bound) {
-      return static_cast<int64_t>(std::clamp<double>(std::nearbyint(source.attributes().real(bound) / grid.scale) + grid.zero, grid.low, grid.high));
+      return static_cast<int64_t>(std::clamp<double>(
+          std::nearbyint(source.attributes().real(bound) / grid.scale) + grid.zero, grid.low, grid.high));
     };
     std::tie(grid.low, grid.high) = std::pair(stored("a"), stored("b"));
     source = source.input().producer();
@@ -70,7 +72,8 @@ Tensor quantize(Lowering& to, const Node& node) {
   if (!passes("dequantize") || grid.type != Type::i8) return grid.round(to, to.operand(node));
   const Grid from(source, source.input());
   const double factor = from.scale / grid.scale;
-  if (factor > 1 || (from.type != Type::i8 && (from.zero != 0 || pool != source))) return grid.round(to, to.operand(node));
+  if (factor > 1 || (from.type != Type::i8 && (from.zero != 0 || pool != source)))
+    return grid.round(to, to.operand(node));
   const Tensor x = to.operand(source);
   return grid.receive(to, pool != source ? average_pool(to, pool, x, from.zero) : x, {factor}, from.zero);
 }
@@ -78,8 +81,10 @@ Tensor quantize(Lowering& to, const Node& node) {
 Tensor layer(Lowering& to, const Node& node) {
   enum Input : uint8_t { kWeights = 1, kBias, kWeightZero, kMultiplier, kInputZero };
   const bool has_real_bias = node.input(kBias).dtype() == DNK_FLOAT32;
-  const Tensor sums = apply_layer(to, node, {bytes(to, node, kWeights), has_real_bias ? to.zero_point(Type::i32) : to.operand(node, kBias),
-                                             uniform_zero(node.input(kInputZero)), uniform_zero(node.input(kWeightZero))});
+  const Tensor sums =
+      apply_layer(to, node,
+                  {bytes(to, node, kWeights), has_real_bias ? to.zero_point(Type::i32) : to.operand(node, kBias),
+                   uniform_zero(node.input(kInputZero)), uniform_zero(node.input(kWeightZero))});
   const Value y = node.output();
   if (y.dtype() == DNK_INT32) return sums;
   if (y.dtype() != DNK_FLOAT32 && !has_real_bias && node.input(kMultiplier).is_constant())
@@ -101,9 +106,13 @@ Tensor binary(Lowering& to, const Node& node) {
     return to.rescale(bytes(to, node, i), {Type::i32, {factor}, zeros[i] - bias_of(node.input(i).dtype())});
   };
   const Grid grid(node, node.output());
-  if (node.op() == "integer_mul") return grid.receive(to, to.binary(Op::mul, term(0, 1), term(1, 1)), {factors[0] * factors[1]});
+  if (node.op() == "integer_mul")
+    return grid.receive(to, to.binary(Op::mul, term(0, 1), term(1, 1)), {factors[0] * factors[1]});
   const double unit = 0x1p19 / std::max(factors[0], std::abs(factors[1]));
-  return grid.receive(to, to.binary(factors[1] < 0 ? Op::sub : Op::add, term(0, factors[0] * unit), term(1, std::abs(factors[1]) * unit)), {1 / unit});
+  return grid.receive(
+      to,
+      to.binary(factors[1] < 0 ? Op::sub : Op::add, term(0, factors[0] * unit), term(1, std::abs(factors[1]) * unit)),
+      {1 / unit});
 }
 
 Tensor lookup(Lowering& to, const Node& node) {
@@ -113,25 +122,29 @@ Tensor lookup(Lowering& to, const Node& node) {
   const Ints by_pattern = node.attributes().integers("table");
   std::vector<double> entries;
   for (int64_t held = INT8_MIN; held <= INT8_MAX; ++held)
-    entries.push_back(static_cast<double>(by_pattern[(held + bias_of(node.input().dtype())) & 255] - bias_of(y.dtype())));
+    entries.push_back(
+        static_cast<double>(by_pattern[(held + bias_of(node.input().dtype())) & 255] - bias_of(y.dtype())));
   return to.add(Op::table, {x, to.numbers(Type::i8, {256}, entries)}, Type::i8, x.shape);
 }
 
 Tensor sum(Lowering& to, const Node& node) {
   const int64_t zero = node.attributes().integer("zero") - bias_of(node.input().dtype());
-  return to.reduce(Op::reduce_sum, to.rescale(bytes(to, node), {Type::i32, {1}, zero}), node.attributes().integers("axes"));
+  return to.reduce(Op::reduce_sum, to.rescale(bytes(to, node), {Type::i32, {1}, zero}),
+                   node.attributes().integers("axes"));
 }
 
 // The weights are as fine as int32 allows, both for their sum and for one of them times the number of steps.
 Tensor softmax(Lowering& to, const Node& node) {
   const Grid grid(node, node.output());
   const double steps = std::round(1 / grid.scale);
-  need(std::abs(steps * grid.scale - 1) < 1e-5 && steps <= 256 && node.input().dim(-1) <= 4096, "it has no integer softmax of this scale or length");
+  need(std::abs(steps * grid.scale - 1) < 1e-5 && steps <= 256 && node.input().dim(-1) <= 4096,
+       "it has no integer softmax of this scale or length");
   const Tensor x = to.cast(bytes(to, node), Type::i32);
   const Ints last = {x.rank() - 1};
   const double unit = 0x1p30 / std::max(steps, static_cast<double>(x.shape.back()));
   std::vector<double> table;
-  for (int distance = 0; distance < 256; ++distance) table.push_back(std::round(unit * std::exp(-distance * node.attributes().real("step"))));
+  for (int distance = 0; distance < 256; ++distance)
+    table.push_back(std::round(unit * std::exp(-distance * node.attributes().real("step"))));
   const Tensor distances = to.binary(Op::sub, to.reduce(Op::reduce_max, x, last), x);
   const Tensor weights = to.reshape(to.gather(to.numbers(Type::i32, {256}, table), 0, distances), x.shape);
   const Tensor total = to.reduce(Op::reduce_sum, weights, last);
@@ -142,9 +155,16 @@ Tensor softmax(Lowering& to, const Node& node) {
 }  // namespace
 
 Rules integer_rules() {
-  return {{"quantize", quantize}, {"dequantize", dequantize}, {"integer_matmul", layer}, {"integer_conv", layer},
-          {"integer_conv_transpose", layer}, {"integer_add", binary}, {"integer_mul", binary}, {"lookup", lookup},
-          {"integer_sum", sum}, {"integer_softmax", softmax}};
+  return {{"quantize", quantize},
+          {"dequantize", dequantize},
+          {"integer_matmul", layer},
+          {"integer_conv", layer},
+          {"integer_conv_transpose", layer},
+          {"integer_add", binary},
+          {"integer_mul", binary},
+          {"lookup", lookup},
+          {"integer_sum", sum},
+          {"integer_softmax", softmax}};
 }
 
 }  // namespace dunnock::tosa

@@ -63,7 +63,8 @@ Lowering::Lowering(const plugin::Nodes& nodes, bool is_trial) : claim{"tosa", no
     if (std::ranges::all_of(result.readers(), [&](const Node& reader) { return has_lowered(reader); })) continue;
     claim.outputs.push_back(result);
     const Tensor held = tensor(result);
-    output(result.dtype() == DNK_UINT8 ? rescale(held, {.to = Type::i8, .input_zero = -128, .output_unsigned = true}) : held);
+    output(result.dtype() == DNK_UINT8 ? rescale(held, {.to = Type::i8, .input_zero = -128, .output_unsigned = true})
+                                       : held);
   }
 }
 
@@ -74,12 +75,15 @@ Tensor Lowering::tensor(Value value) {
   const Type type = type_of(value.dtype());
   if (value.is_constant()) {
     Bytes content = is_trial_ ? Bytes() : value.read<uint8_t>();
-    for (uint8_t& byte : content) byte = type == Type::boolean ? std::min<uint8_t>(byte, 1) : byte ^ bias_of(value.dtype());
+    for (uint8_t& byte : content)
+      byte = type == Type::boolean ? std::min<uint8_t>(byte, 1) : byte ^ bias_of(value.dtype());
     return tensors_[value] = constant(type, value.shape(), std::move(content));
   }
   claim.inputs.push_back({value});
   const Tensor given = input(type, value.shape());
-  return tensors_[value] = value.dtype() == DNK_UINT8 ? rescale(given, {.to = type, .output_zero = -128, .input_unsigned = true}) : given;
+  return tensors_[value] = value.dtype() == DNK_UINT8
+                               ? rescale(given, {.to = type, .output_zero = -128, .input_unsigned = true})
+                               : given;
 }
 
 }  // namespace dunnock::tosa

@@ -28,7 +28,8 @@ Tensor concat(Lowering& to, const Node& node) {
 
 Tensor pad(Lowering& to, const Node& node) {
   need(node.attributes().text("mode") == "constant" && node.input(1).is_constant(), "TOSA pads with a constant only");
-  return to.pad(to.operand(node), node.attributes().integers("before"), node.attributes().integers("after"), to.operand(node, 1));
+  return to.pad(to.operand(node), node.attributes().integers("before"), node.attributes().integers("after"),
+                to.operand(node, 1));
 }
 
 // An index that is out of range is undefined in TOSA, so they have to be known.
@@ -78,9 +79,14 @@ Tensor resize(Lowering& to, const Node& node) {
 
 Rules movement_rules() {
   return {{"reshape", [](Lowering& to, const Node& n) { return to.operand(n); }},
-          {"transpose", [](Lowering& to, const Node& n) { return to.transpose(to.operand(n), n.attributes().integers("order")); }},
+          {"transpose",
+           [](Lowering& to, const Node& n) { return to.transpose(to.operand(n), n.attributes().integers("order")); }},
           {"broadcast", [](Lowering& to, const Node& n) { return to.broadcast(to.operand(n), n.output().shape()); }},
-          {"slice", slice}, {"concat", concat}, {"pad", pad}, {"gather", gather}, {"resize", resize}};
+          {"slice", slice},
+          {"concat", concat},
+          {"pad", pad},
+          {"gather", gather},
+          {"resize", resize}};
 }
 
 }  // namespace dunnock::tosa

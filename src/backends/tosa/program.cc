@@ -29,7 +29,9 @@ class Serializer {
   Offset list(const std::vector<Offset>& items) { return builder.CreateVector(items).Union(); }
   Slot slot(int32_t number) { return number; }
   Slot slot(bool flag) { return static_cast<uint8_t>(flag); }
-  Slot slot(const Ints& numbers) { return builder.CreateVector(std::vector<int32_t>(numbers.begin(), numbers.end())).Union(); }
+  Slot slot(const Ints& numbers) {
+    return builder.CreateVector(std::vector<int32_t>(numbers.begin(), numbers.end())).Union();
+  }
   Slot slot(const Bytes& bytes) {
     builder.ForceVectorAlignment(bytes.size(), 1, 8);
     return builder.CreateVector(bytes).Union();
@@ -44,9 +46,11 @@ int64_t size_of(Type type) {
   return type == Type::i32 || type == Type::f32 ? 4 : type == Type::i16 ? 2 : 1;
 }
 
-Tensor Program::add(Op op, const std::vector<Tensor>& operands, Type type, const Ints& shape, std::vector<Field> fields) {
+Tensor Program::add(Op op, const std::vector<Tensor>& operands, Type type, const Ints& shape,
+                    std::vector<Field> fields) {
   if (shape.size() > kMaxRank) throw std::runtime_error("TOSA has tensors of up to 6 axes");
-  Entry& entry = entries_.emplace_back(Entry{{entries_.size(), type, shape}, "t" + std::to_string(entries_.size()), op, {}, std::move(fields), location});
+  Entry& entry = entries_.emplace_back(Entry{
+      {entries_.size(), type, shape}, "t" + std::to_string(entries_.size()), op, {}, std::move(fields), location});
   for (const Tensor& operand : operands) entry.operands.push_back(operand.number);
   return entry.result;
 }
@@ -105,11 +109,13 @@ Bytes Program::serialize() const {
     if (result.type == Type::shape) {
       shapes.push_back(s.table({s.text(entry.name), static_cast<int32_t>(result.shape[0]), content}));
     } else {
-      tensors.push_back(s.table({s.text(entry.name), s.slot(result.shape), static_cast<int32_t>(result.type), content}));
+      tensors.push_back(
+          s.table({s.text(entry.name), s.slot(result.shape), static_cast<int32_t>(result.type), content}));
     }
     if (entry.op == Op{}) continue;
     std::vector<Serializer::Slot> fields;
-    for (const Field& field : entry.fields) fields.push_back(std::visit([&](const auto& value) { return s.slot(value); }, field));
+    for (const Field& field : entry.fields)
+      fields.push_back(std::visit([&](const auto& value) { return s.slot(value); }, field));
     // The union of attributes has the order of the operators.
     operators.push_back(s.table({static_cast<int32_t>(entry.op), static_cast<uint8_t>(entry.op), s.table(fields),
                                  names_of(entry.operands, std::identity()), s.list({s.text(entry.name)}),

@@ -34,11 +34,15 @@ struct TemporaryFolder {
 };
 
 std::string npy_header(const Tensor& tensor) {
-  const char* kind = tensor.type == Type::f32 ? "<f" : tensor.type == Type::boolean ? "|b" : tensor.type == Type::i8 ? "|i" : "<i";
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", kind, size_of(tensor.type),
-                                 fmt::join(tensor.shape, ", "), tensor.rank() == 1 ? "," : "");
+  const char* kind = tensor.type == Type::f32       ? "<f"
+                     : tensor.type == Type::boolean ? "|b"
+                     : tensor.type == Type::i8      ? "|i"
+                                                    : "<i";
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", kind,
+                                 size_of(tensor.type), fmt::join(tensor.shape, ", "), tensor.rank() == 1 ? "," : "");
   text.append(63 - (text.size() + 10) % 64, ' ') += '\n';
-  return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(text.size() & 255) + static_cast<char>(text.size() >> 8) + text;
+  return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(text.size() & 255) + static_cast<char>(text.size() >> 8) +
+         text;
 }
 
 std::string content_of(const fs::path& path) {
@@ -92,21 +96,26 @@ void run(const fs::path& program, const Executable& executable, const dnk_argume
   const auto& [file, inputs, outputs] = executable;
   const TemporaryFolder folder;
   const auto elements = [&](size_t argument, const Tensor& tensor) {
-    return std::span(static_cast<uint8_t*>(arguments[argument].address.buffer), tensor.elements() * size_of(tensor.type));
+    return std::span(static_cast<uint8_t*>(arguments[argument].address.buffer),
+                     tensor.elements() * size_of(tensor.type));
   };
   write_file(folder.path / "part.tosa", "", file);
   for (size_t i = 0; i < inputs.size(); ++i)
     write_file(folder.path / fmt::format("input{}.npy", i), npy_header(inputs[i]), elements(i, inputs[i]));
-  const bool succeeded = execute({program, "--flatbuffer_dir", folder.path, "--output_dir", folder.path, "--tosa_file", "part.tosa",
-                                  "--ifm_name", names("input", inputs.size(), ""), "--ifm_file", names("input", inputs.size(), ".npy"),
-                                  "--ofm_name", names("output", outputs.size(), ""), "--ofm_file", names("output", outputs.size(), ".npy")},
-                                 folder.path / "log");
-  if (!succeeded) throw std::runtime_error("the reference model failed: " + content_of(folder.path / "log").substr(0, kMaxLog));
+  const bool succeeded = execute(
+      {program, "--flatbuffer_dir", folder.path, "--output_dir", folder.path, "--tosa_file", "part.tosa", "--ifm_name",
+       names("input", inputs.size(), ""), "--ifm_file", names("input", inputs.size(), ".npy"), "--ofm_name",
+       names("output", outputs.size(), ""), "--ofm_file", names("output", outputs.size(), ".npy")},
+      folder.path / "log");
+  if (!succeeded)
+    throw std::runtime_error("the reference model failed: " + content_of(folder.path / "log").substr(0, kMaxLog));
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string stored = content_of(folder.path / fmt::format("output{}.npy", i));
     const std::span result = elements(inputs.size() + i, outputs[i]);
-    const size_t start = stored.size() < 10 ? 0 : 10 + static_cast<uint8_t>(stored[8]) + 256 * static_cast<uint8_t>(stored[9]);
-    if (start == 0 || stored.size() != start + result.size()) throw std::runtime_error("the reference model gave a result of another type");
+    const size_t start =
+        stored.size() < 10 ? 0 : 10 + static_cast<uint8_t>(stored[8]) + 256 * static_cast<uint8_t>(stored[9]);
+    if (start == 0 || stored.size() != start + result.size())
+      throw std::runtime_error("the reference model gave a result of another type");
     std::ranges::copy(stored.substr(start), result.begin());
   }
 }

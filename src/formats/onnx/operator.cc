@@ -67,7 +67,8 @@ Values Call::lower_as(std::string_view op_type, Values inputs) const {
 Values Call::lower_custom() const {
   std::vector<Attribute> given;
   for (const AttributeProto& a : node_.attributes) {
-    if (a.tensor || a.graph || a.strings.size() > 1) unsupported("the attribute '{}' is of a type that plug-ins cannot take", a.name);
+    if (a.tensor || a.graph || a.strings.size() > 1)
+      unsupported("the attribute '{}' is of a type that plug-ins cannot take", a.name);
     given.push_back({std::string(a.name), join(a.strings), a.ints, {a.floats.begin(), a.floats.end()}});
   }
   const dnk_operator& table = *find_custom_operator(qualified_name(node_));
