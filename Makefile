@@ -2,7 +2,7 @@
 
 PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
             libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
-            libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers
+            libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers libpcre2-dev libutf8proc-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
@@ -70,7 +70,7 @@ fuzz: python $(VENVS)/test/ready
 	$(CMAKE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DDUNNOCK_SANITIZE=ON -DDUNNOCK_FUZZ=ON
 	ninja -C build/fuzz -j $(JOBS) dunnock_fuzz
 	DUNNOCK_SEEDS_FOLDER=$(CURDIR)/build/fuzz/seeds $(VENVS)/test/bin/pytest -k "not real_models"
-	fuzz/run.sh build/fuzz $(SECONDS) onnx tflite input
+	fuzz/run.sh build/fuzz $(SECONDS) onnx tflite input language
 
 lint: python $(VENVS)/test/ready
 	@cmake/install_packages.sh libgtest-dev clang-format $(CLANG_TIDY)
@@ -81,7 +81,8 @@ lint: python $(VENVS)/test/ready
 	$(VENVS)/test/bin/mypy
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
-	@printf '%s\n' $(filter %.c %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --quiet
+	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --quiet
+	$(CLANG_TIDY) --quiet $(filter %.c,$(SOURCES)) -- -Iinclude
 
 format: $(VENVS)/test/ready
 	@cmake/install_packages.sh clang-format

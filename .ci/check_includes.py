@@ -16,9 +16,11 @@ LAYERS = [
     "plan",
     "backends",
     "runtime",
+    "generate",
     "quantize",
     "train",
     "media",
+    "text",
 ]
 # A sub-folder of one of these is private to itself and to the files directly in its parent.
 PRIVATE = {"formats", "backends"}

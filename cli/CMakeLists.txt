@@ -13,6 +13,6 @@ target_link_libraries(dunnock_media PUBLIC dunnock PRIVATE dunnock_internal JPEG
 file(GLOB cli_sources CONFIGURE_DEPENDS *.cc)
 add_executable(dunnock_cli ${cli_sources})
 set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(dunnock_cli PRIVATE dunnock_media dunnock_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(dunnock_cli PRIVATE dunnock_media dunnock_text dunnock_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in the command line itself is hot, and its header-only libraries are slow to optimise.
 target_compile_options(dunnock_cli PRIVATE -O1)

@@ -6,6 +6,17 @@
 
 namespace dunnock::cli {
 
+struct GenerationArguments {
+  std::optional<std::string> prompt;
+  std::string prompt_file;
+  std::optional<std::string> system;
+  bool is_chat = false;
+  Sampling sampling;
+  std::vector<std::string> stops;
+  int64_t context = 0;
+  std::string quantize;
+};
+
 struct Arguments {
   std::string model;
   SessionOptions session;
@@ -18,6 +29,7 @@ struct Arguments {
   std::string data;
   std::string recipe;
   QuantizeOptions quantization;
+  GenerationArguments generation;
   std::string labels;
   std::string dot;
   int top = 5;
@@ -38,6 +50,7 @@ class UsageError : public Error {
 
 // Says on standard error which backends had to be passed over.
 Session open_session(const Arguments& arguments);
+GeneratorOptions generator_options(const Arguments& arguments);
 
 void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);
@@ -45,6 +58,7 @@ void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void quantize_model(const Arguments& arguments);
 void train(const Arguments& arguments);
+void generate(const Arguments& arguments);
 void inspect_recipe(const Arguments& arguments);
 void list_devices(const Arguments& arguments);
 

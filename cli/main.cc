@@ -38,6 +38,7 @@ class CommandLine {
     add_timing_options(*add_model_command("profile", "Time each kernel", profile));
     add_quantize_options(*add_command("quantize", "Make a float model an integer one, as ONNX", quantize_model));
     add_train_options(*add_command("train", "Train or tune a model as a recipe says", train));
+    add_generate_options(*add_command("generate", "Continue or answer a prompt with a language model", generate));
     add_command("devices", "List the backends, and measure the CPU's limits", list_devices);
   }
 
@@ -66,7 +67,7 @@ class CommandLine {
 
   void add_model_options(CLI::App& command, int& threads) {
     command.add_option("model", arguments_.model, "An ONNX or TFLite file")->required()->type_name("FILE");
-    command.add_option("--threads", threads, "Default: all that this process may use")->check(CLI::Range(1, 256));
+    add_threads_option(command, threads);
     command.add_option("--shape", arguments_.shapes, "The shape of an input with open dimensions")
         ->type_name("[NAME=]1x3x224x224");
     command.add_option("--signature", arguments_.session.signature, "The entry point of a TFLite file")
@@ -99,6 +100,51 @@ class CommandLine {
     command.add_flag("--restart", arguments_.restart, "Start afresh, and replace the checkpoint")->excludes(resume);
   }
 
+  void add_generate_options(CLI::App& command) {
+    GenerationArguments& given = arguments_.generation;
+    Sampling& sampling = given.sampling;
+    command.add_option("model", arguments_.model, "A GGUF file, or a Hugging Face folder")
+        ->required()
+        ->type_name("PATH");
+    CLI::Option* prompt = command.add_option("-p,--prompt", given.prompt, "The text to continue");
+    command.add_option("--prompt-file", given.prompt_file, "The same from a file, or with -, from standard input")
+        ->type_name("FILE")
+        ->excludes(prompt);
+    command.add_flag("--chat", given.is_chat,
+                     "Answer in the model's chat format. With no prompt, each line of input is a turn");
+    command.add_option("--system", given.system, "The chat's system message");
+    command.add_option("-n,--max-tokens", sampling.max_tokens)->check(CLI::NonNegativeNumber)->capture_default_str();
+    command.add_option("--temperature", sampling.temperature, "0 takes the likeliest token")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    command.add_option("--top-k", sampling.top_k, "Draw from so many tokens")->check(CLI::NonNegativeNumber);
+    command.add_option("--top-p", sampling.top_p, "Draw from those that make up this probability")
+        ->check(CLI::Range(0.0, 1.0));
+    command.add_option("--repetition-penalty", sampling.repetition_penalty)
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+    command.add_option("--seed", sampling.seed, "Default: a new one");
+    command.add_option("--stop", given.stops, "End in front of this text")->allow_extra_args(false);
+    command.add_option("--context", given.context, "The most tokens of prompt and answer")->check(CLI::PositiveNumber);
+    command.add_option("--quantize", given.quantize, "Narrow float weights as they are loaded")
+        ->check(CLI::IsMember({"q8_0", "q4_0"}));
+    add_threads_option(command, arguments_.session.threads);
+    add_backend_choice(command);
+    add_loading_options(command);
+  }
+
+  static void add_threads_option(CLI::App& command, int& threads) {
+    command.add_option("--threads", threads, "Default: all that this process may use")->check(CLI::Range(1, 256));
+  }
+
+  void add_loading_options(CLI::App& command) {
+    SessionOptions& session = arguments_.session;
+    command.add_option("--adapter", session.adapter, "Weights that were trained on this model")->type_name("FILE");
+    add_budget_options(command);
+    command.add_option("--cache", session.cache_dir, "Keep packed weights and plans there, for the next start")
+        ->type_name("DIR");
+  }
+
   CLI::App* add_model_command(const char* name, const char* description, Handler handler) {
     CLI::App* command = add_command(name, description, handler);
     SessionOptions& session = arguments_.session;
@@ -107,21 +153,23 @@ class CommandLine {
     command->add_option("--precision", session.precision, "Of the weights of float layers")
         ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
         ->capture_default_str();
-    command->add_option("--adapter", session.adapter, "Weights that were trained on this model")->type_name("FILE");
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
         ->type_name("TENSOR");
-    add_budget_options(*command);
-    command->add_option("--cache", session.cache_dir, "Keep packed weights and plans there, for the next start")
-        ->type_name("DIR");
+    add_loading_options(*command);
     return command;
   }
 
-  void add_backend_options(CLI::App& command) {
+  void add_backend_choice(CLI::App& command) {
     SessionOptions& session = arguments_.session;
     command.add_option("--backends", session.backends, "In order of preference (default: cpu)")
         ->delimiter(',')
         ->allow_extra_args(false);
     command.add_flag("--strict", session.strict, "Do not fall back past the first backend");
+  }
+
+  void add_backend_options(CLI::App& command) {
+    SessionOptions& session = arguments_.session;
+    add_backend_choice(command);
     // A node's name may have an equals sign, and so may an option's value.
     const auto add_pairs = [&](const char* name, const char* form, const char* help, bool cuts_last, auto& pairs) {
       const auto store = [=, &pairs](const std::vector<std::string>& words) {

@@ -6,7 +6,7 @@ std::string printable(std::string_view characters, bool keep_lines) {
   std::string result;
   for (const char c : characters) {
     const auto code = static_cast<unsigned char>(c);
-    const bool is_control = (code < ' ' || code == 0x7f) && !(keep_lines && c == '\n');
+    const bool is_control = (code < ' ' || code == 0x7f) && !(keep_lines && (c == '\n' || c == '\t'));
     result += is_control ? text("\\x{:02x}", code) : std::string(1, c);
   }
   return result;

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/file_bytes.h"
+#include "formats/language_model.h"
 #include "formats/layer_list.h"
 
 namespace dunnock::cli {
@@ -143,12 +144,20 @@ FitOptions read_fit(const Settings& keys) {
 }  // namespace
 
 Recipe::Recipe(const std::filesystem::path& path) : keys(read_toml(path)), folder_(path.parent_path()) {
-  keys.allow(
-      "model output data validation loss optimizer schedule lora epochs batch_size trainable biases_only head "
-      "live_batch_norm "
-      "clip_norm accumulate monitor patience keep_best cache_features checkpoint_steps seed threads backends "
-      "strict place backend_options precision memory_budget swap_dir");
+  is_for_language = keys.has_word("model") && LanguageModel::is_at(resolve(keys.word("model")));
+  if (is_for_language)
+    keys.allow(
+        "model output data validation optimizer schedule lora quantize epochs batch_size clip_norm checkpoint_steps "
+        "seed threads memory_budget swap_dir");
+  else
+    keys.allow(
+        "model output data validation loss optimizer schedule lora epochs batch_size trainable biases_only head "
+        "live_batch_norm "
+        "clip_norm accumulate monitor patience keep_best cache_features checkpoint_steps seed threads backends "
+        "strict place backend_options precision memory_budget swap_dir");
   require(keys.has("model") && keys.has("data"), "a recipe needs a model, and a [data] table");
+  require(is_for_language || !keys.table("data").has("text"),
+          "{}: text needs a language model, and there is no folder or GGUF file there", keys.place("model"));
   trainer = read_trainer(keys);
   if (keys.has("swap_dir")) trainer.swap_dir = resolve(keys.word("swap_dir"));
   fit = read_fit(keys);

@@ -19,6 +19,7 @@ class Recipe {
   TrainerOptions trainer;
   FitOptions fit;
   bool fits_head_to_data;
+  bool is_for_language;  // Its model is a folder or a GGUF file.
   std::filesystem::path output;
 
  private:

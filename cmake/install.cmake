@@ -7,6 +7,9 @@ set_target_properties(dunnock_plugin PROPERTIES EXPORT_NAME plugin)
 target_compile_features(dunnock_plugin INTERFACE cxx_std_20)
 
 install(TARGETS dunnock dunnock_plugin EXPORT targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET dunnock_text)
+  install(TARGETS dunnock_text EXPORT targets)
+endif()
 install(DIRECTORY include/dunnock TYPE INCLUDE)
 install(EXPORT targets NAMESPACE dunnock:: DESTINATION ${package_folder})
 file(WRITE ${PROJECT_BINARY_DIR}/dunnock-config.cmake [[

@@ -27,14 +27,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
   add_instruction_set(ssse3 "${base_files}" -mssse3)
   add_instruction_set(avx2 "${base_files}" ${avx2_flags})
-  add_instruction_set(avx2_vnni integer_gemm.cc ${avx2_flags} -mavxvnni)
+  add_instruction_set(avx2_vnni "coded_gemm.cc;integer_gemm.cc" ${avx2_flags} -mavxvnni)
   add_instruction_set(avx512 "${base_files}" ${avx512_flags})
-  add_instruction_set(avx512_vnni integer_gemm.cc ${avx512_flags} -mavx512vnni)
+  add_instruction_set(avx512_vnni "coded_gemm.cc;integer_gemm.cc" ${avx512_flags} -mavx512vnni)
   add_instruction_set(avx512_bf16 "half_gemm.cc;lookup.cc;narrow_weights.cc" ${avx512_flags} -mavx512bf16 -mavx512vbmi)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0.3 does not compile without +crypto. We use none of those instructions, and CI checks that.
   add_instruction_set(neon "${base_files}" -march=armv8-a+crypto)
-  add_instruction_set(neon_dot "half_gemm.cc;integer_gemm.cc" -march=armv8.2-a+crypto+dotprod+fp16)
+  add_instruction_set(neon_dot "coded_gemm.cc;half_gemm.cc;integer_gemm.cc" -march=armv8.2-a+crypto+dotprod+fp16)
   add_instruction_set(neon_i8mm "half_gemm.cc;integer_gemm.cc;narrow_weights.cc"
                       -march=armv8.2-a+crypto+dotprod+i8mm+bf16)
 else()
@@ -43,5 +43,6 @@ endif()
 
 # These are plain loops, which GCC vectorises only at -O3.
 set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc
-                            src/backends/cpu/integer_reduction.cc src/eval/elementwise.cc src/eval/movement.cc
+                            src/backends/cpu/integer_reduction.cc src/eval/elementwise.cc src/ops/encodings.cc
+                            src/backends/cpu/stored_panels.cc src/eval/movement.cc
                             PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${DUNNOCK_SANITIZE}>>:-O3>)

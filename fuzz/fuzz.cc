@@ -1,10 +1,11 @@
-// libFuzzer targets for the parsers that we wrote. DUNNOCK_FUZZ_TARGET chooses "onnx", "tflite" or "input".
+// libFuzzer targets for the parsers that we wrote. DUNNOCK_FUZZ_TARGET chooses "onnx", "tflite", "input" or "language".
 // Any outcome is fine except a crash, a sanitizer's report, a hang, or an exception that is not a dunnock::Error.
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 
 #include "core/check.h"
 #include "dunnock/dunnock.hpp"
@@ -13,6 +14,7 @@
 #include "media/image.h"
 #include "media/labels.h"
 #include "media/table.h"
+#include "text/chat.h"
 
 namespace dunnock {
 namespace {
@@ -66,13 +68,42 @@ void try_table(std::string_view characters) {
   }
 }
 
+// A file with these bytes, until the next call.
+std::string as_file(std::string_view bytes) {
+  static const int file = memfd_create("input", 0);
+  if (ftruncate(file, 0) != 0 || pwrite(file, bytes.data(), bytes.size(), 0) != std::ssize(bytes)) std::abort();
+  return text("/proc/self/fd/{}", file);
+}
+
+// A GGUF file, a tokenizer.json, or a config.json and its safetensors file with a zero byte between.
+void try_language_model(std::string_view bytes) {
+  const std::string prompt = text("It's 12  caf\u00e9s\n<|im_end|>{}",
+                                  bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), bytes.size() % 13)));
+  const size_t cut = bytes.find('\0');
+  if (cut == std::string_view::npos) {
+    TokenIds ids;
+    return Tokenizer::Parts::of_json(bytes).encode(prompt, true, ids);
+  }
+  static const std::filesystem::path folder =
+      std::filesystem::temp_directory_path() / text("dunnock-fuzz-{}", getpid());
+  const bool is_gguf = bytes.starts_with("GGUF");
+  if (!is_gguf) {
+    std::filesystem::create_directories(folder);
+    std::ofstream(folder / "config.json") << bytes.substr(0, cut);
+    std::ofstream(folder / "model.safetensors") << bytes.substr(cut + 1);
+  }
+  const Generator generator(is_gguf ? std::filesystem::path(as_file(bytes)) : folder,
+                            {.threads = 1, .quantize = bytes.size() % 2 == 0 ? "" : "q4_0"});
+  generator.generate_ids({0, 1, 0}, {.max_tokens = 2, .temperature = 1, .top_p = 0.9, .seed = 0});
+  generator.generate(prompt, {.max_tokens = 2});
+  generator.chat({{"user", prompt}}, {.max_tokens = 1}).next();
+}
+
 void try_input_file(std::string_view bytes) {
   if (bytes.find('{') == 8) return try_safetensors(bytes);
   if (media::is_jpeg(bytes)) return void(media::decode_jpeg(bytes));
   if (media::is_png(bytes)) return void(media::decode_png(bytes));
-  static const int file = memfd_create("input", 0);
-  if (ftruncate(file, 0) != 0 || pwrite(file, bytes.data(), bytes.size(), 0) != std::ssize(bytes)) std::abort();
-  const std::string path = text("/proc/self/fd/{}", file);
+  const std::string path = as_file(bytes);
   if (bytes.starts_with("\x93")) return void(load_npy(path));
   if (bytes.starts_with("\x08")) return void(load_onnx_tensor(path));
   if (bytes.starts_with('\0') || bytes.starts_with("\x1f")) return void(media::load_idx(path));
@@ -88,6 +119,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     if (target != nullptr && std::string_view(target) == "input") {
       dunnock::try_input_file({reinterpret_cast<const char*>(data), size});
+    } else if (target != nullptr && std::string_view(target) == "language") {
+      dunnock::try_language_model({reinterpret_cast<const char*>(data), size});
     } else {
       dunnock::try_model(std::as_bytes(std::span(data, size)));
     }

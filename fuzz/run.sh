@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: run.sh BUILD_FOLDER SECONDS [onnx|tflite|input ...]
+# Usage: run.sh BUILD_FOLDER SECONDS [onnx|tflite|input|language ...]
 # Fuzzes each kind of file from the seeds in BUILD_FOLDER/seeds. A finding is saved in BUILD_FOLDER.
 set -euo pipefail
 folder=$1

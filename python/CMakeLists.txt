@@ -3,8 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE module.cc arrays.cc feeds.cc quantize.cc train.cc)
-target_link_libraries(_native PRIVATE dunnock dunnock_internal Python::NumPy)
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE module.cc arrays.cc feeds.cc generate.cc quantize.cc train.cc)
+target_link_libraries(_native PRIVATE dunnock_text dunnock_internal Python::NumPy)
 if(SKBUILD)
   install(TARGETS _native DESTINATION dunnock)
 endif()

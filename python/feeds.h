@@ -24,6 +24,7 @@ Feed collect_feed(const std::vector<TensorInfo>& inputs, nanobind::handle feed);
 // The same for arrays that are written in place.
 Feed collect_targets(const std::vector<TensorInfo>& outputs, nanobind::handle targets);
 
+void bind_generator(nanobind::module_& module);
 void bind_quantizer(nanobind::module_& module);
 void bind_trainer(nanobind::module_& module);
 

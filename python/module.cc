@@ -235,4 +235,5 @@ NB_MODULE(_native, module) {  // NOLINT
   dunnock::python::bind_session(module);
   dunnock::python::bind_quantizer(module);
   dunnock::python::bind_trainer(module);
+  dunnock::python::bind_generator(module);
 }

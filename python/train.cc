@@ -14,6 +14,7 @@
 #include "core/check.h"
 #include "dunnock/layers.h"
 #include "feeds.h"
+#include "unlocked.h"
 
 namespace dunnock::python {
 namespace {
@@ -21,13 +22,6 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 using Names = std::vector<std::string>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-
-template <class Work>
-auto unlocked(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 // An object that any thread may drop.
 std::shared_ptr<nb::object> shared(nb::object object) {
@@ -100,7 +94,11 @@ std::vector<EpochRecord> fit(Trainer& trainer, const HeldData& data, const HeldD
   if (validation != nullptr) options.validation = validation->data;
   options.on_step = [&](const StepRecord& record) { notify(on_step, record); };
   options.on_epoch = [&](const EpochRecord& record) { notify(on_epoch, record); };
-  std::vector<EpochRecord> history = unlocked([&] { return trainer.fit(data.data, options); });
+  std::vector<EpochRecord> history;
+  {
+    const nb::gil_scoped_release released;
+    history = trainer.fit(data.data, options);
+  }
   if (interruption) throw std::move(*interruption);
   return history;
 }

@@ -9,7 +9,7 @@
 
 #include "dunnock/tensor.h"
 
-struct dnk_plugin;
+struct dnk_plugin;  // NOLINT(readability-identifier-naming)
 
 namespace dunnock {
 

@@ -55,6 +55,7 @@ class Model {
   // Everything that keeps the model from running and shows without input shapes, a line for each cause.
   std::vector<std::string> blockers() const;
   const ModelSource& source() const { return *source_; }
+  const std::shared_ptr<const ModelSource>& shared_source() const { return source_; }
 
  private:
   std::shared_ptr<const ModelSource> source_;

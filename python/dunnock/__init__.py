@@ -24,6 +24,8 @@ from dunnock._native import (
     Session,
     StepRecord,
     TensorInfo,
+    TextStream,
+    TokenStream,
     Unsupported,
     __version__,
     devices,
@@ -33,6 +35,7 @@ from dunnock._native import (
     quantize,
     supported_operators,
 )
+from dunnock.generation import Generator, LoraTrainer, Tokenizer
 from dunnock.training import Dataset, Trainer, from_layers
 
 __all__ = [
@@ -44,8 +47,10 @@ __all__ = [
     "Device",
     "EpochRecord",
     "Error",
+    "Generator",
     "KernelRecord",
     "Lora",
+    "LoraTrainer",
     "Loss",
     "MemoryReport",
     "Metrics",
@@ -57,6 +62,9 @@ __all__ = [
     "Session",
     "StepRecord",
     "TensorInfo",
+    "TextStream",
+    "TokenStream",
+    "Tokenizer",
     "Trainer",
     "Unsupported",
     "__version__",

@@ -52,6 +52,13 @@ void use_huge_pages(std::byte* start, int64_t bytes) {
 
 }  // namespace
 
+std::shared_ptr<std::byte> reserve_zeros(int64_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  madvise(pages, bytes, MADV_NOHUGEPAGE);
+  return {static_cast<std::byte*>(pages), [bytes](std::byte* start) { munmap(start, bytes); }};
+}
+
 void populate(std::span<std::byte> memory) {
   if (std::ssize(memory) >= kSmallBlock && !kSanitized) advise(memory, kPopulateWrite);
 }

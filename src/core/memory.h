@@ -16,6 +16,9 @@ std::shared_ptr<std::byte> allocate(int64_t bytes);
 // For memory that is used again and again. Large blocks go on huge pages, which save TLB misses.
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
 
+// Zeros on small pages, each of which takes memory only once it is written.
+std::shared_ptr<std::byte> reserve_zeros(int64_t bytes);
+
 // Makes fresh memory resident in one call, rather than a fault for each page.
 void populate(std::span<std::byte> memory);
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/file_bytes.h"
 
 namespace dunnock {
 namespace {
@@ -74,8 +75,12 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
 
 Settings Settings::parse(std::string_view json_text, Lines lines) {
   const auto value = std::make_shared<const json>(json::parse(json_text, nullptr, false));
-  require(value->is_object(), "the settings are not a JSON object");
+  require(value->is_object(), "it is not a JSON object");
   return {value, "", std::make_shared<const Lines>(std::move(lines))};
+}
+
+Settings Settings::load(const std::filesystem::path& path) {
+  return with_context([&] { return path.filename().string(); }, [&] { return parse(FileBytes::map(path).view()); });
 }
 
 std::string Settings::path_of(std::string_view key) const {
@@ -112,7 +117,7 @@ void Settings::allow(std::string_view known_keys) const {
 }
 
 // clang-format off
-bool Settings::has(std::string_view key) const { return value_->contains(key); }
+bool Settings::has(std::string_view key) const { return value_->contains(key) && !value_->find(key)->is_null(); }
 bool Settings::has_list(std::string_view key) const { return has(key) && at(key).is_array(); }
 bool Settings::has_table(std::string_view key) const { return has(key) && at(key).is_object(); }
 bool Settings::has_word(std::string_view key) const { return has(key) && at(key).is_string(); }

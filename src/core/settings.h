@@ -1,6 +1,7 @@
 // Reads a table of settings that a person wrote, so that a wrong or unknown key stops with its place.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
@@ -25,9 +26,12 @@ class Settings {
 
   // Throws unless the text is a JSON object.
   static Settings parse(std::string_view json, Lines lines = {});
+  // The same from a file. Its errors name it.
+  static Settings load(const std::filesystem::path& path);
 
   // Throws at the first key that is not listed. The list has spaces between.
   void allow(std::string_view keys) const;
+  // A null counts as missing.
   bool has(std::string_view key) const;
   bool has_list(std::string_view key) const;
   bool has_table(std::string_view key) const;

@@ -26,7 +26,7 @@ Evaluator find_evaluator(const Op& op) {
     std::unordered_map<std::type_index, Evaluator> all;
     for (const auto family :
          {elementwise_evaluators, movement_evaluators, reduction_evaluators, linear_evaluators, indexing_evaluators,
-          detection_evaluators, random_evaluators, gradient_evaluators, custom_evaluators}) {
+          detection_evaluators, random_evaluators, gradient_evaluators, custom_evaluators, decoding_evaluators}) {
       for (const EvaluatorRow& row : family()) all.insert(row);
     }
     return all;

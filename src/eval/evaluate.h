@@ -91,6 +91,7 @@ EvaluatorRows detection_evaluators();
 EvaluatorRows random_evaluators();
 EvaluatorRows gradient_evaluators();
 EvaluatorRows custom_evaluators();
+EvaluatorRows decoding_evaluators();
 
 // One element of a binary op. T is a wide type.
 template <class T>

@@ -18,7 +18,7 @@ constexpr Signature kForeignFiles[] = {
     {"\x89HDF", "an HDF5 file; convert the Keras model to TFLite or ONNX"},
     {"\x1f\x8b", "a gzip archive; unpack it first"},
     {"\x80\x02", "a Python pickle; export the model to ONNX"},
-    {"GGUF", "a GGUF file, which this version cannot run"},
+    {"GGUF", "a GGUF file; a language model runs with `dunnock generate`, or in a Generator"},
     {"\x89PNG", "a PNG image"},
     {"\xff\xd8\xff", "a JPEG image"},
     {"\x93NUMPY", "a NumPy array"},

@@ -8,10 +8,24 @@
 
 namespace dunnock {
 
-class ModelSource {
+// What the planner knows of a model.
+class ModelFiles {
  public:
-  virtual ~ModelSource() = default;
+  virtual ~ModelFiles() = default;
 
+  // The constants that the file names, or that a builder was given as parameters.
+  virtual std::map<std::string, ConstantPtr> stored_tensors() const = 0;
+
+  std::string label = "the model";  // The file's path, for messages.
+  int64_t file_bytes = 0;
+  int64_t entries = 0;  // The nodes and tensors that were parsed.
+  FileBytes file;       // What a lowering may read of it is worth releasing.
+  // Models share prepared weights only within one family, since two states of a file may have the same identity.
+  Digest family = Digest::unique();
+};
+
+class ModelSource : public ModelFiles {
+ public:
   // What stands in the way of computing the named tensors, as far as it shows without input shapes. A line each.
   virtual std::vector<std::string> blockers(std::span<const std::string> wanted) const = 0;
   // What the file declares about a tensor. Throws if there is none of this name.
@@ -21,18 +35,10 @@ class ModelSource {
   // `arguments` are the inputs and then the variables. Returns the named tensors and then the variables' new values.
   virtual Values lower(Lowering& lowering, Inputs arguments, std::span<const std::string> wanted) const = 0;
 
-  // The constants that the file names, or that a builder was given as parameters.
-  virtual std::map<std::string, ConstantPtr> stored_tensors() const = 0;
   // The same file seen through one of `signatures`.
   virtual std::shared_ptr<ModelSource> with_signature(size_t /*index*/) const { return nullptr; }
 
   std::vector<std::string> signatures;
-  std::string label = "the model";  // The file's path, for messages.
-  int64_t file_bytes = 0;
-  int64_t entries = 0;  // The nodes and tensors that were parsed.
-  FileBytes file;       // What a lowering may read of it is worth releasing.
-  // Models share prepared weights only within one family, since two states of a file may have the same identity.
-  Digest family = Digest::unique();
   bool is_built = false;  // It was described in code, and not read from a file.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

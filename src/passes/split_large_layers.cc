@@ -1,5 +1,6 @@
 #include "eval/parts.h"
 #include "graph/rewrite.h"
+#include "ops/decoding.h"
 #include "ops/integer_layers.h"
 #include "ops/matmul.h"
 #include "ops/window.h"
@@ -11,7 +12,28 @@ namespace {
 // The widest panel of any instruction set.
 constexpr int64_t kFilterUnit = 64;
 
+// Packing reads it row by row, so only the limit for one step holds.
+Value split_stored(const Node& node, const StoredMatMul& op, int64_t largest) {
+  const int64_t filters = op.matrix.rows();
+  const int64_t count =
+      std::min(ceil_div(filters * bytes_of(op.matrix.encoding(), op.matrix.columns()), largest), filters / kFilterUnit);
+  if (count < 2) return {};
+  Values results;
+  Value sum = node.input(1);
+  for (int64_t i = 0; i < count; ++i) {
+    const Range own = share_of(filters, i, count, kFilterUnit);
+    const auto cut = [&](Value x) { return x ? slice(x, 1, own.begin, own.size()) : x; };
+    if (op.is_backward) {
+      sum = stored_matmul(cut(node.input(0)), op.matrix.part(own), sum, true);
+    } else {
+      results.push_back(stored_matmul(node.input(0), op.matrix.part(own), cut(node.input(1))));
+    }
+  }
+  return op.is_backward ? sum : concat(results, 1);
+}
+
 Value split(const Node& node, int64_t largest_matrix, int64_t largest_filters) {
+  if (const auto* op = node.as<StoredMatMul>()) return split_stored(node, *op, largest_filters);
   const Conv* convolution = layer_of<Conv>(node);
   const bool fits =
       convolution != nullptr ? convolution->groups == 1 : layer_of<MatMul>(node) && node.input(1).rank() == 2;

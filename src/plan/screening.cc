@@ -7,6 +7,7 @@
 #include "graph/rewrite.h"
 #include "ops/attention.h"
 #include "ops/control_flow.h"
+#include "ops/decoding.h"
 #include "ops/gradients.h"
 #include "ops/integer_layers.h"
 #include "ops/matmul.h"
@@ -46,7 +47,8 @@ std::string refusal_of(const Backend& backend, const Node& node) {
   fold_constants(parts);
   remove_dead_code(parts);
   for (const Node* part : parts.topological_order()) {
-    if (part->is_operation() && !(reason = backend.refusal(*part)).empty()) return reason;
+    if (part->is_operation()) reason = backend.refusal(*part);
+    if (part->is_operation() && !reason.empty()) return reason;
   }
   return {};
 }
@@ -79,7 +81,7 @@ bool is_too_small(const Nodes& island, const Subgraph& accepted, const Backend& 
 
 double flops_of(const Node& node) {
   int64_t depth = 0;  // Of the sum behind each element of the result.
-  if (layer_of<MatMul>(node) != nullptr) depth = node.input(0).dim(-1);
+  if (layer_of<MatMul>(node) != nullptr || node.as<StoredMatMul>()) depth = node.input(0).dim(-1);
   if (layer_of<Conv>(node) != nullptr || layer_of<ConvTranspose>(node) != nullptr)
     depth = node.input(1).shape().product(1, node.input(1).rank());
   if (const auto* spread = layer_of<ConvTranspose>(node)) depth /= spread->window.stride.product();

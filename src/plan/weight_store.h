@@ -9,6 +9,7 @@
 #include "plan/device.h"
 #include "plan/disk_cache.h"
 #include "plan/kernel.h"
+#include "plan/weight_cache.h"
 
 namespace dunnock {
 
@@ -36,7 +37,8 @@ class WeightStore {
   };
 
   WeightStore() = default;
-  explicit WeightStore(Settings settings) : settings_(std::move(settings)) {}
+  explicit WeightStore(Settings settings)
+      : on_demand(settings.is_frugal ? std::make_shared<WeightCache>() : nullptr), settings_(std::move(settings)) {}
 
   // These two list what they give for take_recent(). In a dry run, the tensors hold nothing that may be read.
   Tensor prepare(Preparation preparation);
@@ -73,6 +75,8 @@ class WeightStore {
   void start_new_slab();
 
   bool is_dry = false;
+  // Null unless it is frugal.
+  std::shared_ptr<WeightCache> on_demand;
 
  private:
   struct Job {

@@ -57,7 +57,7 @@ Types output_types_of(const Graph& graph) {
 
 Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std::string> wanted,
                    const SessionOptions& options, std::function<void()> drop_plans)
-    : planner(model, options),
+    : planner(model.shared_source(), options),
       model_(std::move(model)),
       input_order_(std::move(input_order)),
       wanted_(std::move(wanted)),

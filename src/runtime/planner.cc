@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "formats/model_source.h"
 #include "passes/passes.h"
 #include "runtime/budget_search.h"
 
@@ -23,7 +22,7 @@ fs::path swap_folder(const SessionOptions& options) {
   return temporary != nullptr && *temporary != 0 ? temporary : "/var/tmp";
 }
 
-std::shared_ptr<DiskCache> open_cache(const ModelSource& model, const fs::path& folder,
+std::shared_ptr<DiskCache> open_cache(const ModelFiles& model, const fs::path& folder,
                                       std::span<Backend* const> backends) {
   Digest version = model.file.identity_of(model.file.view());
   for (const auto& [name, constant] : model.stored_tensors()) version = version.then(constant->identity());
@@ -33,24 +32,24 @@ std::shared_ptr<DiskCache> open_cache(const ModelSource& model, const fs::path& 
   return std::make_shared<DiskCache>(folder, subject, version);
 }
 
-WeightStore open_store(const Model& model, const SessionOptions& options, int threads,
+WeightStore open_store(const ModelFiles& model, const SessionOptions& options, int threads,
                        std::span<Backend* const> backends) {
-  const auto cache = options.cache_dir.empty() ? nullptr : open_cache(model.source(), options.cache_dir, backends);
-  return WeightStore({threads, options.memory_budget.has_value(), model.source().family, swap_folder(options), cache});
+  const auto cache = options.cache_dir.empty() ? nullptr : open_cache(model, options.cache_dir, backends);
+  return WeightStore({threads, options.memory_budget.has_value(), model.family, swap_folder(options), cache});
 }
 
 }  // namespace
 
-Planner::Planner(const Model& model, const SessionOptions& options)
+Planner::Planner(std::shared_ptr<const ModelFiles> model, const SessionOptions& options)
     : threads(thread_count(options.threads)),
-      model_(model),
+      model_(std::move(model)),
       optimizes_(options.optimize),
       budget_(options.memory_budget),
       placements_(options.placements),
       backends_(options, threads),
-      store_(open_store(model, options, threads, backends_.all())) {
+      store_(open_store(*model_, options, threads, backends_.all())) {
   if (!budget_) return;
-  for (const auto& [name, constant] : model.source().stored_tensors())
+  for (const auto& [name, constant] : model_->stored_tensors())
     model_bytes_ += constant->is_resident() ? constant->type().bytes() : 0;
 }
 
@@ -64,16 +63,17 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
     holdings.data += 2 * graph.inputs()[i]->output().type().bytes();
   for (size_t i = 0; is_probing_ && i < graph.outputs().size(); ++i)
     holdings.data += graph.outputs()[i]->input(0).type().bytes();
-  holdings.entries += model_.source().entries;
+  holdings.entries += model_->entries;
   // What lowering has read of the file would otherwise stay.
-  if (held_plans_.empty() || budget_) model_.source().file.release(model_.source().file.view());
+  if (held_plans_.empty() || budget_) model_->file.release(model_->file.view());
   const Economy& economy = kEconomies[choice.economy];
-  const int64_t largest_matrix = std::max(model_.source().file_bytes / kLargestShare, kUnsplitBytes);
+  const int64_t largest_matrix = std::max(model_->file_bytes / kLargestShare, kUnsplitBytes);
   if (choice.economy > 0 && request.has_gradients) compact_masks(graph);
   if (optimizes_) split_large_layers(graph, std::min(largest_matrix, economy.largest_weights), economy.largest_weights);
   store_.is_dry = is_dry;
-  return {holdings, Draft(graph, backends_.all(), {store_, economy, placements_}, optimizes_, holdings.first_state),
-          graph.id_limit()};
+  Draft draft(graph, backends_.all(), {store_, economy, placements_}, optimizes_, holdings.first_state);
+  holdings.model += store_.on_demand ? store_.on_demand->bytes() : 0;
+  return {holdings, std::move(draft), graph.id_limit()};
 }
 
 Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {
@@ -145,6 +145,15 @@ FittedPlan Planner::plan(const PlanRequest& request) {
 FittedPlan Planner::predict(const PlanRequest& request, Graph& graph) {
   const Choice choice = budget_ ? choose(request) : Choice();
   return assemble(draft(request, graph, choice, true), choice);
+}
+
+void Planner::widen_cache(const PlanRequest& request) {
+  if (!budget_) return;
+  Graph graph;
+  const MemoryReport memory = predict(request, graph).memory;
+  // The rest is for the job's other plans.
+  if (memory.streamed == 0)
+    store_.on_demand->widen(std::min((*budget_ - memory.total) * 9 / 10, model_->file_bytes * 2));
 }
 
 void Planner::probe(const std::function<void()>& work) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "dunnock/session.h"
+#include "formats/model_source.h"
 #include "plan/plan.h"
 #include "plan/weight_store.h"
 #include "runtime/backend_list.h"
@@ -29,12 +30,15 @@ struct FittedPlan {
 class Planner {
  public:
   // Of `options` it reads those on backends, threads, precision, optimising, memory and folders.
-  Planner(const Model& model, const SessionOptions& options);
+  Planner(std::shared_ptr<const ModelFiles> model, const SessionOptions& options);
 
   // Throws, with the smallest budget that would do, if the plan cannot fit.
   FittedPlan plan(const PlanRequest& request);
   // The same, but it takes no memory for weights, and the plan cannot run. `graph` is left as it was planned.
   FittedPlan predict(const PlanRequest& request, Graph& graph);
+
+  // Gives the weights that are loaded on demand what this plan, which should be the largest, leaves of the budget.
+  void widen_cache(const PlanRequest& request);
 
   // For a probe of the model on made-up inputs. Its plans go past the budget, if they must, rather than fail. The next
   // plan is then refused, with a budget that would do for both.
@@ -78,7 +82,7 @@ class Planner {
   FittedPlan assemble(Drafted drafted, const Choice& choice);
   bool admit(const Drafted& drafted, const Choice& choice);
 
-  Model model_;
+  std::shared_ptr<const ModelFiles> model_;
   bool optimizes_;
   std::optional<int64_t> budget_;
   Placements placements_;

@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "formats/model_source.h"
 #include "runtime/engine.h"
+#include "runtime/profile.h"
 #include "runtime/signature.h"
 
 namespace dunnock {
@@ -127,23 +128,14 @@ PlanReport Session::inspect(const Model& model, const SessionOptions& options, s
 }
 
 std::vector<KernelRecord> Session::profile(std::span<const Tensor> inputs, int repeats) const {
-  require(repeats > 0, "the number of repeats must be positive, not {}", repeats);
-  return in_model(engine_->model, [&] {
-    // The first run makes the plans and warms the caches.
+  const auto run = [&] {
     std::vector<KernelRecord> records;
     engine_->run(inputs, std::nullopt, &records);
-    std::vector<std::vector<double>> samples(records.size());
-    for (int repeat = 0; repeat < repeats; ++repeat) {
-      std::vector<KernelRecord> timed;
-      engine_->run(inputs, std::nullopt, &timed);
-      require(timed.size() == records.size(), "the runs differ, since another thread changed the state");
-      for (size_t i = 0; i < timed.size(); ++i) samples[i].push_back(timed[i].seconds);
-    }
-    for (size_t i = 0; i < records.size(); ++i) {
-      std::ranges::nth_element(samples[i], samples[i].begin() + repeats / 2);
-      records[i].seconds = samples[i][repeats / 2];
-    }
     return records;
+  };
+  return in_model(engine_->model, [&] {
+    run();  // It makes the plans and warms the caches.
+    return median_times(repeats, run);
   });
 }
 

@@ -64,6 +64,15 @@ int64_t count_batches(const Data& data, int64_t batch_size) {
   return samples != nullptr ? ceil_div(samples->size, batch_size) : std::get<Batches>(data).count;
 }
 
+std::vector<int64_t> deal(int64_t size, const Dealing& dealing) {
+  std::vector<int64_t> order(size);
+  std::iota(order.begin(), order.end(), 0);
+  // std::shuffle differs between libraries, and a checkpoint should resume alike on all.
+  std::mt19937_64 random(dealing.seed.low);
+  for (size_t i = 1; dealing.shuffle && i < order.size(); ++i) std::swap(order[i], order[random() % (i + 1)]);
+  return order;
+}
+
 BatchReader::BatchReader(const Data& data, const Dealing& dealing, int64_t epoch, int64_t skipped)
     : samples_(std::get_if<Dataset>(&data)), dealing_(dealing), done_(skipped) {
   count_batches(data, dealing.batch_size);
@@ -73,11 +82,7 @@ BatchReader::BatchReader(const Data& data, const Dealing& dealing, int64_t epoch
     }
     return;
   }
-  order_.resize(samples_->size);
-  std::iota(order_.begin(), order_.end(), 0);
-  // std::shuffle differs between libraries, and a checkpoint should resume alike on all.
-  std::mt19937_64 random(dealing.seed.low);
-  for (size_t i = 1; dealing.shuffle && i < order_.size(); ++i) std::swap(order_[i], order_[random() % (i + 1)]);
+  order_ = deal(samples_->size, dealing);
 }
 
 std::optional<Batch> BatchReader::next() {

@@ -16,6 +16,9 @@ struct Dealing {
   Digest seed = {};  // With the epoch in it.
 };
 
+// The order of so many samples.
+std::vector<int64_t> deal(int64_t size, const Dealing& dealing);
+
 // 0 if it is not known.
 int64_t count_batches(const Data& data, int64_t batch_size);
 

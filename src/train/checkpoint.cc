@@ -36,7 +36,7 @@ void for_each_state(const StepRecipe& recipe, const TrainingProgress& progress, 
       visit(text("{}{}/{}", kStatePrefix, kind, parameter.name), parameter, tensor);
     };
     for (size_t j = 0; j < parameter.moments.size(); ++j)
-      offer(parameter.moments.size() == 1 ? "velocity" : j == 0 ? "mean" : "square", parameter.moments[j]);
+      visit(moment_name(recipe.update, j, parameter.name), parameter, parameter.moments[j]);
     if (progress.accumulated > 0 && parameter.gradient_sum) offer("sum", *parameter.gradient_sum);
     if (progress.best_epoch > 0 && parameter.best) offer("best", *parameter.best);
   }

@@ -61,7 +61,7 @@ Metrics Tally::metrics() const {
 
 Trainer::Core::Core(const Model& model, const TrainerOptions& options)
     : base(model),
-      planner(model, planning_options(options)),
+      planner(model.shared_source(), planning_options(options)),
       adaptation{options.head, options.lora, options.seed},
       tunable(as_tunable(model, adaptation)),
       recipe(recipe_for(tunable, model, options)),

@@ -4,6 +4,9 @@
 
 #include "core/check.h"
 #include "core/settings.h"
+#include "dunnock/ops.h"
+#include "ops/elementwise.h"
+#include "runtime/adapter.h"
 
 namespace dunnock {
 namespace {
@@ -61,6 +64,31 @@ double learning_rate(const Optimizer& optimizer, const Schedule& schedule, int64
       1.0);
   const double left = schedule.kind == "linear" ? 1 - share : (1 + std::cos(std::numbers::pi * share)) / 2;
   return rate * (schedule.final_factor + (1 - schedule.final_factor) * left);
+}
+
+void write_rates(const Tensor& rates, const UpdateAttributes& update, double rate, int64_t done) {
+  const std::span<float> values = rates.values<float>();
+  values[Update::kRate] = static_cast<float>(rate);
+  values[Update::kCorrectedRate] = static_cast<float>(rate / (1 - std::pow(update.beta1, done + 1)));
+  values[Update::kRootCorrection] = static_cast<float>(std::sqrt(1 - std::pow(update.beta2, done + 1)));
+}
+
+std::string moment_name(const UpdateAttributes& update, size_t moment, std::string_view weight) {
+  return text("{}{}/{}", kStatePrefix, update.moments() == 1 ? "velocity" : moment == 0 ? "mean" : "square", weight);
+}
+
+Value gradient_norm(Inputs gradients) {
+  Value sum;
+  for (const Value gradient : gradients) {
+    const Value own = reshape(reduce_sum(reshape(square(gradient), {-1}), {0}), {});
+    sum = sum ? sum + own : own;
+  }
+  return sqrt(sum);
+}
+
+Value clipped(Value factor, Value norm, double limit) {
+  if (limit > 0) factor = factor * minimum(limit / (norm * factor + 1e-6), scalar_like(norm, 1));
+  return factor + (norm - norm);
 }
 
 }  // namespace dunnock

@@ -15,5 +15,16 @@ inline bool needs_length(const Schedule& schedule) {
 }
 // For the update that follows `done` others.
 double learning_rate(const Optimizer& optimizer, const Schedule& schedule, int64_t done);
+// Fills the Rates of that update.
+void write_rates(const Tensor& rates, const UpdateAttributes& update, double rate, int64_t done);
+
+// Of a moment in a checkpoint.
+std::string moment_name(const UpdateAttributes& update, size_t moment, std::string_view weight);
+
+// Of all gradients together.
+Value gradient_norm(Inputs gradients);
+// Lowers the factor of the gradients so that their norm stays within `limit`, unless that is 0. A norm that is not
+// finite makes it NaN.
+Value clipped(Value factor, Value norm, double limit);
 
 }  // namespace dunnock

@@ -143,12 +143,10 @@ class StepBuilder {
     Value factor = bind(recipe_.controls.gradient_factor) + (loss - loss);
     Value norm = scalar_like(loss, 0);
     if (options_.clip_norm > 0 || options_.precision != "fp32") {
-      for (const auto& [index, gradient] : gradients)
-        norm = norm + reshape(reduce_sum(reshape(square(gradient), {-1}), {0}), {});
-      norm = sqrt(norm);
-      if (options_.clip_norm > 0)
-        factor = factor * minimum(options_.clip_norm / (norm * factor + 1e-6), scalar_like(norm, 1));
-      factor = factor + (norm - norm);
+      Values all;
+      for (const auto& [index, gradient] : gradients) all.push_back(gradient);
+      norm = gradient_norm(all);
+      factor = clipped(factor, norm, options_.clip_norm);
     }
     output(norm);
     const Value rates = bind(recipe_.controls.rates);

@@ -22,8 +22,8 @@ int64_t bytes_of(const Batch& batch) {
   return bytes;
 }
 
-void set(const Tensor& tensor, double value, int index = 0) {
-  tensor.values<float>()[index] = static_cast<float>(value);
+void set(const Tensor& tensor, double value) {
+  tensor.values<float>()[0] = static_cast<float>(value);
 }
 
 }  // namespace
@@ -166,10 +166,7 @@ void Trainer::Core::set_shares(const StepPlan& plan, const Batch& batch, const B
 
 void Trainer::Core::set_controls(int64_t part, bool is_last) {
   const Controls& controls = recipe.controls;
-  const double rate = learning_rate();
-  set(controls.rates, rate, Update::kRate);
-  set(controls.rates, rate / (1 - std::pow(recipe.update.beta1, progress.updates + 1)), Update::kCorrectedRate);
-  set(controls.rates, std::sqrt(1 - std::pow(recipe.update.beta2, progress.updates + 1)), Update::kRootCorrection);
+  write_rates(controls.rates, recipe.update, learning_rate(), progress.updates);
   const int64_t steps = progress.accumulated + 1;
   set(controls.loss_scale, progress.loss_scale);
   set(controls.gradient_factor,

@@ -1,5 +1,6 @@
 #include "formats/export.h"
 #include "runtime/export.h"
+#include "runtime/profile.h"
 #include "train/core.h"
 #include "train/losses.h"
 
@@ -78,18 +79,12 @@ MemoryReport Trainer::memory(const Batch& batch) {
 }
 
 std::vector<KernelRecord> Trainer::profile(const Batch& batch, int repeats) {
-  require(repeats > 0, "the number of repeats must be positive, not {}", repeats);
-  return core_->guarded([&] {
-    std::vector<std::vector<KernelRecord>> runs(repeats);
-    for (std::vector<KernelRecord>& records : runs) core_->step(batch, false, nullptr, &records);
-    std::vector<KernelRecord> medians;
-    for (size_t i = 0; i < runs[0].size(); ++i) {
-      std::ranges::nth_element(runs, runs.begin() + repeats / 2, {},
-                               [i](const auto& records) { return records[i].seconds; });
-      medians.push_back(runs[repeats / 2][i]);
-    }
-    return medians;
-  });
+  const auto step = [&] {
+    std::vector<KernelRecord> records;
+    core_->step(batch, false, nullptr, &records);
+    return records;
+  };
+  return core_->guarded([&] { return median_times(repeats, step); });
 }
 
 NamedTensors Trainer::weights() const {

@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/program.h"
 #include "ops/attention.h"
+#include "ops/decoding.h"
 #include "ops/movement.h"
 #include "ops/strided_view.h"
 
@@ -31,9 +32,10 @@ KernelPtr single_kernel(Target& target, const Node& node) {
   if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
   for (const auto make : {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel,
                           product_kernel, attention_kernel, integer_product_kernel, integer_reduction_kernel,
-                          dynamic_quantize_kernel, random_kernel, training_kernel}) {
+                          dynamic_quantize_kernel, random_kernel, training_kernel, decoding_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
+  if (KernelPtr kernel = stored_product_kernel(target, node)) return kernel;
   return weight_gradient_kernel(target, node);
 }
 
@@ -139,8 +141,9 @@ class CpuBackend final : public Backend {
     const bool is_integer =
         can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
     return !has_empty_operand(composite) &&
-           (is_attention || is_integer || Program::supports(composite) || has_row_kernel(composite) ||
-            stage_maker(composite) != nullptr || training_kernel(target_, composite));
+           (is_attention || is_integer || composite.as<StoredMatMul>() || composite.as<Rotate>() ||
+            Program::supports(composite) || has_row_kernel(composite) || stage_maker(composite) != nullptr ||
+            training_kernel(target_, composite));
   }
 
   Answer take(const Subgraph& offered, const Terms& terms) override {

@@ -19,12 +19,12 @@ using Installer = void(Simd&);
 // clang-format off
 namespace ssse3 { Installer add_all; }
 namespace avx2 { Installer add_all; }
-namespace avx2_vnni { Installer add_integer_products; }
+namespace avx2_vnni { Installer add_coded_products, add_integer_products; }
 namespace avx512 { Installer add_all; }
-namespace avx512_vnni { Installer add_integer_products; }
+namespace avx512_vnni { Installer add_coded_products, add_integer_products; }
 namespace avx512_bf16 { Installer add_half_products, add_lookup, add_narrow_weights; }
 namespace neon { Installer add_all; }
-namespace neon_dot { Installer add_half_products, add_integer_products; }
+namespace neon_dot { Installer add_coded_products, add_half_products, add_integer_products; }
 namespace neon_i8mm { Installer add_half_products, add_integer_products, add_narrow_weights; }
 // clang-format on
 
@@ -56,23 +56,26 @@ std::vector<Candidate> list_candidates() {
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
   const bool has_bf16 = has_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vbmi");
-  return {{"avx512_bf16",
-           has_bf16,
-           {avx512::add_all, avx512_vnni::add_integer_products, avx512_bf16::add_half_products, avx512_bf16::add_lookup,
-            avx512_bf16::add_narrow_weights}},
-          {"avx512_vnni", has_vnni, {avx512::add_all, avx512_vnni::add_integer_products}},
-          {"avx512", has_avx512, {avx512::add_all}},
-          {"avx2_vnni", has_avx2_vnni, {avx2::add_all, avx2_vnni::add_integer_products}},
-          {"avx2", has_avx2, {avx2::add_all}},
-          {"ssse3", __builtin_cpu_supports("ssse3") != 0, {ssse3::add_all}}};
+  return {
+      {"avx512_bf16",
+       has_bf16,
+       {avx512::add_all, avx512_vnni::add_coded_products, avx512_vnni::add_integer_products,
+        avx512_bf16::add_half_products, avx512_bf16::add_lookup, avx512_bf16::add_narrow_weights}},
+      {"avx512_vnni", has_vnni, {avx512::add_all, avx512_vnni::add_coded_products, avx512_vnni::add_integer_products}},
+      {"avx512", has_avx512, {avx512::add_all}},
+      {"avx2_vnni", has_avx2_vnni, {avx2::add_all, avx2_vnni::add_coded_products, avx2_vnni::add_integer_products}},
+      {"avx2", has_avx2, {avx2::add_all}},
+      {"ssse3", __builtin_cpu_supports("ssse3") != 0, {ssse3::add_all}}};
 #else
   const auto has = [](int list, uint64_t features) { return (getauxval(list) & features) == features; };
   const bool has_dot = has(AT_HWCAP, HWCAP_ASIMDDP | HWCAP_ASIMDHP);
   return {{"neon_i8mm",
            has_dot && has(AT_HWCAP2, HWCAP2_I8MM | HWCAP2_BF16),
-           {neon::add_all, neon_dot::add_half_products, neon_i8mm::add_half_products, neon_i8mm::add_integer_products,
-            neon_i8mm::add_narrow_weights}},
-          {"neon_dot", has_dot, {neon::add_all, neon_dot::add_half_products, neon_dot::add_integer_products}},
+           {neon::add_all, neon_dot::add_coded_products, neon_dot::add_half_products, neon_i8mm::add_half_products,
+            neon_i8mm::add_integer_products, neon_i8mm::add_narrow_weights}},
+          {"neon_dot",
+           has_dot,
+           {neon::add_all, neon_dot::add_coded_products, neon_dot::add_half_products, neon_dot::add_integer_products}},
           {"neon", true, {neon::add_all}}};
 #endif
 }

@@ -29,6 +29,9 @@ KernelPtr integer_product_kernel(const Target& target, const Node& node);
 KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
 KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);
 
+KernelPtr decoding_kernel(const Target& target, const Node& node);
+KernelPtr stored_product_kernel(Target& target, const Node& node);
+
 KernelPtr random_kernel(const Target& target, const Node& node);
 KernelPtr weight_gradient_kernel(Target& target, const Node& node);
 // These take only nodes on fp32, and cost little to make.

@@ -6,6 +6,7 @@
 // weights and biases, which are padded to whole vectors.
 #pragma once
 
+#include "backends/cpu/simd_decoding.h"
 #include "backends/cpu/simd_training.h"
 
 namespace dunnock::cpu {
@@ -209,6 +210,19 @@ struct Simd {
   HalfFunctions bf16;
   HalfFunctions fp16;
   void (*expand_codes)(const ExpandArgs&);
+
+  // By PanelKind, for a panel of the full width. With codes, the rows of a are RoundedBlocks, counted in bytes.
+  void (*stored_gemm[kPanelKinds])(const GemmArgs&);
+  void (*round_blocks)(const float* x, int64_t count, PanelKind kind, RoundedBlock* blocks);
+  // One block of a coded panel as [term][column].
+  void (*expand_block)(PanelKind kind, const uint8_t* block, float* out);
+  // See Rotate in ops/decoding.h. `sign` multiplies the sines.
+  void (*rotate)(const Rows&, const float* turns, int64_t head_size, float sign);
+  // Makes the first `seen` scores weights, and the others up to `count` zeros.
+  Weighing (*weigh_scores)(float* scores, int64_t seen, int64_t count, float scale);
+  // Adds a share of `size` sums, if there is `more`, to another. Each has its Weighing at `pitch`. If `out` is given,
+  // it gets the result.
+  void (*merge_shares)(float* sums, const float* more, int64_t size, int64_t pitch, float* out);
 
   // Bytes of a, of the sign that kDotOperand has, times signed bytes of b. A step is `integer_step` bytes.
   void (*integer_gemm)(const GemmArgs&, const IntegerFinish&);

@@ -79,7 +79,7 @@ void Kernel::enqueue(Queue& queue, const dnk_argument* arguments, std::vector<cl
     cl_uint position = 0;
     for (const Launch::Operand operand : launch.operands) {
       const dnk_argument& argument = arguments[operand.index + (operand.is_output ? input_count_ : 0)];
-      kernel.setArg(position++, sizeof(cl_mem), &argument.address.buffer);
+      kernel.setArg(position++, sizeof(cl_mem), static_cast<const void*>(&argument.address.buffer));
       kernel.setArg(position++, argument.address.offset);
     }
     for (const cl::Buffer& table : tables) kernel.setArg(position++, table);

@@ -78,19 +78,21 @@ void claim(dnk_answer* answer, const dnk_claim* given) {
 
 }  // namespace
 
-const dnk_host kHost = {sizeof(dnk_host),
-                        describe_node,
-                        input,
-                        describe_value,
-                        reader,
-                        read_constant,
-                        read_attribute<&Attribute::integers>,
-                        read_attribute<&Attribute::reals>,
-                        read_attribute<&Attribute::text>,
-                        claim,
-                        [](dnk_answer* answer, const dnk_node* node) { answer->rest.deleted.push_back(node_of(node)); },
-                        [](dnk_answer* answer, const dnk_node* node, const char* reason) {
-                          answer->rest.failed.push_back({node_of(node), reason});
-                        }};
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+constinit const dnk_host kHost = {
+    sizeof(dnk_host),
+    describe_node,
+    input,
+    describe_value,
+    reader,
+    read_constant,
+    read_attribute<&Attribute::integers>,
+    read_attribute<&Attribute::reals>,
+    read_attribute<&Attribute::text>,
+    claim,
+    [](dnk_answer* answer, const dnk_node* node) { answer->rest.deleted.push_back(node_of(node)); },
+    [](dnk_answer* answer, const dnk_node* node, const char* reason) {
+      answer->rest.failed.push_back({node_of(node), reason});
+    }};
 
 }  // namespace dunnock::hosting

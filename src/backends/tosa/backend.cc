@@ -29,8 +29,9 @@ dnk_fault open(const dnk_settings* settings, dnk_backend_info* info, void** hand
         std::filesystem::create_directories(backend.folder);
       } else if (key != std::string_view("program")) {
         throw std::runtime_error(fmt::format("it has no option '{}'; it has out and program", key));
-      } else if ((backend.program = find_program(value)).empty()) {
-        throw std::runtime_error(fmt::format("there is no program {}", value));
+      } else {
+        backend.program = find_program(value);
+        if (backend.program.empty()) throw std::runtime_error(fmt::format("there is no program {}", value));
       }
     }
     info->is_unavailable = backend.program.empty() && backend.folder.empty() ? 1 : 0;

@@ -81,7 +81,7 @@ Tensor quantize(Lowering& to, const Node& node) {
 Tensor layer(Lowering& to, const Node& node) {
   enum Input : uint8_t { kWeights = 1, kBias, kWeightZero, kMultiplier, kInputZero };
   const bool has_real_bias = node.input(kBias).dtype() == DNK_FLOAT32;
-  const Tensor sums =
+  Tensor sums =
       apply_layer(to, node,
                   {bytes(to, node, kWeights), has_real_bias ? to.zero_point(Type::i32) : to.operand(node, kBias),
                    uniform_zero(node.input(kInputZero)), uniform_zero(node.input(kWeightZero))});

@@ -15,7 +15,7 @@ using Bytes = std::vector<uint8_t>;
 enum class Type : uint8_t { boolean = 1, i8 = 3, i16, i32, f32 = 7, shape = 10 };
 enum class Op : uint8_t {
   // clang-format off
-  argmax = 1, avg_pool2d, conv2d, conv3d, depthwise_conv2d, matmul = 7, max_pool2d, transpose_conv2d = 10, clamp, erf,
+  none, argmax, avg_pool2d, conv2d, conv3d, depthwise_conv2d, matmul = 7, max_pool2d, transpose_conv2d = 10, clamp, erf,
   sigmoid, tanh, add, intdiv = 20, logical_and, logical_or = 24, logical_xor, maximum, minimum, mul, pow, sub, table,
   abs, ceil = 34, cos = 36, exp, floor, log, logical_not, negate, reciprocal, rsqrt, sin, select, equal, greater,
   greater_equal, reduce_max = 51, reduce_min, reduce_product, reduce_sum, concat, pad, reshape, reverse, slice, tile,

@@ -1,5 +1,6 @@
 // The gradients of products, convolutions, pools, attention and recurrences.
 #include "ops/constants.h"
+#include "ops/decoding.h"
 #include "ops/gradients.h"
 #include "ops/lstm.h"
 #include "ops/matmul.h"
@@ -109,11 +110,30 @@ Values of_lstm(const Lstm&, const Backward& b) {
   return {sums, weights_of_product(sums, states), back.output(1), back.output(2)};
 }
 
+Values of_stored_matmul(const StoredMatMul& op, const Backward& b) {
+  return b.each([&](size_t i) { return i == 0 ? stored_matmul(b.dy(), op.matrix, {}, !op.is_backward) : b.dy(); });
+}
+
+Value of_expert_matmul(const ExpertMatMul& op, const Backward& b) {
+  return expert_matmul(b.dy(), op.experts, b.x(1), !op.is_backward);
+}
+
+Values of_rotate(const Rotate& op, const Backward& b) {
+  return b.wanted[1] ? through_decomposition(b) : Values{apply<Rotate>({!op.is_backward}, {b.dy(), b.x(1)})};
+}
+
 }  // namespace
 
 Rules layer_rules() {
-  return {rule<MatMul, of_matmul>(), rule<Conv, of_conv>(),           rule<ConvTranspose, of_conv_transpose>(),
-          rule<Pool, of_pool>(),     rule<Attention, of_attention>(), rule<Lstm, of_lstm>()};
+  return {rule<MatMul, of_matmul>(),
+          rule<Conv, of_conv>(),
+          rule<ConvTranspose, of_conv_transpose>(),
+          rule<Pool, of_pool>(),
+          rule<Attention, of_attention>(),
+          rule<Lstm, of_lstm>(),
+          rule<StoredMatMul, of_stored_matmul>(),
+          rule<ExpertMatMul, of_expert_matmul>(),
+          rule<Rotate, of_rotate>()};
 }
 
 }  // namespace dunnock::autodiff

@@ -17,6 +17,16 @@ constexpr int tile_rows(int vectors) {
   return static_cast<int>(smaller((kRegisters - vectors * Dot::kParts - Dot::kSpareRegisters) / vectors, 8));
 }
 
+// Of b, for each column.
+template <class Dot>
+constexpr int step_bytes() {
+  if constexpr (requires { Dot::kStepBytes; }) {
+    return Dot::kStepBytes;
+  } else {
+    return 4 * Dot::kWords;
+  }
+}
+
 struct Prefetch {
   uintptr_t address;
   int64_t step;  // For each step of the depth.
@@ -25,12 +35,13 @@ struct Prefetch {
 template <class Product, int kRows, int kVectors, class Sum, class Element>
 HWY_INLINE void add_step(Sum (&sums)[kRows][kVectors], const Element* const (&a)[kRows], int64_t k, const int32_t* b) {
   using Dot = typename Product::Dot;
-  if constexpr (Dot::kWords > 1) {
+  if constexpr (requires { Dot::add_step(sums, a, k, b); }) {
     Dot::add_step(sums, a, k, b);
   } else {
-    decltype(Dot::right(b)) weights[kVectors];
+    decltype(Dot::right(Int())) weights[kVectors];
     DUNNOCK_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) weights[vector] = Dot::right(b + vector * kLanes);
+    for (int vector = 0; vector < kVectors; ++vector)
+      weights[vector] = Dot::right(hn::LoadU(kInts, b + vector * kLanes));
     DUNNOCK_UNROLL
     for (int i = 0; i < kRows; ++i) {
       const auto* words = reinterpret_cast<const int32_t*>(a[i] + k);
@@ -70,7 +81,7 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int6
       add_step<Product>(sums, a, *offset, b);
       if constexpr (!Product::kLaneWise) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT
       ahead += step;
-      b += kVectors * kLanes * Dot::kWords;
+      b += kVectors * kLanes * step_bytes<Dot>() / 4;
     } while (++offset != end);
     prefetch.address = ahead;
     if constexpr (Dot::kWords > 1) Dot::swap_layout(sums);
@@ -86,11 +97,8 @@ HWY_INLINE void multiply_tiles_of(int64_t rows, const GemmArgs& g, const Product
     multiply_tiles_of<Product, kVectors, kRows - 1>(rows, g, product, first_row, tiles, prefetch);
 }
 
-template <class Product, int kVectors = kPanelVectors>
-void multiply(const GemmArgs& g, const Product& product) {
-  if constexpr (kVectors > 1) {
-    if (g.columns <= (kVectors - 1) * kLanes) return multiply<Product, kVectors - 1>(g, product);
-  }
+template <class Product, int kVectors>
+HWY_INLINE void multiply_at_width(const GemmArgs& g, const Product& product) {
   // Tiles of nearly equal height, since a last tile of one or two rows could not keep the pipes full.
   constexpr int kTallest = tile_rows<typename Product::Dot>(kVectors);
   const int64_t tiles = (g.rows + kTallest - 1) / kTallest;
@@ -105,15 +113,38 @@ void multiply(const GemmArgs& g, const Product& product) {
   multiply_tiles_of<Product, kVectors>(height, g, product, taller * (height + 1), tiles - taller, prefetch);
 }
 
+template <class Product, int kVectors = kPanelVectors>
+void multiply(const GemmArgs& g, const Product& product) {
+  if constexpr (kVectors > 1) {
+    if (g.columns <= (kVectors - 1) * kLanes) return multiply<Product, kVectors - 1>(g, product);
+  }
+  multiply_at_width<Product, kVectors>(g, product);
+}
+
+// With a row or two, the weights pass through once, faster than the hardware would fetch them.
+template <int kRows, int64_t kBytes>
+HWY_INLINE void fetch_weights(const int32_t* b) {
+  constexpr int64_t kAhead = 4096;
+  DUNNOCK_UNROLL
+  for (int64_t line = 0; line < (kRows <= 2 ? kBytes : 0); line += 64)
+    __builtin_prefetch(reinterpret_cast<const char*>(b) + kAhead + line, 0, 3);
+}
+
 // A product whose results are floats, with the Finish of its arguments.
 template <class FloatDot>
 struct FloatProduct {
   using Dot = FloatDot;
   static constexpr bool kLaneWise = false;
 
-  static void run(const GemmArgs& g) {
+  static void run(const GemmArgs& g) { multiply(g, of(g)); }
+  template <int kVectors>
+  static void run_at_width(const GemmArgs& g) {
+    multiply_at_width<FloatProduct, kVectors>(g, of(g));
+  }
+
+  static HWY_INLINE FloatProduct of(const GemmArgs& g) {
     static constexpr float kNoBias[kPanelVectors * kLanes] = {};
-    multiply(g, FloatProduct{g.finish.bias != nullptr ? g.finish.bias : kNoBias});
+    return {g.finish.bias != nullptr ? g.finish.bias : kNoBias};
   }
 
   template <int kRows, int kVectors>

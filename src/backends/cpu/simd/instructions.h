@@ -16,6 +16,12 @@
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 
+HWY_INLINE Vec load_fp16(const void* from) {
+  constexpr hn::Rebind<hwy::float16_t, decltype(kInts)> kHalves;
+  return hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::LoadU(hn::Rebind<uint16_t, decltype(kInts)>(),
+                                                               static_cast<const uint16_t*>(from))));
+}
+
 // For the instructions that take whole words as they are.
 template <class ElementType, class SumType>
 struct WordDot {
@@ -27,7 +33,7 @@ struct WordDot {
   static constexpr bool kSumsAreFloats = true;
 
   static HWY_INLINE Int left(Int words) { return words; }
-  static HWY_INLINE Int right(const int32_t* words) { return hn::LoadU(kInts, words); }
+  static HWY_INLINE Int right(Int words) { return words; }
 };
 
 struct FloatDot : WordDot<float, Vec> {
@@ -82,8 +88,8 @@ struct ByteDot : WordDot<uint8_t, IntSum> {
     const Shorts pairs = hn::BitCast(kShorts, words);
     return {pairs & hn::Set(kShorts, 255), Shorts{DUNNOCK_X86(srli_epi16)(pairs.raw, 8)}};
   }
-  static HWY_INLINE Halves right(const int32_t* words) {
-    const Shorts pairs = hn::BitCast(kShorts, hn::LoadU(kInts, words));
+  static HWY_INLINE Halves right(Int words) {
+    const Shorts pairs = hn::BitCast(kShorts, words);
     return {hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)), hn::ShiftRight<8>(pairs)};
   }
   static HWY_INLINE Sum add(Sum sum, Halves a, Halves b) {
@@ -140,7 +146,7 @@ struct LaneByteDot : WordDot<uint8_t, IntSum> {
     const int8x16_t bytes = vqtbl1q_s8(vreinterpretq_s8_s32(words.raw), order);
     return {vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
   }
-  static HWY_INLINE Halves right(const int32_t* words) { return left(hn::LoadU(kInts, words)); }
+  static HWY_INLINE Halves right(Int words) { return left(words); }
   static HWY_INLINE Int add(Int sum, Halves a, Halves b) {
     const auto both = [](int32x4_t total, int16x8_t x, int16x8_t y) DUNNOCK_INLINE_LAMBDA {
       return vmlal_high_s16(vmlal_s16(total, vget_low_s16(x), vget_low_s16(y)), x, y);

@@ -31,6 +31,8 @@ void add_all(Simd& table) {
   add_narrow_weights(table);
   add_training(table);
   add_window_gradients(table);
+  add_coded_products(table);
+  add_decoding(table);
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

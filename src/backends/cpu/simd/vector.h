@@ -209,6 +209,8 @@ void add_byte_functions(Simd& table);
 void add_narrow_weights(Simd& table);
 void add_training(Simd& table);
 void add_window_gradients(Simd& table);
+void add_coded_products(Simd& table);
+void add_decoding(Simd& table);
 
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 

@@ -1,0 +1,12 @@
+// dunnock train, for a recipe whose model is a language model.
+#pragma once
+
+#include "commands.h"
+#include "recipe.h"
+
+namespace dunnock::cli {
+
+void run_language_job(const Arguments& arguments, const Recipe& recipe);
+MemoryReport language_job_memory(const Arguments& arguments, const Recipe& recipe);
+
+}  // namespace dunnock::cli

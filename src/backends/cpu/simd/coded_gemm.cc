@@ -1,0 +1,78 @@
+// Products of rounded activations and blocks of codes, on the GEMM core. A step sums a block exactly, and scales that.
+#include "backends/cpu/simd/core.h"
+#include "backends/cpu/simd/instructions.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+template <PanelKind kKind>
+struct BlockDot : WordDot<uint8_t, Vec> {
+  using Bytes = LaneByteDot;
+  static constexpr PanelTraits kTraits = kPanelTraits[static_cast<int>(kKind)];
+  static constexpr int kStepBytes = kTraits.step_bytes;
+  static constexpr int kWordsPerScale = kBlockTerms / 4 / kTraits.scales;
+  // Each sum takes a second register while its block is summed.
+  static constexpr int kTallest = kRegisters == 16 ? 2 : Bytes::kParts == 1 ? 6 : 4;
+  static constexpr int kSpareRegisters = kRegisters - (kTallest + 1) * kCodedPanelVectors;
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add_step(Vec (&sums)[kRows][kVectors], const uint8_t* const (&a)[kRows], int64_t k,
+                                  const int32_t* b) {
+    constexpr int64_t kWidth = kVectors * kLanes;
+    fetch_weights<kRows, kWidth * kStepBytes>(b);
+    const auto* halves = reinterpret_cast<const uint16_t*>(b);
+    const int32_t* codes = b + kWidth * (kTraits.scales + (kTraits.has_minimum ? 1 : 0)) / 2;
+    const auto block = [&](int row) DUNNOCK_INLINE_LAMBDA { return reinterpret_cast<const RoundedBlock*>(a[row] + k); };
+    DUNNOCK_UNROLL
+    for (int part = 0; part < kTraits.scales; ++part) {
+      IntSum dots[kRows][kVectors];
+      for_each_sum(dots, [&](IntSum& dot, int row, int) DUNNOCK_INLINE_LAMBDA {
+        dot =
+            __builtin_bit_cast(IntSum, kTraits.zero != 0 ? broadcast_word(&block(row)->starts[part]) : hn::Zero(kInts));
+      });
+      DUNNOCK_UNROLL
+      for (int word = part * kWordsPerScale; word < (part + 1) * kWordsPerScale; ++word) {
+        decltype(Bytes::left(Int())) weights[kVectors];
+        DUNNOCK_UNROLL
+        for (int v = 0; v < kVectors; ++v) weights[v] = Bytes::left(word_of(codes + v * kLanes, word, kWidth));
+        DUNNOCK_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const auto x = Bytes::right(broadcast_word(block(row)->codes + 4 * word));
+          DUNNOCK_UNROLL
+          for (int v = 0; v < kVectors; ++v) dots[row][v] = Bytes::add(dots[row][v], weights[v], x);
+        }
+      }
+      for_each_sum(sums, [&](Vec& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
+        const Vec scale = load_fp16(halves + part * kWidth + v * kLanes) * splat(block(row)->scale);
+        sum = in_register(hn::MulAdd(hn::ConvertTo(kFloats, __builtin_bit_cast(Int, dots[row][v])), scale, sum));
+      });
+    }
+    if constexpr (kTraits.has_minimum) {
+      for_each_sum(sums, [&](Vec& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
+        sum = hn::NegMulAdd(load_fp16(halves + kWidth + v * kLanes), splat(block(row)->total), sum);
+      });
+    }
+  }
+
+  static HWY_INLINE Int word_of(const int32_t* codes, int word, int64_t width) {
+    if constexpr (kTraits.bits == 8) return hn::LoadU(kInts, codes + word * width);
+    const Int pairs = hn::LoadU(kInts, codes + word / 2 * width);
+    return (word % 2 == 0 ? pairs : hn::ShiftRight<4>(pairs)) & hn::Set(kInts, 0x0f0f0f0f);
+  }
+};
+
+template <PanelKind... kKinds>
+void add_kinds(Simd& table) {
+  ((table.stored_gemm[static_cast<int>(kKinds)] =
+        FloatProduct<BlockDot<kKinds>>::template run_at_width<kCodedPanelVectors>),
+   ...);
+}
+
+}  // namespace
+
+void add_coded_products(Simd& table) {
+  using enum PanelKind;
+  add_kinds<nibbles, nibbles_with_minimum, bytes, bytes_with_minimum, bytes_with_two_scales>(table);
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA
