@@ -11,11 +11,20 @@ import dunnock
 import gguf
 import llama_cpp
 import numpy as np
-from language_models import config_of, read_folder, seeded_weights, smol, write_gguf
+from language_models import FOLDER, config_of, read_folder, seeded_weights, smol, write_gguf
 
-FOLDER = Path.home() / ".cache/dunnock/language"
 # The shape of Qwen3-0.6B.
-LARGER = config_of("qwen3", 1024, 3072, 28, 16, head_dim=128, vocab_size=151936, tie_word_embeddings=True, max_position_embeddings=40960)
+LARGER = config_of(
+    "qwen3",
+    1024,
+    3072,
+    28,
+    16,
+    head_dim=128,
+    vocab_size=151936,
+    tie_word_embeddings=True,
+    max_position_embeddings=40960,
+)
 DECODED = 64
 
 
@@ -72,7 +81,9 @@ def compare(model: str, kind: str, threads: int, length: int, rounds: int) -> No
     ids = np.random.default_rng(0).integers(100, 40000, length).tolist()
     ours = dunnock.Generator(path, threads)
     peers = [
-        llama_cpp.Llama(str(path), n_ctx=length + 256, n_threads=threads, n_threads_batch=threads, flash_attn=flash, verbose=False)
+        llama_cpp.Llama(
+            str(path), n_ctx=length + 256, n_threads=threads, n_threads_batch=threads, flash_attn=flash, verbose=False
+        )
         for flash in (False, True)
     ]
     runs = [[time_ours(ours, ids), *(time_peer(peer, ids) for peer in peers)] for _ in range(rounds)]

@@ -42,7 +42,9 @@ def beside_transformers(folder: Path, prompts: list[list[int]]) -> str:
     ours = dunnock.Generator(folder)
     error, same, stepwise = 0.0, 0, True
     for ids in prompts:
-        whole = peer.generate(torch.tensor([ids]), max_new_tokens=64, do_sample=False, eos_token_id=None, pad_token_id=0)
+        whole = peer.generate(
+            torch.tensor([ids]), max_new_tokens=64, do_sample=False, eos_token_id=None, pad_token_id=0
+        )
         same += ours.generate_ids(ids, 64, stop_tokens=[]) == whole[0, len(ids) :].tolist()
         last = ours.logits(whole[0, :-1].tolist(), -1)
         ours.reset()
@@ -54,7 +56,10 @@ def beside_transformers(folder: Path, prompts: list[list[int]]) -> str:
 
 
 def perplexity(logits: list[NDArray[Any]], windows: list[list[int]]) -> float:
-    losses = [torch.nn.functional.cross_entropy(torch.tensor(each[:-1]), torch.tensor(ids[1:])) for each, ids in zip(logits, windows, strict=True)]
+    losses = [
+        torch.nn.functional.cross_entropy(torch.tensor(each[:-1]), torch.tensor(ids[1:]))
+        for each, ids in zip(logits, windows, strict=True)
+    ]
     return float(torch.stack(losses).mean().exp())
 
 
@@ -81,7 +86,11 @@ def main() -> None:
             # So that the files are as transformers writes them.
             transformers.AutoModelForCausalLM.from_pretrained(folder).save_pretrained(name, max_shard_size="100KB")
             prompts = np.random.default_rng(1).integers(0, config["vocab_size"], (3, 70)).tolist()
-            print(config["model_type"], json.dumps(config.get("rope_scaling", {}).get("rope_type")), beside_transformers(Path(name), prompts))
+            print(
+                config["model_type"],
+                json.dumps(config.get("rope_scaling", {}).get("rope_type")),
+                beside_transformers(Path(name), prompts),
+            )
     ids = tokenizer.encode(english())
     windows = [ids[first : first + 512] for first in range(0, 8 * 512, 512)]
     for kind in ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "Q6_K"]:

@@ -15,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 
 Config = dict[str, Any]
 Weights = dict[str, NDArray[Any]]
+FOLDER = Path.home() / ".cache/dunnock/language"
 FLOATS = gguf.GGMLQuantizationType.F32
 TEXT_FILES = ("tokenizer.json", "tokenizer_config.json")
 
@@ -40,8 +41,16 @@ def shapes_of(config: Config) -> Iterator[tuple[str, tuple[int, ...]]]:
     if not config["tie_word_embeddings"]:
         yield "lm_head.weight", (config["vocab_size"], width)
     for i in range(config["num_hidden_layers"]):
-        own: dict[str, tuple[int, ...]] = {"input_layernorm.weight": (width,), "post_attention_layernorm.weight": (width,)}
-        for name, shape in {"q": (queries, width), "k": (keys, width), "v": (keys, width), "o": (width, queries)}.items():
+        own: dict[str, tuple[int, ...]] = {
+            "input_layernorm.weight": (width,),
+            "post_attention_layernorm.weight": (width,),
+        }
+        for name, shape in {
+            "q": (queries, width),
+            "k": (keys, width),
+            "v": (keys, width),
+            "o": (width, queries),
+        }.items():
             own[f"self_attn.{name}_proj.weight"] = shape
             if config.get("attention_bias") or (family == "qwen2" and name != "o"):
                 own[f"self_attn.{name}_proj.bias"] = shape[:1]
@@ -71,7 +80,9 @@ def seeded_weights(config: Config, dtype: Any = np.float32) -> Weights:
 def write_folder(folder: Path, config: Config, weights: Weights, shards: int = 1, text: Path | None = None) -> Path:
     """`text` is the folder whose tokeniser it takes."""
     folder.mkdir(parents=True, exist_ok=True)
-    names = [f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)] if shards > 1 else ["model.safetensors"]
+    names = (
+        [f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)] if shards > 1 else ["model.safetensors"]
+    )
     places = {name: names[i % shards] for i, name in enumerate(weights)}
     for file in names:
         save_file({name: weights[name] for name in weights if places[name] == file}, folder / file, {"format": "pt"})
@@ -94,7 +105,10 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int, words: str) 
     file = json.loads((folder / "tokenizer.json").read_text())
     tokens = {number: (token, gguf.TokenType.NORMAL) for token, number in file["model"]["vocab"].items()}
     for added in file["added_tokens"]:
-        tokens[added["id"]] = (added["content"], gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED)
+        tokens[added["id"]] = (
+            added["content"],
+            gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED,
+        )
     names, kinds = zip(*(tokens.get(i, (f"[PAD{i}]", gguf.TokenType.UNUSED)) for i in range(size)), strict=True)
     settings = json.loads((folder / "tokenizer_config.json").read_text())
     writer.add_tokenizer_model("gpt2")
@@ -112,7 +126,9 @@ def gguf_tensors(config: Config, weights: Weights, names: gguf.TensorNameMap) ->
         if config["model_type"] == "llama" and ("q_proj" in name or "k_proj" in name):
             array = array.reshape(-1, 2, config["head_dim"] // 2, *array.shape[1:]).swapaxes(1, 2).reshape(array.shape)
         if ".experts.0." in name:
-            array = np.stack([weights[name.replace(".experts.0.", f".experts.{i}.")] for i in range(config["num_experts"])])
+            array = np.stack(
+                [weights[name.replace(".experts.0.", f".experts.{i}.")] for i in range(config["num_experts"])]
+            )
         if found := names.get_name(name.replace(".experts.0.", ".experts."), (".weight", ".bias")):
             yield found, array
 
@@ -149,9 +165,13 @@ def write_gguf(
     if edit:
         edit(writer)
     architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == family)
-    for name, array in gguf_tensors(config, weights, gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])):
+    for name, array in gguf_tensors(
+        config, weights, gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    ):
         own = FLOATS if array.ndim == 1 or "gate_inp" in name else kind
-        writer.add_tensor(name, array if array.dtype == np.uint8 else gguf.quantize(array.astype(np.float32), own), raw_dtype=own)
+        writer.add_tensor(
+            name, array if array.dtype == np.uint8 else gguf.quantize(array.astype(np.float32), own), raw_dtype=own
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

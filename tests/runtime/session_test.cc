@@ -4,30 +4,8 @@
 #include <thread>
 
 #include "dunnock/dunnock.hpp"
+#include "support/allocations.h"
 #include "support/sample.h"
-
-// Counts allocations. The sanitizer has allocation functions of its own.
-#ifndef DUNNOCK_SANITIZE
-namespace {
-std::atomic<int64_t> allocations;
-}
-
-// NOLINTBEGIN: these replace the C library's functions, which `new` also ends in.
-extern "C" void* __libc_malloc(size_t);
-extern "C" void* __libc_memalign(size_t, size_t);
-
-extern "C" [[gnu::visibility("default")]] void* malloc(size_t size) noexcept {
-  ++allocations;
-  return __libc_malloc(size);
-}
-
-extern "C" [[gnu::visibility("default")]] int posix_memalign(void** memory, size_t alignment, size_t size) noexcept {
-  ++allocations;
-  *memory = __libc_memalign(alignment, size);
-  return *memory != nullptr ? 0 : ENOMEM;
-}
-// NOLINTEND
-#endif
 
 namespace dunnock {
 namespace {

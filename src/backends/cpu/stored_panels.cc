@@ -78,12 +78,21 @@ void StoredPanels::pack_floats(const std::byte* rows, int64_t count, std::byte* 
 void StoredPanels::pack_codes(std::span<const CodeBlock> row, int64_t column, std::byte* panel) const {
   const PanelTraits form = traits();
   const int64_t width = width_;
-  for (const CodeBlock& block : row) {
-    uint16_t narrowed[3];
-    const float numbers[] = {block.scales[0], form.has_minimum ? block.minimum : block.scales[1]};
-    const int count = form.scales + (form.has_minimum ? 1 : 0);
-    simd_.fp16.narrow({numbers, 2, narrowed, 2, 1, 2});
-    for (int i = 0; i < count; ++i) reinterpret_cast<uint16_t*>(panel)[i * width + column] = narrowed[i];
+  const int count = form.scales + (form.has_minimum ? 1 : 0);
+  constexpr size_t kAtOnce = 32;
+  uint16_t narrowed[kAtOnce][2];
+  for (size_t number = 0; number < row.size(); ++number) {
+    const CodeBlock& block = row[number];
+    if (number % kAtOnce == 0) {
+      float numbers[2 * kAtOnce] = {};
+      for (size_t i = 0; i < std::min(kAtOnce, row.size() - number); ++i) {
+        numbers[2 * i] = row[number + i].scales[0];
+        numbers[2 * i + 1] = form.has_minimum ? row[number + i].minimum : row[number + i].scales[1];
+      }
+      simd_.fp16.narrow({numbers, 0, narrowed[0], 0, 1, 2 * kAtOnce});
+    }
+    for (int i = 0; i < count; ++i)
+      reinterpret_cast<uint16_t*>(panel)[i * width + column] = narrowed[number % kAtOnce][i];
     std::array<uint8_t, kBlockTerms> codes;
     for (int i = 0; i < kBlockTerms; ++i) codes[i] = static_cast<uint8_t>(block.codes[i] + form.zero);
     const auto words = std::bit_cast<std::array<uint32_t, kBlockTerms / 4>>(codes);

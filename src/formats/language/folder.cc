@@ -80,9 +80,12 @@ void add_shard(const fs::path& path, Source& source) {
     const Encoding encoding = type.dtype == DType::f32   ? Encoding::f32
                               : type.dtype == DType::f16 ? Encoding::f16
                                                          : Encoding::bf16;
+    // A small tensor has left its file already.
+    const FileBytes home = constant->is_in_file() ? file : FileBytes::copy_of(constant->get().bytes());
+    const std::string_view bytes = constant->is_in_file() ? constant->source()->bytes : home.view();
     // Older files store what the settings give.
     if (!name.ends_with("rotary_emb.inv_freq"))
-      source.tensors[name] = StoredMatrix(encoding, type.shape[type.shape.size() - 1], file, constant->source()->bytes);
+      source.tensors[name] = StoredMatrix(encoding, type.shape[type.shape.size() - 1], home, bytes);
   }
   file.release(file.view());
 }
@@ -93,10 +96,11 @@ Source read_folder(const fs::path& folder) {
   Source source;
   const Settings config = Settings::load(folder / "config.json");
   with_context([] { return "config.json"; }, [&] { read_config(config, source); });
-  const fs::path generation = folder / "generation_config.json";
-  for (const Settings& settings : {config, fs::exists(generation) ? Settings::load(generation) : config}) {
-    for (const int64_t id : settings.dims("eos_token_id", 0)) source.model.stop_tokens.push_back(id);
-  }
+  const auto add_stops = [&](const Settings& settings) {
+    std::ranges::copy(settings.dims("eos_token_id", 0), std::back_inserter(source.model.stop_tokens));
+  };
+  add_stops(config);
+  if (const fs::path path = folder / "generation_config.json"; fs::exists(path)) add_stops(Settings::load(path));
   const std::set<std::string> shards = shards_of(folder);
   for (const std::string& name : shards)
     with_context([&] { return shards.size() > 1 ? text("its shard {}", name) : name; },
