@@ -1,8 +1,9 @@
 # Each target works alone on a fresh Debian 12 or Ubuntu machine: it installs what is missing, builds, and runs.
 
-PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
+PACKAGES := g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
             libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
             libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers libpcre2-dev libutf8proc-dev
+BOARD_PACKAGES := libjpeg-dev libpng-dev libsndfile1-dev libmp3lame-dev zlib1g-dev libpcre2-dev libutf8proc-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
@@ -13,12 +14,12 @@ SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*
 export PATH := $(PATH):$(VENVS)/tosa/bin
 export PYTHONPATH := $(CURDIR)/build/python
 
-.PHONY: all deps python demo test sanitize arm fuzz lint format bench clean
+.PHONY: all deps python demo wheel deb board test sanitize threads arm fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: deps
 	$(CMAKE) -B build
-	ninja -C build -j $(JOBS) dunnock_cli dunnock_plugins
+	ninja -C build -j $(JOBS) dunnock_cli dunnock_plugins dunnock_libraries
 
 deps:
 	@cmake/install_packages.sh $(PACKAGES)
@@ -34,7 +35,23 @@ $(VENVS)/%/ready: requirements/%.txt requirements/build.txt
 # Builds the program, and the Python package in build/python.
 python: deps $(VENVS)/build/ready
 	$(CMAKE) -B build -DDUNNOCK_PYTHON=ON -DPython_EXECUTABLE=$(VENVS)/build/bin/python
-	ninja -C build -j $(JOBS) dunnock_cli dunnock_plugins _native
+	ninja -C build -j $(JOBS) dunnock_cli dunnock_plugins dunnock_libraries _native
+
+wheel: deps $(VENVS)/wheel/ready
+	rm -rf build/wheel
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(VENVS)/wheel/bin/python -m build --wheel --outdir build/wheel
+	PATH=$(VENVS)/wheel/bin:$$PATH auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+deb: all
+	@cmake/install_packages.sh dpkg-dev file
+	cpack --config build/CPackConfig.cmake -B build/deb
+	mkdir -p dist && cp build/deb/*.deb dist
+
+# One static program for any 64-bit Arm board.
+board: deps
+	@cmake/install_packages.sh g++-aarch64-linux-gnu $(BOARD_PACKAGES:=:arm64)
+	$(CMAKE) -B build/board --toolchain cmake/aarch64.cmake -DDUNNOCK_STATIC=ON
+	ninja -C build/board -j $(JOBS) dunnock_cli
 
 demo: python $(VENVS)/demo/ready
 	$(VENVS)/demo/bin/python examples/semantic_search.py
@@ -54,6 +71,12 @@ sanitize: deps
 	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize --output-on-failure
+
+threads: deps
+	@cmake/install_packages.sh libgtest-dev
+	$(CMAKE) -B build/threads -DDUNNOCK_SANITIZE_THREADS=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
+	ninja -C build/threads -j $(JOBS) dunnock_tests
+	build/threads/tests/dunnock_tests --gtest_brief=1 --gtest_filter='Threads*:Session*:Budget*:Trainer*:Decoder*'
 
 arm: deps
 	@cmake/install_packages.sh libgtest-dev g++-aarch64-linux-gnu qemu-user
@@ -81,7 +104,9 @@ lint: python $(VENVS)/test/ready
 	$(VENVS)/test/bin/mypy
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
-	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --quiet
+	@# clang-tidy knows neither GCC's precompiled headers nor that option.
+	@mkdir -p build/tidy && sed -E 's/ (-include [^ ]+cmake_pch.hxx|-fvect-cost-model=dynamic)//g' build/compile_commands.json > build/tidy/compile_commands.json
+	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build/tidy --quiet
 	$(CLANG_TIDY) --quiet $(filter %.c,$(SOURCES)) -- -Iinclude
 
 format: $(VENVS)/test/ready

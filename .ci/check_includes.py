@@ -19,6 +19,7 @@ LAYERS = [
     "generate",
     "quantize",
     "train",
+    "c_api",
     "media",
     "text",
 ]

@@ -4,6 +4,7 @@
 # instructions, which it is compiled with but a Raspberry Pi 4 lacks.
 set -euo pipefail
 for folder in "$1"/CMakeFiles/dunnock_*.dir; do
+  [ -d "$folder/src/backends/cpu/simd" ] || continue
   name=$(basename "$folder" .dir)
   name=${name#dunnock_}
   mapfile -t objects < <(find "$folder" -name '*.o')

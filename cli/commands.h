@@ -15,6 +15,8 @@ struct GenerationArguments {
   std::vector<std::string> stops;
   int64_t context = 0;
   std::string quantize;
+  int64_t positions = 1;  // These two are for a profile.
+  int64_t past = 0;
 };
 
 struct Arguments {
@@ -32,6 +34,11 @@ struct Arguments {
   GenerationArguments generation;
   std::string labels;
   std::string dot;
+  std::string trace;
+  std::string html;
+  std::string against = "ref";
+  std::string expected;
+  std::optional<double> tolerance;
   int top = 5;
   int runs = 0;  // 0: as many as fit `seconds`.
   double seconds = 1;
@@ -56,6 +63,7 @@ void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
+void compare(const Arguments& arguments);
 void quantize_model(const Arguments& arguments);
 void train(const Arguments& arguments);
 void generate(const Arguments& arguments);

@@ -24,13 +24,9 @@ inline Json json_of(const TensorInfo& info) {
 }
 
 inline Json json_of(const KernelRecord& record) {
-  return {{"step", record.step},
-          {"kernel", record.kernel},
-          {"backend", record.backend},
-          {"nodes", record.nodes},
-          {"result", record.result},
-          {"flops", record.flops},
-          {"fallback_reason", record.fallback_reason}};
+  return {{"step", record.step},   {"kernel", record.kernel},         {"backend", record.backend},
+          {"nodes", record.nodes}, {"result", record.result},         {"flops", record.flops},
+          {"bytes", record.bytes}, {"live_bytes", record.live_bytes}, {"fallback_reason", record.fallback_reason}};
 }
 
 inline Json json_of(const EdgeRecord& edge) {

@@ -10,6 +10,7 @@
 #include "text_data.h"
 #include "train/batches.h"
 #include "train/optimizer.h"
+#include "train/trainer_settings.h"
 #include "training_run.h"
 
 namespace dunnock::cli {
@@ -28,6 +29,7 @@ class LanguageJob {
         trainer_(open()) {}
 
   MemoryReport memory() { return trainer_.memory(longest()); }
+  std::vector<KernelRecord> profile(int repeats) { return trainer_.profile(longest(), repeats); }
 
   void run() {
     require(longest() <= trainer_.context(), "{}: the model's context has only {} tokens",
@@ -63,8 +65,7 @@ class LanguageJob {
     read_data(Tokenizer(model));
     TrainerOptions o = overridden(recipe_.trainer, arguments_);
     if (needs_length(o.schedule)) o.schedule.steps = batches() * std::min(recipe_.fit.epochs, INT64_MAX / batches());
-    return LoraTrainer(model, {o.lora.value_or(Lora()), o.optimizer, o.schedule, o.clip_norm, o.seed, o.threads,
-                               recipe_.keys.word("quantize", ""), o.memory_budget, o.swap_dir});
+    return LoraTrainer(model, for_lora(o, recipe_.keys));
   }
 
   void read_data(const Tokenizer& tokenizer) {
@@ -157,6 +158,10 @@ void run_language_job(const Arguments& arguments, const Recipe& recipe) {
 
 MemoryReport language_job_memory(const Arguments& arguments, const Recipe& recipe) {
   return LanguageJob(arguments, recipe).memory();
+}
+
+std::vector<KernelRecord> profile_language_job(const Arguments& arguments, const Recipe& recipe, int repeats) {
+  return LanguageJob(arguments, recipe).profile(repeats);
 }
 
 }  // namespace dunnock::cli

@@ -8,5 +8,6 @@ namespace dunnock::cli {
 
 void run_language_job(const Arguments& arguments, const Recipe& recipe);
 MemoryReport language_job_memory(const Arguments& arguments, const Recipe& recipe);
+std::vector<KernelRecord> profile_language_job(const Arguments& arguments, const Recipe& recipe, int repeats);
 
 }  // namespace dunnock::cli

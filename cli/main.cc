@@ -35,7 +35,10 @@ class CommandLine {
 
     command->add_flag("--weights", arguments_.weights, "List the weights, as a recipe's globs see them");
     add_timing_options(*add_model_command("bench", "Time loading and running", bench));
-    add_timing_options(*add_model_command("profile", "Time each kernel", profile));
+    add_profile_options(
+        *add_model_command("profile", "Time each kernel of a model, or of a recipe's training step", profile));
+    add_compare_options(
+        *add_model_command("compare", "Check the results, and find the first node that diverges", compare));
     add_quantize_options(*add_command("quantize", "Make a float model an integer one, as ONNX", quantize_model));
     add_train_options(*add_command("train", "Train or tune a model as a recipe says", train));
     add_generate_options(*add_command("generate", "Continue or answer a prompt with a language model", generate));
@@ -100,6 +103,30 @@ class CommandLine {
     command.add_flag("--restart", arguments_.restart, "Start afresh, and replace the checkpoint")->excludes(resume);
   }
 
+  void add_profile_options(CLI::App& command) {
+    add_timing_options(command);
+    command.add_option("--trace", arguments_.trace, "Write a trace for Perfetto or Chrome")->type_name("FILE");
+    command.add_option("--html", arguments_.html, "Write a page with plots")->type_name("FILE");
+    GenerationArguments& given = arguments_.generation;
+    command.add_option("--positions", given.positions, "For a language model: the tokens of one chunk")
+        ->check(CLI::Range(1, 256));
+    command.add_option("--past", given.past, "And those before it")->check(CLI::NonNegativeNumber);
+  }
+
+  void add_compare_options(CLI::App& command) {
+    add_input_options(command);
+    CLI::Option* against = command.add_option("--against", arguments_.against, "It runs the graph with no rewrite")
+                               ->type_name("BACKEND")
+                               ->capture_default_str();
+    command.add_option("--expected", arguments_.expected, "Recorded tensors: NAME.npy, or ONNX's test data")
+        ->type_name("DIR")
+        ->excludes(against);
+    command
+        .add_option("--tolerance", arguments_.tolerance,
+                    "As a share of a tensor's largest magnitude (default: 0.001, and 0.05 in 16 bits)")
+        ->check(CLI::NonNegativeNumber);
+  }
+
   void add_generate_options(CLI::App& command) {
     GenerationArguments& given = arguments_.generation;
     Sampling& sampling = given.sampling;
@@ -155,6 +182,10 @@ class CommandLine {
         ->capture_default_str();
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
         ->type_name("TENSOR");
+    command->add_option("--skip-pass", session.skipped_passes, "Leave out a rewrite of the graph")
+        ->check(CLI::IsMember(pass_names()).description(""))
+        ->type_name("NAME")
+        ->allow_extra_args(false);
     add_loading_options(*command);
     return command;
   }

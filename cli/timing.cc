@@ -2,9 +2,11 @@
 #include <chrono>
 #include <fstream>
 
+#include "formats/language_model.h"
 #include "inputs.h"
 #include "json.h"
 #include "output.h"
+#include "profile_report.h"
 
 namespace dunnock::cli {
 namespace {
@@ -29,10 +31,25 @@ int64_t peak_resident_bytes() {
   return kibibytes << 10;
 }
 
-std::string node_list(const std::vector<std::string>& nodes) {
-  constexpr size_t kMaxLength = 70;
-  const std::string all = join(nodes);
-  return all.size() > kMaxLength ? all.substr(0, kMaxLength) + "..." : all;
+Profile profile_session(const Arguments& arguments) {
+  const Session session = open_session(arguments);
+  const std::vector<Tensor> inputs = load_inputs(session.inputs(), arguments, true);
+  session.run(inputs);
+  const double fitting =
+      std::clamp<double>(arguments.seconds / seconds_for([&] { session.run(inputs); }), 1, kMaxProfiledRuns);
+  Profile found = {arguments.model, session.threads(),
+                   session.profile(inputs, arguments.runs > 0 ? arguments.runs : static_cast<int>(fitting))};
+  std::vector<TensorType> types;
+  std::ranges::transform(inputs, std::back_inserter(types), &Tensor::type);
+  if (!arguments.html.empty()) found.edges = session.inspect(types).edges;
+  return found;
+}
+
+Profile profile_decoder(const Arguments& arguments) {
+  const Decoder decoder(arguments.model, generator_options(arguments));
+  const GenerationArguments& given = arguments.generation;
+  return {arguments.model, decoder.threads(),
+          decoder.profile(given.positions, given.past, arguments.runs > 0 ? arguments.runs : kMinRuns)};
 }
 
 }  // namespace
@@ -76,45 +93,10 @@ void bench(const Arguments& arguments) {
 }
 
 void profile(const Arguments& arguments) {
-  const Session session = open_session(arguments);
-  const std::vector<Tensor> inputs = load_inputs(session.inputs(), arguments, true);
-  const double peak = measure_peak_flops() * session.threads();
-  session.run(inputs);
-  const double fitting =
-      std::clamp<double>(arguments.seconds / seconds_for([&] { session.run(inputs); }), 1, kMaxProfiledRuns);
-  const std::vector<KernelRecord> records =
-      session.profile(inputs, arguments.runs > 0 ? arguments.runs : static_cast<int>(fitting));
-  KernelRecord total = {"total"};
-  for (const KernelRecord& record : records) {
-    total.seconds += record.seconds;
-    total.flops += record.flops;
-  }
-
-  const auto rate = [](const KernelRecord& record) { return record.seconds > 0 ? record.flops / record.seconds : 0; };
-  if (arguments.json) {
-    Json kernels = json_of(records);
-    for (size_t i = 0; i < records.size(); ++i) {
-      kernels[i].update({{"seconds", records[i].seconds},
-                         {"gflops", rate(records[i]) / 1e9},
-                         {"share_of_peak", rate(records[i]) / peak}});
-    }
-    return print_json(
-        {{"threads", session.threads()}, {"peak_flops", peak}, {"seconds", total.seconds}, {"kernels", kernels}});
-  }
-  std::vector<std::vector<std::string>> rows = {
-      {"step", "us", "time", "GFLOP/s", "of peak", "backend", "kernel", "result", "nodes"}};
-  const auto add_row = [&](const std::string& step, const KernelRecord& r) {
-    rows.push_back({step, text("{:.1f}", r.seconds * 1e6), text("{:.1f}%", 100 * r.seconds / total.seconds),
-                    r.flops > 0 ? text("{:.1f}", rate(r) / 1e9) : "",
-                    r.flops > 0 ? text("{:.0f}%", 100 * rate(r) / peak) : "", r.backend, r.kernel, r.result,
-                    node_list(r.nodes)});
-  };
-  for (const KernelRecord& record : records) add_row(std::to_string(record.step), record);
-  add_row("", total);
-  print_table("rrrrrllll", rows);
-  print_line(
-      "The measured peak of {} thread(s) is {:.0f} GFLOP/s. Winograd is credited with the direct algorithm's work.",
-      session.threads(), peak / 1e9);
+  report_profile(arguments.model.ends_with(".toml")      ? profile_recipe(arguments)
+                 : LanguageModel::is_at(arguments.model) ? profile_decoder(arguments)
+                                                         : profile_session(arguments),
+                 arguments);
 }
 
 }  // namespace dunnock::cli

@@ -6,6 +6,9 @@
 #include "language_job.h"
 #include "memory_report.h"
 #include "output.h"
+#include "profile_report.h"
+#include "runtime/backend_list.h"
+#include "train/batches.h"
 #include "training_run.h"
 
 namespace dunnock::cli {
@@ -62,6 +65,13 @@ class Job {
     return trainer_.memory(data_.training, options);
   }
 
+  std::vector<KernelRecord> profile(int repeats) {
+    const Data data = data_.training;
+    const Batch batch = BatchReader(data, {recipe_.fit.batch_size}).next().value_or(Batch());
+    trainer_.step(batch);
+    return trainer_.profile(batch, repeats);
+  }
+
  private:
   TrainerOptions trainer_options() const {
     TrainerOptions options = overridden(recipe_.trainer, arguments_);
@@ -112,6 +122,17 @@ void inspect_recipe(const Arguments& arguments) {
   };
   const MemoryReport memory = with_context([&] { return arguments.model; }, predict);
   arguments.json ? print_json({{"memory", json_of_memory(memory)}}) : print_memory(memory);
+}
+
+Profile profile_recipe(const Arguments& arguments) {
+  const auto measure = [&]() -> Profile {
+    const Recipe recipe(arguments.model);
+    const int repeats = arguments.runs > 0 ? arguments.runs : 5;
+    return {arguments.model, thread_count(overridden(recipe.trainer, arguments).threads),
+            recipe.is_for_language ? profile_language_job(arguments, recipe, repeats)
+                                   : Job(arguments, recipe).profile(repeats)};
+  };
+  return with_context([&] { return arguments.model; }, measure);
 }
 
 void train(const Arguments& arguments) {

@@ -19,6 +19,29 @@ use_headers(fmt/core.h fmt libfmt-dev)
 use_headers(nlohmann/json.hpp nlohmann nlohmann-json3-dev)
 use_headers(xxhash.h xxhash.h libxxhash-dev)
 
+# Sets `variable` to the files of the libraries that pkg-config names, in a static build with all that they need in turn.
+function(find_libraries variable)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(${variable} REQUIRED ${ARGN})
+  if(DUNNOCK_STATIC)
+    set(${variable} ${${variable}_STATIC_LDFLAGS} PARENT_SCOPE)
+  else()
+    set(${variable} ${${variable}_LINK_LIBRARIES} PARENT_SCOPE)
+  endif()
+  include_directories(SYSTEM ${${variable}_INCLUDE_DIRS})
+endfunction()
+
+# Those that most files include, and any others. With ONLY, just the others.
+function(precompile_headers target)
+  set(headers ${ARGN})
+  if(NOT ONLY IN_LIST headers)
+    list(PREPEND headers <algorithm> <cmath> <deque> <filesystem> <functional> <map> <memory_resource> <mutex> <optional>
+         <span> <unordered_map> <unordered_set> <variant> <fmt/core.h>)
+  endif()
+  list(REMOVE_ITEM headers ONLY)
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
+
 find_program(FLATC flatc REQUIRED)
 set(tflite_schema ${PROJECT_SOURCE_DIR}/src/formats/tflite/schema.fbs)
 set(tflite_schema_header ${third_party}/schema_generated.h)
@@ -28,6 +51,7 @@ add_custom_command(OUTPUT ${tflite_schema_header} DEPENDS ${tflite_schema}
 # For targets that include headers from src/.
 add_library(dunnock_internal INTERFACE)
 target_include_directories(dunnock_internal INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(dunnock_internal INTERFACE DUNNOCK_VERSION="${PROJECT_VERSION}")
 target_include_directories(dunnock_internal SYSTEM INTERFACE ${third_party})
 # This keeps FlexBuffers from needing the compiled FlatBuffers library.
 set_source_files_properties(src/formats/tflite/detection.cc PROPERTIES COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -8,9 +8,16 @@ function(add_instruction_set name files)
   list(TRANSFORM files PREPEND ${simd_folder}/)
   add_library(dunnock_${name} OBJECT ${files})
   target_link_libraries(dunnock_${name} PRIVATE dunnock_internal)
+  # Precompiled, Highway no longer silences that warning in GCC's own intrinsics.
+  precompile_headers(dunnock_${name} ONLY <hwy/highway.h>)
+  target_compile_options(dunnock_${name} PRIVATE -Wno-uninitialized)
   target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_ISA=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
                              HWY_IS_DEBUG_BUILD=0)
   target_compile_options(dunnock_${name} PRIVATE ${ARGN})
+  if(NOT DUNNOCK_SANITIZE AND CMAKE_BUILD_TYPE STREQUAL Release)
+    # Nothing unwinds through these loops.
+    target_compile_options(dunnock_${name} PRIVATE -fno-exceptions -fno-asynchronous-unwind-tables)
+  endif()
   if(DUNNOCK_SANITIZE)
     # In the unrolled kernels these take long to compile, and AddressSanitizer checks each access anyway.
     target_compile_options(dunnock_${name} PRIVATE -fno-sanitize=null,pointer-overflow,object-size)
@@ -19,7 +26,7 @@ function(add_instruction_set name files)
     # Tracing the comparisons of inner loops slows the fuzzer, and tells it nothing.
     target_compile_options(dunnock_${name} PRIVATE -fno-sanitize=fuzzer-no-link)
   endif()
-  target_sources(dunnock PRIVATE $<TARGET_OBJECTS:dunnock_${name}>)
+  set(runtime_objects ${runtime_objects} $<TARGET_OBJECTS:dunnock_${name}> PARENT_SCOPE)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -41,8 +48,9 @@ else()
   message(FATAL_ERROR "Dunnock runs on x86-64 and AArch64, not on ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
 
-# These are plain loops, which GCC vectorises only at -O3.
-set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc
-                            src/backends/cpu/integer_reduction.cc src/eval/elementwise.cc src/ops/encodings.cc
-                            src/backends/cpu/stored_panels.cc src/eval/movement.cc
-                            PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${DUNNOCK_SANITIZE}>>:-O3>)
+# These are plain loops, which GCC vectorises only when it is told to.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT DUNNOCK_SANITIZE)
+  set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc src/backends/cpu/integer_reduction.cc
+                              src/backends/cpu/stored_panels.cc src/eval/elementwise.cc src/eval/movement.cc src/ops/encodings.cc
+                              PROPERTIES COMPILE_OPTIONS "-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0")
+endif()

@@ -42,6 +42,7 @@ nb::object as_array(nb::handle value, const TensorInfo& wanted) {
   const bool is_plain = PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) || PyFloat_CheckExact(value.ptr()) ||
                         PyLong_Check(value.ptr());
   try {
+    if (nb::hasattr(value, "__dlpack__")) return nb::module_::import_("numpy").attr("from_dlpack")(value);
     nb::object array = checked(PyArray_FromAny(value.ptr(), nullptr, 0, 0, 0, nullptr));
     auto* found = reinterpret_cast<PyArrayObject*>(array.ptr());
     if (!is_plain || !(PyArray_ISINTEGER(found) || (PyArray_ISFLOAT(found) && is_float(wanted.dtype)))) return array;

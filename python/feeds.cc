@@ -13,6 +13,12 @@ nb::str to_text(std::string_view bytes) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 
+nb::dict to_dict(const std::map<std::string, Tensor>& tensors) {
+  nb::dict named;
+  for (const auto& [name, tensor] : tensors) named[to_text(name)] = to_array(tensor);
+  return named;
+}
+
 Model load_model(nb::handle source) {
   if (nb::isinstance<Model>(source)) return nb::cast<Model>(source);
   if (PyObject_CheckBuffer(source.ptr()) != 0) {

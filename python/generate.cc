@@ -95,6 +95,10 @@ void bind_lora_trainer(nb::module_& module) {
       .def_prop_ro("targets", &LoraTrainer::targets)
       .def("memory", &LoraTrainer::memory, "length"_a, Unlocked())
       .def("profile", &LoraTrainer::profile, "length"_a, "repeats"_a = 3, Unlocked())
+      .def(
+          "weights", [](const LoraTrainer& self) { return to_dict(unlocked([&] { return self.weights(); })); },
+          "Copies of the factors, by PEFT's names.")
+      .def("set_weights", set_weights<LoraTrainer>, "weights"_a)
       .def("save_adapter", &LoraTrainer::save_adapter, "folder"_a, Unlocked(), "Writes the two files that PEFT loads.")
       .def("save", &LoraTrainer::save, "path"_a, "note"_a = "", Unlocked(), "Writes a checkpoint.")
       .def("load", &LoraTrainer::load, "path"_a, Unlocked(), "Takes a checkpoint or an adapter, and returns the note.");

@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "dunnock/dunnock.hpp"
 #include "feeds.h"
+#include "unlocked.h"
 
 namespace dunnock::python {
 namespace {
@@ -27,7 +28,7 @@ class PythonSession {
     const Feed arguments = collect_feed(session.inputs(), feed);
     std::vector<Tensor> results;
     {
-      const nb::gil_scoped_release unlocked;
+      const UnlockedScope scope;
       results = session.run(arguments.tensors);
     }
     nb::dict named;
@@ -38,26 +39,27 @@ class PythonSession {
   void run_into(nb::handle feed, nb::handle targets) const {
     const Feed arguments = collect_feed(session.inputs(), feed);
     const Feed results = collect_targets(session.outputs(), targets);
-    const nb::gil_scoped_release unlocked;
+    const UnlockedScope scope;
     session.run(arguments.tensors, results.tensors);
   }
 
   std::vector<KernelRecord> profile(nb::handle feed, int repeats) const {
     const Feed arguments = collect_feed(session.inputs(), feed);
-    const nb::gil_scoped_release unlocked;
+    const UnlockedScope scope;
     return session.profile(arguments.tensors, repeats);
   }
 
   MemoryReport memory(nb::handle feed) const {
     std::vector<TensorType> types;
     for (const Tensor& tensor : collect_feed(session.inputs(), feed).tensors) types.push_back(tensor.type());
-    const nb::gil_scoped_release unlocked;
+    const UnlockedScope scope;
     return session.inspect(types).memory;
   }
 
   void set_state(const std::string& input, nb::handle value) {
     nb::object keeper;
-    session.set_state(input, borrow_tensor(value, {input}, keeper));
+    const Tensor tensor = borrow_tensor(value, {input}, keeper);
+    unlocked([&] { session.set_state(input, tensor); });
   }
 
   Session session;
@@ -99,6 +101,13 @@ void bind_reports(nb::module_& module) {
       .def_prop_ro("name", [](const TensorInfo& info) { return to_text(info.name); })
       .def_prop_ro("dtype", [](const TensorInfo& info) { return dtype_object(info.dtype); })
       .def_prop_ro("shape", shape_object)
+      .def_prop_ro("dimension_names",
+                   [](const TensorInfo& info) {
+                     nb::list names;
+                     for (size_t i = 0; i < static_cast<size_t>(info.shape.size()); ++i)
+                       names.append(to_text(i < info.dimension_names.size() ? info.dimension_names[i] : ""));
+                     return names;
+                   })
       .def_prop_ro(
           "scale",
           [](const TensorInfo& info) { return info.quantization ? nb::cast(info.quantization->scale) : nb::none(); })
@@ -116,6 +125,8 @@ void bind_reports(nb::module_& module) {
       .def_ro("step", &KernelRecord::step)
       .def_ro("flops", &KernelRecord::flops)
       .def_ro("seconds", &KernelRecord::seconds)
+      .def_ro("bytes", &KernelRecord::bytes)
+      .def_ro("live_bytes", &KernelRecord::live_bytes)
       .def("__repr__", [](const KernelRecord& r) {
         return text("KernelRecord({} on {}, {:.1f} us)", r.kernel, r.backend, r.seconds * 1e6);
       });
@@ -163,7 +174,7 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                   const std::string& precision, std::optional<int64_t> memory_budget, const Path& cache_dir,
                   const Names& outputs, const std::optional<Links>& state, const std::optional<std::string>& signature,
                   bool optimize, const Path& adapter, const Path& swap_dir, const std::optional<nb::dict>& placements,
-                  const std::optional<BackendOptions>& backend_options) {
+                  const std::optional<BackendOptions>& backend_options, const Names& skipped_passes) {
   const SessionOptions options = {threads.value_or(0),
                                   backends.value_or(SessionOptions().backends),
                                   strict,
@@ -178,10 +189,11 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                                   cache_dir.value_or(""),
                                   swap_dir.value_or(""),
                                   placements ? nb::cast<Placements>(placements->items()) : Placements(),
-                                  backend_options.value_or(BackendOptions())};
+                                  backend_options.value_or(BackendOptions()),
+                                  skipped_passes.value_or(std::vector<std::string>())};
   const Model loaded = load_model(model);
   const auto plan = [&] {
-    const nb::gil_scoped_release unlocked;
+    const UnlockedScope scope;
     return Session(loaded, options);
   };
   Session session = plan();
@@ -196,13 +208,14 @@ void bind_session(nb::module_& module) {
       .def("__init__", open_session, "model"_a, "threads"_a = nb::none(), "backends"_a = nb::none(), "strict"_a = false,
            "precision"_a = "fp32", "memory_budget"_a = nb::none(), "cache_dir"_a = nb::none(), "outputs"_a = nb::none(),
            "state"_a = nb::none(), "signature"_a = nb::none(), "optimize"_a = true, "adapter"_a = nb::none(),
-           "swap_dir"_a = nb::none(), "placements"_a = nb::none(), "backend_options"_a = nb::none())
+           "swap_dir"_a = nb::none(), "placements"_a = nb::none(), "backend_options"_a = nb::none(),
+           "skipped_passes"_a = nb::none())
       .def(
           "set_adapter",
           [](PythonSession& self, const std::optional<std::filesystem::path>& path) {
             self.session.set_adapter(path.value_or(""));
           },
-          "path"_a.none(), nb::call_guard<nb::gil_scoped_release>(), "Swaps the adapter, or with None, drops it.")
+          "path"_a.none(), Unlocked(), "Swaps the adapter, or with None, drops it.")
       .def_prop_ro("inputs", [](const PythonSession& self) { return self.session.inputs(); })
       .def_prop_ro("outputs", [](const PythonSession& self) { return self.session.outputs(); })
       .def_prop_ro("threads", [](const PythonSession& self) { return self.session.threads(); })
@@ -214,10 +227,13 @@ void bind_session(nb::module_& module) {
       .def(
           "cancel", [](const PythonSession& self) { self.session.cancel(); }, "Stops the runs that are under way.")
       .def(
-          "reset", [](PythonSession& self) { self.session.reset(); }, "Clears recurrent and streaming state.")
+          "reset", [](PythonSession& self) { self.session.reset(); }, Unlocked(),
+          "Clears recurrent and streaming state.")
       .def(
           "state",
-          [](const PythonSession& self, std::string_view input) { return to_array(self.session.state(input)); },
+          [](const PythonSession& self, std::string_view input) {
+            return to_array(unlocked([&] { return self.session.state(input); }));
+          },
           "input"_a)
       .def("set_state", &PythonSession::set_state, "input"_a, "value"_a)
       .def("memory", &PythonSession::memory, "inputs"_a, "Predicts the memory of a run on inputs of these types.")
@@ -229,6 +245,7 @@ void bind_session(nb::module_& module) {
 
 NB_MODULE(_native, module) {  // NOLINT
   dunnock::python::import_numpy();
+  dunnock::python::watch_forks();
   module.attr("__version__") = DUNNOCK_VERSION;
   dunnock::python::bind_errors(module);
   dunnock::python::bind_reports(module);

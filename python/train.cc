@@ -45,12 +45,6 @@ Batch to_batch(const std::vector<TensorInfo>& declared, nb::handle pair) {
   return batch;
 }
 
-nb::dict to_dict(const NamedTensors& tensors) {
-  nb::dict named;
-  for (const auto& [name, tensor] : tensors) named[to_text(name)] = to_array(tensor);
-  return named;
-}
-
 Data of_samples(const Trainer& trainer, int64_t size, nb::object sample) {
   return Dataset{size, [inputs = trainer.inputs(), sample = shared(std::move(sample))](int64_t index) {
                    const nb::gil_scoped_acquire locked;
@@ -184,14 +178,6 @@ auto with_batch(const Trainer& trainer, nb::handle pair, Work work) {
   return unlocked([&] { return work(batch); });
 }
 
-void set_weights(Trainer& trainer, const nb::dict& arrays) {
-  NamedTensors tensors;
-  std::vector<nb::object> keepers;
-  for (const auto [name, array] : arrays)
-    tensors[nb::str(name).c_str()] = borrow_tensor(array, {nb::str(name).c_str()}, keepers.emplace_back());
-  unlocked([&] { trainer.set_weights(tensors); });
-}
-
 nb::dict predict(Trainer& trainer, nb::handle feed) {
   const Feed arguments = collect_feed(trainer.inputs(), feed);
   const std::vector<Tensor> results = unlocked([&] { return trainer.predict(arguments.tensors); });
@@ -246,14 +232,17 @@ void bind_trainer(nb::module_& module) {
                              bool repeats) { return HeldData{of_batches(self, std::move(start), count, repeats)}; })
       .def(
           "_evaluate", [](Trainer& self, const HeldData& held, int64_t size) { return self.evaluate(held.data, size); },
-          Unlocked())
+          nb::call_guard<OpenScope>())
       .def("_fit", fit, "data"_a, "validation"_a.none(), "options"_a, "on_step"_a.none(), "on_epoch"_a.none())
       .def("_predict", predict)
       .def("request_stop", &Trainer::request_stop, "Makes fit() return after a whole step. Any thread may call it.")
       .def(
-          "weights", [](const Trainer& self) { return to_dict(unlocked([&] { return self.weights(); })); },
-          "Copies of the float weights, in the file's own layout.")
-      .def("set_weights", set_weights, "weights"_a)
+          "weights",
+          [](const Trainer& self, bool trained_only) {
+            return to_dict(unlocked([&] { return self.weights(trained_only); }));
+          },
+          "trained_only"_a = false, "Copies of the float weights, in the file's own layout.")
+      .def("set_weights", set_weights<Trainer>, "weights"_a)
       .def("save", &Trainer::save, "path"_a, Unlocked(), "Writes a checkpoint.")
       .def("save_adapter", &Trainer::save_adapter, "path"_a, Unlocked(), "Writes only the weights that were trained.")
       .def("load", &Trainer::load, "path"_a, "weights_only"_a = false, Unlocked())

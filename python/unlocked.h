@@ -7,16 +7,31 @@
 
 namespace dunnock::python {
 
+// For work that calls back into Python, and so may fork.
+class OpenScope {
+ public:
+  OpenScope();
+
+ private:
+  Interruption interruption_;
+  nanobind::gil_scoped_release released_;
+};
+
+// A fork waits until there is none of these, so that the child inherits no lock that is held.
 class UnlockedScope {
  private:
-  static void check_signals() {
-    const nanobind::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
-  }
+  struct Ticket {
+    Ticket();
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
+  };
 
-  nanobind::gil_scoped_release released_;
-  Interruption interruption_{check_signals};
+  Ticket ticket_;
+  OpenScope scope_;
 };
+
+void watch_forks();
 
 using Unlocked = nanobind::call_guard<UnlockedScope>;
 

@@ -11,6 +11,7 @@
 
 struct dnk_plugin;  // NOLINT(readability-identifier-naming)
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 // Globs on the names of the model's nodes, and the backends that they go to. The first that matches decides.
@@ -37,3 +38,4 @@ using Binding = std::variant<Tensor, DeviceTensor>;
 Tensor map_tensor(const TensorType& type, int descriptor, int64_t offset = 0);
 
 }  // namespace dunnock
+#pragma GCC visibility pop

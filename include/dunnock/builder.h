@@ -9,6 +9,7 @@
 #include "dunnock/model.h"
 #include "dunnock/ops.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 class Builder {
@@ -36,3 +37,4 @@ class Builder {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -10,9 +10,9 @@
 
 #include "dunnock/report.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
-class LanguageModel;
 using TokenIds = std::vector<int64_t>;
 
 struct GeneratorOptions {
@@ -93,7 +93,8 @@ class Decoder {
   std::vector<KernelRecord> profile(int64_t positions = 1, int64_t past = 0, int repeats = 10) const;
 
  protected:
-  Decoder(std::shared_ptr<const LanguageModel> model, const GeneratorOptions& options, int64_t other_bytes = 0);
+  // `other_bytes` count against the budget.
+  Decoder(const std::filesystem::path& path, const GeneratorOptions& options, int64_t other_bytes);
 
  private:
   friend class TokenStream;
@@ -102,3 +103,4 @@ class Decoder {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 class Dims {
@@ -57,3 +58,4 @@ using Shape = Dims;
 std::string to_string(const Dims& dims);
 
 }  // namespace dunnock
+#pragma GCC visibility pop

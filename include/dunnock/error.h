@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 // Base of all that the library throws. Thrown itself when a file, a graph or an input is invalid.
@@ -24,3 +25,4 @@ class Cancelled : public Error {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

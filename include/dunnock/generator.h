@@ -3,6 +3,7 @@
 
 #include "dunnock/decoder.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 struct Message {
@@ -85,7 +86,7 @@ class Generator : public Decoder {
 
  private:
   struct Loaded;
-  Generator(Loaded loaded, const GeneratorOptions& options);
+  Generator(const std::filesystem::path& path, const GeneratorOptions& options, Loaded loaded);
   TextStream start(TokenIds prompt, const Sampling& sampling, const std::vector<std::string>& stops) const;
 
   std::optional<Tokenizer> tokenizer_;
@@ -93,3 +94,4 @@ class Generator : public Decoder {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

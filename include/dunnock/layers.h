@@ -5,6 +5,7 @@
 
 #include "dunnock/builder.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 // Xavier's is uniform, over the mean of a layer's two fans. He's is normal, over its inputs, and suits ReLU.
@@ -54,3 +55,4 @@ Value upsample(Value x, int64_t factor, bool is_linear = false);
 Model model_from_layers(std::string_view json);
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "dunnock/decoder.h"
 #include "dunnock/train.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 struct LoraTrainerOptions {
@@ -53,6 +54,10 @@ class LoraTrainer {
   // Times each kernel for one such example. It changes nothing.
   std::vector<KernelRecord> profile(int64_t length, int repeats = 3);
 
+  // Copies of the factors, by their names in an adapter. The second takes any of them.
+  NamedTensors weights() const;
+  void set_weights(const NamedTensors& weights);
+
   // Writes adapter_model.safetensors and adapter_config.json, which PEFT loads too.
   void save_adapter(const std::filesystem::path& folder) const;
   // A checkpoint is an adapter with the optimiser's state, and a note of the caller's.
@@ -66,3 +71,4 @@ class LoraTrainer {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

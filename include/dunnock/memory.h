@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 // A prediction, in bytes.
@@ -32,3 +33,4 @@ struct MemoryReport {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -11,6 +11,11 @@
 #include "dunnock/tensor.h"
 
 namespace dunnock {
+class ModelSource;
+}  // namespace dunnock
+
+#pragma GCC visibility push(default)
+namespace dunnock {
 
 // real = scale * (stored - zero_point)
 struct Quantization {
@@ -27,12 +32,11 @@ struct TensorInfo {
   Shape shape;                                              // -1 marks an open dimension.
   bool has_shape = true;                                    // False if the file does not even give the rank.
   std::optional<Quantization> quantization = std::nullopt;  // If the file gives the tensor one scale.
+  std::vector<std::string> dimension_names = {};            // Up to the last that the file names.
 };
 
 // "float32[?,3,224,224]".
 std::string to_string(const TensorInfo& info);
-
-class ModelSource;
 
 // Immutable and cheap to copy. Sessions made from one Model share its weights.
 class Model {
@@ -62,3 +66,4 @@ class Model {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "dunnock/value.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 // A constant with the element type and rank of `like`, and one element.
@@ -105,3 +106,4 @@ Value max_pool(Value x, Window window);
 Value average_pool(Value x, Window window);
 
 }  // namespace dunnock
+#pragma GCC visibility pop

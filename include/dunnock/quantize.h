@@ -6,6 +6,7 @@
 
 #include "dunnock/model.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 struct QuantizeOptions {
@@ -47,3 +48,4 @@ QuantizeReport quantize(const Model& model, const std::filesystem::path& output,
                         const QuantizeOptions& options = {});
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include "dunnock/memory.h"
 #include "dunnock/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 struct KernelRecord {
@@ -19,6 +20,9 @@ struct KernelRecord {
   int step = 0;        // Kernels of one step are interleaved, such as the three phases of a Winograd convolution.
   double flops = 0;    // Of the direct algorithm, counting a multiply-add as two.
   double seconds = 0;  // Set by Session::profile.
+  // These two are of its whole step: the operands and weights, and what is live in the arena meanwhile.
+  int64_t bytes = 0;
+  int64_t live_bytes = 0;
 };
 
 // A tensor that passes between backends. An input or an output of the model has no backend.
@@ -56,6 +60,8 @@ struct OperatorInfo {
   std::string attributes;  // The ONNX attributes that it knows, with spaces between.
 };
 
+// The rewrites that SessionOptions::skipped_passes may name, in the order in which they first run.
+std::vector<std::string> pass_names();
 std::vector<OperatorInfo> supported_operators();
 std::vector<Device> devices();
 // Measures the fp32 multiply-add rate of one core, in FLOP/s. Takes about 50 ms.
@@ -64,3 +70,4 @@ double measure_peak_flops();
 double measure_memory_bandwidth();
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 #include "dunnock/model.h"
 #include "dunnock/report.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 struct SessionOptions {
@@ -33,6 +34,7 @@ struct SessionOptions {
   std::filesystem::path swap_dir = {};   // By default `cache_dir`, or else $TMPDIR, or else /var/tmp.
   Placements placements = {};            // They go before `backends` and `strict`.
   BackendOptions backend_options = {};
+  std::vector<std::string> skipped_passes = {};  // See pass_names().
 };
 
 // A plan is made on first use of each set of input shapes, and kept. Several threads may run one session at once;
@@ -97,3 +99,4 @@ class Session {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include "dunnock/dims.h"
 #include "dunnock/limits.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 enum class DType : uint8_t { f32, f64, f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
@@ -95,3 +96,4 @@ class Tensor {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "dunnock/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 // Reads a NumPy .npy file, in either order and byte order.
@@ -28,3 +29,4 @@ void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 Tensor load_onnx_tensor(const std::filesystem::path& path);
 
 }  // namespace dunnock
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include "dunnock/model.h"
 #include "dunnock/report.h"
 
+#pragma GCC visibility push(default)
 namespace dunnock {
 
 struct Loss {
@@ -219,8 +220,8 @@ class Trainer {
   // Makes fit() return, and a lone step throw Cancelled unless its first update has begun. Safe in a signal handler.
   void request_stop();
 
-  // Copies of all float weights, in the layout of the model's file.
-  NamedTensors weights() const;
+  // Copies of all float weights, in the layout of the model's file, or of only those that a step changes.
+  NamedTensors weights(bool trained_only = false) const;
   void set_weights(const NamedTensors& weights);
 
   // A checkpoint has all that training needs to go on. An adapter has only the weights that differ from the model's.
@@ -238,3 +239,4 @@ class Trainer {
 };
 
 }  // namespace dunnock
+#pragma GCC visibility pop

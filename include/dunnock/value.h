@@ -6,9 +6,12 @@
 #include "dunnock/tensor.h"
 
 namespace dunnock {
-
 class Graph;
 class Node;
+}  // namespace dunnock
+
+#pragma GCC visibility push(default)
+namespace dunnock {
 
 // Cheap to copy, and valid as long as its graph. A default Value is "absent" and converts to false.
 class Value {
@@ -39,3 +42,4 @@ class Value {
 using Values = std::vector<Value>;
 
 }  // namespace dunnock
+#pragma GCC visibility pop

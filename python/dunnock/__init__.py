@@ -36,6 +36,7 @@ from dunnock._native import (
     supported_operators,
 )
 from dunnock.generation import Generator, LoraTrainer, Tokenizer
+from dunnock.inference_session import InferenceSession
 from dunnock.training import Dataset, Trainer, from_layers
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "EpochRecord",
     "Error",
     "Generator",
+    "InferenceSession",
     "KernelRecord",
     "Lora",
     "LoraTrainer",
@@ -79,7 +81,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # This module needs the onnx package, so it is imported on first use.
-    if name == "onnx_backend":
-        return import_module("dunnock.onnx_backend")
+    # These need the packages onnx and flwr, so they are imported on first use.
+    if name in ("onnx_backend", "flower"):
+        return import_module(f"dunnock.{name}")
     raise AttributeError(f"module 'dunnock' has no attribute {name!r}")

@@ -47,8 +47,12 @@ def _as_list(value: Any, single: type | tuple[type, ...]) -> list[Any]:
     return [value] if isinstance(value, single) else list(value)
 
 
+def _as_array(value: Any) -> NDArray[Any]:
+    return np.asarray(value) if hasattr(value, "__array__") or not _is_array(value) else np.from_dlpack(value)
+
+
 def _is_array(value: Any) -> bool:
-    return hasattr(value, "__array__")
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
 class Trainer(_native.Trainer):
@@ -163,7 +167,7 @@ class Trainer(_native.Trainer):
         elif len(names) == 1 or _is_array(labels):
             is_listed = isinstance(labels, list | tuple) and len(labels) == 1 and np.ndim(labels[0]) > 0
             labels = labels if is_listed and _is_array(labels[0]) else [labels]
-        return [inputs] if _is_array(inputs) else inputs, [np.asarray(label) for label in labels]
+        return [inputs] if _is_array(inputs) else inputs, [_as_array(label) for label in labels]
 
     def _unpacked(self, pair: Any) -> tuple[Any, list[NDArray[Any]]]:
         if not isinstance(pair, list | tuple) or len(pair) != 2:

@@ -43,6 +43,13 @@ std::shared_ptr<File> File::nameless(const std::filesystem::path& folder) {
   return std::make_shared<File>(descriptor, "the swap file in " + folder.string());
 }
 
+File::File(int descriptor, std::string label) : descriptor_(descriptor), process_(getpid()), label_(std::move(label)) {}
+
+void File::check_owner() const {
+  require(process_ == getpid(), "{} belongs to the process that this one was forked from; open the model again here",
+          label_);
+}
+
 File::~File() {
   close(descriptor_);
 }
@@ -63,6 +70,7 @@ bool File::is_in_memory() const {
 }
 
 int64_t File::extend(int64_t bytes) {
+  check_owner();
   const int64_t offset = round_up(size(), page_bytes()) + page_bytes();
   if (const int error = posix_fallocate(descriptor_, offset, bytes)) refuse(text("add {} bytes to", bytes), error);
   return offset;
@@ -79,6 +87,7 @@ void File::read(int64_t offset, std::span<std::byte> bytes) const {
 }
 
 void File::write(int64_t offset, std::span<const std::byte> bytes) {
+  check_owner();
   while (!bytes.empty()) {
     const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
     if (count < 0 && errno == EINTR) continue;

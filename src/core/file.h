@@ -15,7 +15,7 @@ class File {
   // An empty file with no name, of which nothing is left when the process ends, however it ends.
   static std::shared_ptr<File> nameless(const std::filesystem::path& folder);
 
-  File(int descriptor, std::string label) : descriptor_(descriptor), label_(std::move(label)) {}
+  File(int descriptor, std::string label);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -25,6 +25,8 @@ class File {
   // True on tmpfs and ramfs.
   bool is_in_memory() const;
 
+  // Throws in a forked child, whose writes would change what its parent reads. extend() and write() call it.
+  void check_owner() const;
   // Claims storage for more zeros, and returns their offset. Its mapping will not merge with that of another part.
   int64_t extend(int64_t bytes);
   void read(int64_t offset, std::span<std::byte> bytes) const;
@@ -40,6 +42,7 @@ class File {
   [[noreturn]] void refuse(std::string_view action, int error) const;
 
   int descriptor_;
+  int process_;
   std::string label_;
 };
 

@@ -6,13 +6,14 @@
 namespace dunnock {
 namespace {
 
-constexpr int64_t kMilliseconds = 50;
+constexpr int64_t kMilliseconds = 100;
 
 thread_local Interruption* innermost = nullptr;
 
 }  // namespace
 
-Interruption::Interruption(void (*check)()) : check_(check), outer_(std::exchange(innermost, this)) {}
+Interruption::Interruption(void (*check)())
+    : check_(check), outer_(std::exchange(innermost, check != nullptr ? this : nullptr)) {}
 
 Interruption::~Interruption() {
   innermost = outer_;

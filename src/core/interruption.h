@@ -5,7 +5,8 @@
 
 namespace dunnock {
 
-// While it lives, this thread's jobs call `check` about 20 times a second, wherever they can safely end. It may throw.
+// While it lives, this thread's jobs call `check`, unless that is null, about 10 times a second, wherever they can
+// safely end. It may throw.
 class Interruption {
  public:
   explicit Interruption(void (*check)());

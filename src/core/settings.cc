@@ -159,6 +159,11 @@ std::string Settings::word(std::string_view key, std::optional<std::string> fall
   return at(key).get<std::string>();
 }
 
+std::optional<int64_t> Settings::bytes(std::string_view key) const {
+  if (!has_word(key)) return has(key) ? std::optional(integer(key)) : std::nullopt;
+  return with_context([&] { return place(key); }, [&] { return parse_bytes(word(key)); });
+}
+
 int Settings::choice(std::string_view key, std::string_view options) const {
   const std::vector<std::string> known = split_words(options);
   const std::string given = word(key, known[0]);

@@ -43,6 +43,8 @@ class Settings {
   double real(std::string_view key, std::optional<double> fallback = std::nullopt) const;
   bool flag(std::string_view key, bool fallback) const;
   std::string word(std::string_view key, std::optional<std::string> fallback = std::nullopt) const;
+  // A number, or a string for parse_bytes().
+  std::optional<int64_t> bytes(std::string_view key) const;
   // The position of the value among `options`, which have spaces between. The first is the default.
   int choice(std::string_view key, std::string_view options) const;
   // These take a single value as a list of one, and give an empty list for a missing key.

@@ -24,12 +24,21 @@ class ModelFiles {
   Digest family = Digest::unique();
 };
 
+struct FileNode {
+  std::string name;
+  std::string type;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;  // Those that can be asked for by name.
+};
+
 class ModelSource : public ModelFiles {
  public:
   // What stands in the way of computing the named tensors, as far as it shows without input shapes. A line each.
   virtual std::vector<std::string> blockers(std::span<const std::string> wanted) const = 0;
   // What the file declares about a tensor. Throws if there is none of this name.
   virtual TensorInfo describe(const std::string& name) const = 0;
+  // Those that a tensor depends on, each after what it reads. Its own is the last.
+  virtual std::vector<FileNode> nodes_for(const std::string& /*tensor*/) const { return {}; }
   // The first values of the variables that the model keeps from run to run.
   virtual std::vector<Tensor> initial_state() const { return {}; }
   // `arguments` are the inputs and then the variables. Returns the named tensors and then the variables' new values.

@@ -5,7 +5,7 @@
 
 namespace dunnock {
 
-struct TokenStream::State {
+struct [[gnu::visibility("hidden")]] TokenStream::State {
   std::shared_ptr<Decoder::Core> core;
   Sampler sampler;
   TokenIds ids;
@@ -36,11 +36,10 @@ std::string_view TokenStream::end_reason() const {
   return state_->end_reason;
 }
 
-Decoder::Decoder(const std::filesystem::path& path, const GeneratorOptions& options)
-    : Decoder(LanguageModel::load(path, options.quantize), options) {}
+Decoder::Decoder(const std::filesystem::path& path, const GeneratorOptions& options) : Decoder(path, options, 0) {}
 
-Decoder::Decoder(std::shared_ptr<const LanguageModel> model, const GeneratorOptions& options, int64_t other_bytes)
-    : core_(std::make_shared<Core>(std::move(model), options, other_bytes)) {}
+Decoder::Decoder(const std::filesystem::path& path, const GeneratorOptions& options, int64_t other_bytes)
+    : core_(std::make_shared<Core>(LanguageModel::load(path, options.quantize), options, other_bytes)) {}
 
 // clang-format off
 int64_t Decoder::context() const { return core_->context; }

@@ -1,9 +1,49 @@
+#include "dunnock/report.h"
 #include "passes/passes.h"
 #include "passes/quantized_pattern.h"
 
 namespace dunnock {
 
-void optimize(Graph& graph, bool rewrite) {
+namespace {
+
+// Calls run(name, pass) for each rewrite in turn. That returns false if it is known to have changed nothing.
+template <class Run>
+void rewrite_with(Run run) {
+#define DUNNOCK_PASS(pass) run(#pass, pass)
+  DUNNOCK_PASS(simplify);
+  // Patterns compare values, so equal ones must be the same first.
+  DUNNOCK_PASS(merge_common_subexpressions);
+  DUNNOCK_PASS(recognize_activations);
+  DUNNOCK_PASS(recognize_norms);
+  DUNNOCK_PASS(merge_views);
+  if (DUNNOCK_PASS(recognize_attention)) DUNNOCK_PASS(merge_views);
+  if (DUNNOCK_PASS(choose_layouts)) DUNNOCK_PASS(merge_views);
+  bool has_new_views = DUNNOCK_PASS(hoist_elementwise);
+  DUNNOCK_PASS(fold_affine);
+  DUNNOCK_PASS(fold_padding);
+  if (DUNNOCK_PASS(reduce_to_common_forms)) {
+    DUNNOCK_PASS(merge_views);
+    DUNNOCK_PASS(hoist_elementwise);
+    has_new_views = true;
+  }
+  if (has_new_views) DUNNOCK_PASS(merge_views);
+  DUNNOCK_PASS(fold_constants);
+  DUNNOCK_PASS(merge_common_subexpressions);
+#undef DUNNOCK_PASS
+}
+
+}  // namespace
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  rewrite_with([&](const char* name, auto) {
+    if (std::ranges::count(names, name) == 0) names.emplace_back(name);
+    return false;
+  });
+  return names;
+}
+
+void optimize(Graph& graph, bool rewrite, std::span<const std::string> skipped) {
   remove_dead_code(graph);
   widen_half_floats(graph);
   if (has_quantization(graph)) {
@@ -14,26 +54,15 @@ void optimize(Graph& graph, bool rewrite) {
     }
   }
   if (!rewrite) return;
-
-  simplify(graph);
-  // Patterns compare values, so equal ones must be the same first.
-  merge_common_subexpressions(graph);
-  recognize_activations(graph);
-  recognize_norms(graph);
-  merge_views(graph);
-  if (recognize_attention(graph)) merge_views(graph);
-  if (choose_layouts(graph)) merge_views(graph);
-  bool has_new_views = hoist_elementwise(graph);
-  fold_affine(graph);
-  fold_padding(graph);
-  if (reduce_to_common_forms(graph)) {
-    merge_views(graph);
-    hoist_elementwise(graph);
-    has_new_views = true;
-  }
-  if (has_new_views) merge_views(graph);
-  fold_constants(graph);
-  merge_common_subexpressions(graph);
+  rewrite_with([&](const char* name, auto pass) {
+    if (std::ranges::count(skipped, name) > 0) return false;
+    if constexpr (std::is_void_v<decltype(pass(graph))>) {
+      pass(graph);
+      return true;
+    } else {
+      return pass(graph);
+    }
+  });
   remove_dead_code(graph);
   unshare_weight_views(graph);
 }

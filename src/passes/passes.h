@@ -8,7 +8,7 @@ namespace dunnock {
 
 // Runs them all. With `rewrite` false it only widens half floats and forms integer operations, which are rules of
 // arithmetic and not options.
-void optimize(Graph& graph, bool rewrite = true);
+void optimize(Graph& graph, bool rewrite = true, std::span<const std::string> skipped = {});
 
 // Readies a graph to be written to a file. Its convolutions and pools become ChannelsFirst.
 void prepare_for_export(Graph& graph, const std::function<bool(const Node&)>& keeps_composite);

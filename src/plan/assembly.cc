@@ -111,6 +111,12 @@ void Plan::add_steps(const Draft& draft, const Arrangement& arrangement, const W
       slots_.push_back(slot);
     }
   }
+  std::vector<int64_t> changes(order.size() + 1);
+  for (const ArenaBuffer& block : lifetimes.blocks) {
+    changes[block.steps.begin] += block.bytes;
+    changes[std::min(block.steps.end, std::ssize(order))] -= block.bytes;
+  }
+  for (int64_t step = 0, live = 0; step < std::ssize(order); ++step) notes_[step].live_bytes = live += changes[step];
 }
 
 }  // namespace dunnock

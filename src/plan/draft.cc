@@ -131,6 +131,7 @@ class Drafter {
       ++draft_.weights[weight].uses;
       bytes += draft_.weights[weight].input < 0 ? draft_.weights[weight].bytes : 0;
     }
+    step.notes.bytes = bytes;
     Task task = task_of(step);
     task.seconds = kCallSeconds + static_cast<double>(bytes) / kBytesPerSecond;
     for (const Phase& phase : kernel.phases) task.seconds += phase.flops / kFlopsPerSecond;

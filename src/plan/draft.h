@@ -22,6 +22,8 @@ struct StepNotes {
   Origins origins;
   TensorType result;
   std::string fallback_reason;
+  int64_t bytes = 0;  // See KernelRecord, as for the next.
+  int64_t live_bytes = 0;
 };
 
 struct Draft {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/interruption.h"
 #include "core/team.h"
 #include "graph/graph.h"
 
@@ -66,6 +67,7 @@ struct RunContext {
   }
 
   Team team;
+  Interruption* interruption = Interruption::current();  // It holds wherever the run may be cancelled.
   const std::atomic<uint64_t>* cancellations = nullptr;
   uint64_t cancellations_at_start = 0;
   bool has_changed_inputs = false;

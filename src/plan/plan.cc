@@ -13,6 +13,7 @@ namespace {
 
 void check_not_cancelled(const RunContext& context) {
   if (context.is_cancelled()) throw Cancelled("the run was cancelled");
+  if (context.interruption != nullptr && context.cancellations != nullptr) context.interruption->poll();
 }
 
 }  // namespace
@@ -29,7 +30,10 @@ std::vector<KernelRecord> Plan::records() const {
                         phase.result.empty() ? to_string(notes.result) : phase.result,
                         notes.fallback_reason,
                         i,
-                        phase.flops});
+                        phase.flops,
+                        0,
+                        notes.bytes,
+                        notes.live_bytes});
     }
   }
   if (!ports_.empty())
@@ -84,7 +88,10 @@ void Plan::run_in(std::byte* memory, const Operand* inputs, const Operand* outpu
 double* Plan::run_steps(std::byte* memory, const Operand* inputs, RunContext& context, double* seconds) const {
   const auto* operands = reinterpret_cast<const Operand*>(memory + operands_offset_);
   std::optional<Pager> pager;
-  if (paging_) pager.emplace(*paging_, inputs);
+  if (paging_) {
+    for (const std::shared_ptr<File>& file : paging_->files) file->check_owner();
+    pager.emplace(*paging_, inputs);
+  }
   size_t current = 0;
   const auto place = [&] { return text("node '{}'", join(notes_[current].origins, "', '")); };
   with_context(place, [&] {

@@ -244,7 +244,9 @@ Tensor WeightStore::zeros(const TensorType& type) {
 }
 
 void WeightStore::wake(const Tensor& tensor) const {
-  if (mapped_state_.contains(tensor.data())) page_in(tensor.bytes());
+  if (!mapped_state_.contains(tensor.data())) return;
+  swap_->check_owner();
+  page_in(tensor.bytes());
 }
 
 void WeightStore::rest(const Tensor& tensor) const {

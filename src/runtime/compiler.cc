@@ -62,8 +62,12 @@ Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std
       input_order_(std::move(input_order)),
       wanted_(std::move(wanted)),
       optimize_(options.optimize),
+      skipped_passes_(options.skipped_passes),
       counts_inputs_(options.budget_covers_inputs),
       drop_plans_(std::move(drop_plans)) {
+  for (const std::string& name : skipped_passes_)
+    require(std::ranges::count(pass_names(), name) > 0, "there is no pass named '{}'; they are {}", name,
+            join(pass_names()));
   for (const size_t input : input_order_) declared_.push_back(model_.inputs()[input]);
   const std::vector<std::string> blockers = model_.source().blockers(wanted_);
   if (!blockers.empty()) unsupported("{}{}", blockers.size() > 1 ? "\n  " : "", join(blockers, "\n  "));
@@ -119,7 +123,7 @@ std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> argume
       part[i] = has_batch(declared_[i]) ? part_of_batch(part[i], 0, parts) : part[i];
     is_last = lower_stage(own, part, progress, kept);
     if (is_last && progress.answers.empty()) check_placements(own, planner.placements());
-    optimize(own, optimize_);
+    optimize(own, optimize_, skipped_passes_);
     types = output_types_of(own);
     for (TensorType& type : parts > 1 ? std::span(types) : std::span<TensorType>()) type.shape[0] *= parts;
     return holdings_for(arguments, types);
@@ -221,7 +225,7 @@ std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tens
     std::vector<int> growing_outputs;
     const PlanRequest request = request_for([&](Graph& own, int64_t) {
       growing_outputs = with_run_time_length(samples, own);
-      optimize(own);
+      optimize(own, true, skipped_passes_);
       // The pasts and the results are held once more, padded.
       Holdings holdings = holdings_for(arguments, output_types_of(own));
       for (size_t i = 0; i < arguments.size(); ++i)

@@ -72,6 +72,7 @@ class Compiler {
   std::vector<size_t> input_order_;
   std::vector<std::string> wanted_;
   bool optimize_;
+  std::vector<std::string> skipped_passes_;
   bool counts_inputs_;
   std::function<void()> drop_plans_;
   std::recursive_mutex mutex_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "formats/language_model.h"
 #include "text/chat.h"
 
 namespace dunnock {
@@ -44,9 +43,8 @@ std::string TextStream::release(bool is_last) {
 }
 
 // The tokeniser is read before the weights take their memory.
-struct Generator::Loaded {
-  Loaded(const std::filesystem::path& path, const GeneratorOptions& options)
-      : model(LanguageModel::load(path, options.quantize)) {
+struct [[gnu::visibility("hidden")]] Generator::Loaded {
+  explicit Loaded(const std::filesystem::path& path) {
     try {
       tokenizer.emplace(path);
     } catch (const Error&) {
@@ -54,16 +52,15 @@ struct Generator::Loaded {
     }
   }
 
-  std::shared_ptr<const LanguageModel> model;
   std::optional<Tokenizer> tokenizer;
   std::exception_ptr problem;
 };
 
 Generator::Generator(const std::filesystem::path& path, const GeneratorOptions& options)
-    : Generator(Loaded(path, options), options) {}
+    : Generator(path, options, Loaded(path)) {}
 
-Generator::Generator(Loaded loaded, const GeneratorOptions& options)
-    : Decoder(loaded.model, options, loaded.tokenizer ? kTokenBytes * loaded.tokenizer->parts_->vocabulary.size() : 0),
+Generator::Generator(const std::filesystem::path& path, const GeneratorOptions& options, Loaded loaded)
+    : Decoder(path, options, loaded.tokenizer ? kTokenBytes * loaded.tokenizer->parts_->vocabulary.size() : 0),
       tokenizer_(std::move(loaded.tokenizer)),
       problem_(std::move(loaded.problem)) {}
 

@@ -61,7 +61,7 @@ int64_t padded(int64_t rows) {
 
 }  // namespace
 
-class LoraTrainer::Core {
+class [[gnu::visibility("hidden")]] LoraTrainer::Core {
  public:
   Core(const std::filesystem::path& path, const LoraTrainerOptions& given)
       : options(given),
@@ -119,7 +119,9 @@ class LoraTrainer::Core {
     return loss;
   }
 
-  double learning_rate() const { return dunnock::learning_rate(options.optimizer, options.schedule, steps); }
+  double learning_rate() const {
+    return dunnock::learning_rate(options.optimizer, options.schedule, steps);
+  }
 
   MemoryReport memory(int64_t length) {
     check({TokenIds(std::clamp<int64_t>(length, 0, model->context + 1))});
@@ -132,6 +134,15 @@ class LoraTrainer::Core {
     mean_loss({example}, true);
     return median_times(plan_for(rows_for(length), true).plan, repeats,
                         [&](double* seconds) { run(example, 1, true, seconds); });
+  }
+
+  // They share the trainer's memory.
+  NamedTensors named_views(size_t state = kValues) const {
+    const std::vector<Tensor> views = views_of(state);
+    NamedTensors named;
+    for (size_t i = 0; i < views.size(); ++i)
+      named[LoraAdapter::tensor_name(targets[i / 2]->name, "AB"[i % 2])] = views[i];
+    return named;
   }
 
   LoraAdapter adapter() const {
@@ -198,9 +209,8 @@ class LoraTrainer::Core {
   template <class Visit>
   void for_moments(Visit visit) const {
     for (size_t moment = 0; moment < update_.moments(); ++moment) {
-      const std::vector<Tensor> views = views_of(kFirstMoment + moment);
-      for (size_t i = 0; i < views.size(); ++i)
-        visit(moment_name(update_, moment, LoraAdapter::tensor_name(targets[i / 2]->name, "AB"[i % 2])), views[i]);
+      for (const auto& [name, view] : named_views(kFirstMoment + moment))
+        visit(moment_name(update_, moment, name), view);
     }
   }
 
@@ -333,6 +343,24 @@ MemoryReport LoraTrainer::memory(int64_t length) {
 
 std::vector<KernelRecord> LoraTrainer::profile(int64_t length, int repeats) {
   return core_->guarded([&] { return core_->profile(length, repeats); });
+}
+
+NamedTensors LoraTrainer::weights() const {
+  return core_->guarded([&] {
+    NamedTensors copies = core_->named_views();
+    for (auto& [name, tensor] : copies) tensor = Tensor::copy_of(tensor.type(), tensor.bytes());
+    return copies;
+  });
+}
+
+void LoraTrainer::set_weights(const NamedTensors& weights) {
+  core_->guarded([&] {
+    const NamedTensors own = core_->named_views();
+    for (const auto& [name, tensor] : weights)
+      require(own.contains(name) && own.at(name).type() == tensor.type(), "it has no factor '{}' of {}", name,
+              tensor.type());
+    for (const auto& [name, tensor] : weights) std::ranges::copy(tensor.bytes(), own.at(name).data());
+  });
 }
 
 void LoraTrainer::save_adapter(const std::filesystem::path& folder) const {

@@ -87,13 +87,14 @@ std::vector<KernelRecord> Trainer::profile(const Batch& batch, int repeats) {
   return core_->guarded([&] { return median_times(repeats, step); });
 }
 
-NamedTensors Trainer::weights() const {
+NamedTensors Trainer::weights(bool trained_only) const {
   return core_->guarded([&] {
     core_->pause();
     const WeightValues tuned = core_->tuned().values;
     NamedTensors all;
     for (const Weight& weight : core_->tunable.weights()) {
-      if (weight.role == Weight::Role::quantized) continue;
+      const bool is_trained = std::ranges::count(core_->recipe.parameters, weight.name, &Parameter::name) > 0;
+      if (weight.role == Weight::Role::quantized || (trained_only && !is_trained)) continue;
       all[weight.name] = copy_as_floats(tuned.contains(weight.name) ? tuned.at(weight.name) : weight.value);
     }
     return all;

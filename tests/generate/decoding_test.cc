@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 #include "core/element.h"
 #include "core/write_file.h"
 #include "dunnock/lora_trainer.h"
@@ -109,6 +111,16 @@ TEST_F(DecoderTest, ATokenAllocatesNothing) {
   while (stream.next()) ++count;
   EXPECT_EQ(allocations, before);
   EXPECT_EQ(count, 256);
+}
+
+TEST_F(DecoderTest, ThreadsTakeTurns) {
+  const Decoder decoder(folder, {.threads = 2});
+  const auto generate = [&](int length) {
+    return decoder.generate_ids({ids.begin(), ids.begin() + length}, {.max_tokens = 8});
+  };
+  std::vector<std::jthread> callers(8);
+  for (int i = 0; i < 8; ++i)
+    callers[i] = std::jthread([&, i, alone = generate(i + 1)] { EXPECT_EQ(generate(i + 1), alone); });
 }
 
 TEST_F(DecoderTest, LoraLowersTheLoss) {

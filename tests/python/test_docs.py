@@ -1,5 +1,99 @@
+"""Runs the code blocks of the README and the docs, page by page, beside small stand-ins for their files.
+
+A block with a command that builds or installs from the checkout takes minutes. It runs only with DUNNOCK_SLOW_TESTS=1,
+in a fresh clone. Otherwise its targets of make only have to exist.
+"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import dunnock
 import generate_operators
+import numpy as np
+import pytest
+import sample_files
+
+from program import PROGRAM, ROOT, run
+
+PAGES = {
+    page.name: page.read_text() for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
+}
+IS_SLOW = re.compile(r"^(make|pip)\b", re.MULTILINE)
+CPP_FRAME = "#include <dunnock/dunnock.hpp>\n#include <iostream>\nextern float* pixels;\nextern dunnock::Tensor weights, images, labels;\n"
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
 
 
 def test_the_operator_table_is_current():
     assert generate_operators.PAGE.read_text() == generate_operators.render(), "run docs/generate_operators.py"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    home = ROOT if (ROOT / page).exists() else ROOT / "docs"
+    for file, anchor in re.findall(r"\]\(([\w./]*)(?:#([\w-]+))?\)", PAGES[page]):
+        path = home / (file or page)
+        assert path.exists(), file
+        titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
+            anchor
+        )
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
+def test_the_blocks_of_a_page_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(PROGRAM).parent}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    sample_files.write_all(tmp_path)
+    for name, target in {"build": Path(PROGRAM).parent, "examples": ROOT / "examples"}.items():
+        Path(name).symlink_to(target)
+    # A block that is a file names itself in its first line.
+    for _, code in [*blocks_of("recipes.md")[:1], *blocks_of(page)]:
+        if named := re.match(r"(?:#|/\*) (\w+\.(?:toml|c))\b", code):
+            Path(named[1]).write_text(code)
+    images, labels = np.repeat(sample_files.IMAGE, 4, 0), np.arange(4) % 3
+    names = {
+        "dunnock": dunnock,
+        "np": np,
+        "array": images[:1],
+        "arrays": [images[:1]] * 3,
+        "images": images,
+        "labels": labels,
+    }
+    names |= {"other_images": images, "other_labels": labels, "frames": np.zeros((2, 1, 512), np.float32)}
+    fragments = []
+    for language, code in blocks_of(page):
+        if language == "python":
+            exec(code, names)
+        elif language == "cpp":
+            fragments.append(f"void block{len(fragments)}() {{\n{re.sub('#include.*', '', code)}}}\n")
+        elif language == "sh" and IS_SLOW.search(code):
+            run("make", "-n", "-C", ROOT, "all", *re.findall(r"^make +([a-z]\w*)", code, re.MULTILINE))
+        elif language == "sh":
+            run("bash", "-eo", "pipefail", "-c", code)
+    if fragments:
+        run(
+            "g++",
+            "-std=c++20",
+            "-fsyntax-only",
+            f"-I{ROOT}/include",
+            "-xc++",
+            "-",
+            input=CPP_FRAME + "".join(fragments),
+        )
+
+
+@pytest.mark.skipif("DUNNOCK_SLOW_TESTS" not in os.environ, reason="DUNNOCK_SLOW_TESTS is not set")
+def test_the_blocks_that_build_run_in_a_fresh_clone(tmp_path):
+    run("git", "clone", ROOT, tmp_path / "clone")
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    environment = {key: value for key, value in os.environ.items() if key not in ("DUNNOCK_SLOW_TESTS", "PYTHONPATH")}
+    environment["PATH"] = f"{tmp_path}/venv/bin:{os.environ['PATH']}"
+    for code in (
+        code for page in PAGES for language, code in blocks_of(page) if language == "sh" and IS_SLOW.search(code)
+    ):
+        run("bash", "-eo", "pipefail", "-c", code, cwd=tmp_path / "clone", env=environment)

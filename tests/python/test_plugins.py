@@ -10,7 +10,7 @@ import pytest
 from onnx import helper
 
 from models import TfliteBuilder, onnx_model, rand, single_node, value_info
-from program import PROGRAM
+from program import run
 from program import dunnock as command
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -19,17 +19,10 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples/plugins"
 X, W = rand(5, 3), rand(3, 3)
 
 
-def run(*words):
-    result = subprocess.run(words, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, prefix):
     folder = tmp_path_factory.mktemp("plugins")
-    run("cmake", "--install", Path(PROGRAM).parent, "--prefix", folder / "prefix")
-    run("cmake", "-G", "Ninja", "-S", EXAMPLES, "-B", folder, f"-DCMAKE_PREFIX_PATH={folder / 'prefix'}")
+    run("cmake", "-G", "Ninja", "-S", EXAMPLES, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", folder)
     return folder
 
@@ -84,16 +77,16 @@ def test_a_custom_operator_in_tflite(built):
     np.testing.assert_allclose(dunnock.Session(builder.content()).run([X])["t1"], X / (1 + np.abs(X)), atol=1e-6)
 
 
-def test_the_installed_program_finds_its_plugins_and_no_others(built):
+def test_the_installed_program_finds_its_plugins_and_no_others(built, prefix):
     Path("dunnock-plugins").mkdir()
     Path("dunnock-plugins/table.so").symlink_to(built / "libtable_backend.so")
-    listed = json.loads(run(built / "prefix/bin/dunnock", "devices", "--json"))["devices"]
+    listed = json.loads(run(prefix / "bin/dunnock", "devices", "--json"))["devices"]
     assert [device["backend"] for device in listed] == ["cpu", "ref", "opencl", "tosa"]
     assert "cannot load the plug-in libm.so.6" in command("devices", "--plugin", "libm.so.6", status=1).stderr
 
 
-def test_a_caller_binds_opencl_buffers(built):
-    assert run(built / "opencl_buffers", *built.glob("prefix/lib*/dunnock/opencl.so")).split() == ["0", "4", "0", "8"]
+def test_a_caller_binds_opencl_buffers(built, prefix):
+    assert run(built / "opencl_buffers", *prefix.glob("lib*/dunnock/opencl.so")).split() == ["0", "4", "0", "8"]
 
 
 @pytest.mark.parametrize(

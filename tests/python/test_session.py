@@ -1,14 +1,21 @@
 """The Python interface."""
 
 import gc
+import itertools
 import multiprocessing
+import os
+import signal
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import dunnock
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import helper
 
-from models import onnx_model, rand, value_info
+from models import onnx_graph, onnx_model, rand, value_info
 
 X, W = rand(2, 4), rand(4, 3)
 
@@ -94,3 +101,92 @@ def test_a_forked_child_can_run(model):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_child_that_is_forked_while_another_thread_plans_can_run(model):
+    session = dunnock.Session(model, threads=2)
+    done = threading.Event()
+
+    def plan_new_shapes():
+        for rows in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle(range(1, 400))):
+            session.run([np.zeros((rows, 4), np.float32)])
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(plan_new_shapes)
+        children = [
+            multiprocessing.get_context("fork").Process(target=session.run, args=([rand(999, 4)],), daemon=True)
+            for _ in range(30)
+        ]
+        for child in children:
+            child.start()
+        done.set()
+    for child in children:
+        child.join(20)
+    assert [child.exitcode for child in children] == [0] * 30
+
+
+def test_a_child_cannot_write_to_its_parents_swap_file():
+    layers = dunnock.from_layers([1024], [{"type": "dense", "units": 512}] * 8)
+    trainer = dunnock.Trainer(layers, loss="mse", memory_budget=32 << 20)
+    batch = (rand(2, 1024), rand(2, 512))
+    trainer.step(*batch)
+    assert trainer.memory(*batch).streamed > 0
+    child = multiprocessing.get_context("fork").Process(
+        target=pytest.raises, args=(dunnock.Error, trainer.step, *batch)
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_a_signal_ends_a_run_and_other_threads_go_on_meanwhile():
+    true = np.array(True)
+    body = onnx_graph(
+        [helper.make_node("Identity", ["c"], ["d"]), helper.make_node("Neg", ["v"], ["w"])],
+        {"i": np.array(0), "c": true, "v": X},
+        ["d", "w"],
+    )
+    endless = onnx_model([helper.make_node("Loop", ["", "go", "x"], ["y"], body=body)], {"go": true, "x": X}, ["y"])
+    session = dunnock.Session(endless.SerializeToString())
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        session.run([true, X])
+    signal.signal(signal.SIGINT, handler)
+    np.testing.assert_array_equal(session.run([~true, X])["y"], X)
+
+
+class Foreign:
+    """An array of another library."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+def test_an_input_is_not_copied(model, wrap):
+    session, large = dunnock.Session(model), rand(100_000, 4)
+    tracemalloc.start()
+    result = session.run([wrap(large)])["y"]
+    assert tracemalloc.get_traced_memory()[1] < large.nbytes / 10
+    tracemalloc.stop()
+    np.testing.assert_array_equal(session.run([wrap(large[::-2])])["y"], result[::-2])
+
+
+def test_inference_session_answers_as_onnx_runtime_does(model):
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    ours, theirs = (
+        module.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+        for module in (dunnock, onnxruntime)
+    )
+    assert ours.session.threads == 1
+    described = [
+        [(each.name, each.type, each.shape) for each in session.get_inputs() + session.get_outputs()]
+        for session in (ours, theirs)
+    ]
+    assert described[0] == described[1]
+    for names in (None, [], ["y"]):
+        np.testing.assert_allclose(ours.run(names, {"x": X}), theirs.run(names, {"x": X}), atol=1e-6)
+    with pytest.raises(dunnock.Error, match="no output named 'z'"):
+        ours.run(["z"], {"x": X})

@@ -43,7 +43,9 @@ std::map<std::string, fs::path, std::less<>> installed() {
   const fs::path here = own_folder();
   std::map<std::string, fs::path, std::less<>> files;
   for (const fs::path& folder :
-       {here.filename() == "bin" ? here.parent_path() / DUNNOCK_PLUGIN_FOLDER : here / "dunnock-plugins",
+       {here.filename() == "bin" ? here.parent_path() / DUNNOCK_PLUGIN_FOLDER
+        : here.filename() == fs::path(DUNNOCK_PLUGIN_FOLDER).parent_path().filename() ? here / "dunnock"
+                                                                                      : here / "dunnock-plugins",
         fs::path(DUNNOCK_INSTALL_PREFIX) / DUNNOCK_PLUGIN_FOLDER}) {
     std::error_code ignored;
     for (const fs::path& file : fs::directory_iterator(folder.is_absolute() ? folder : "", ignored)) {

@@ -105,6 +105,19 @@ class OnnxModel final : public ModelSource {
     return {name, DType::f32, {}, false};
   }
 
+  std::vector<FileNode> nodes_for(const std::string& tensor) const override {
+    std::vector<FileNode> nodes;
+    for (const GraphIndex::NodeEntry* entry : main().needed_nodes({number_of(tensor)})) {
+      const NodeProto& node = *entry->proto;
+      nodes.push_back({std::string(node.name),
+                       std::string(node.op_type),
+                       {node.inputs.begin(), node.inputs.end()},
+                       {node.outputs.begin(), node.outputs.end()}});
+      std::erase(nodes.back().outputs, "");
+    }
+    return nodes;
+  }
+
   std::map<std::string, ConstantPtr> stored_tensors() const override {
     std::map<std::string, ConstantPtr> all;
     for (const TensorProto& tensor : proto_.graph.initializers) {

@@ -14,16 +14,19 @@ std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
-int64_t parse_dimension(std::string_view bytes) {
+void add_dimension(std::string_view bytes, TensorInfo& info) {
   int64_t size = -1;
   for (Message message(bytes); const uint32_t field = message.next();) {
     if (field == 1) {
       size = std::max<int64_t>(message.integer(), -1);
+    } else if (field == 2) {
+      info.dimension_names.resize(info.shape.size());
+      info.dimension_names.emplace_back(message.bytes());
     } else {
       message.skip();
     }
   }
-  return size;
+  info.shape.push_back(size);
 }
 
 void parse_tensor_type(std::string_view bytes, ValueInfoProto& value) {
@@ -35,8 +38,7 @@ void parse_tensor_type(std::string_view bytes, ValueInfoProto& value) {
       value.problem = dtype ? "" : unsupported_type(element_type);
     } else if (field == 2) {
       value.info.has_shape = true;
-      for (Message shape(message.bytes()); shape.next() != 0;)
-        value.info.shape.push_back(parse_dimension(shape.bytes()));
+      for (Message shape(message.bytes()); shape.next() != 0;) add_dimension(shape.bytes(), value.info);
     } else {
       message.skip();
     }

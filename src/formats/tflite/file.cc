@@ -91,7 +91,8 @@ FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const 
   tensor.stored_shape = to_dims(stored.shape());
   tensor.info.shape = count(stored.shape_signature()) > 0 ? to_dims(stored.shape_signature()) : tensor.stored_shape;
   const auto code = static_cast<uint8_t>(stored.type());
-  const ElementType element = code < std::size(kElementTypes) ? kElementTypes[code] : ElementType{"of a newer version"};
+  static constexpr ElementType kUnknown = {"of a newer version"};
+  const ElementType& element = code < std::size(kElementTypes) ? kElementTypes[code] : kUnknown;
   tensor.info.dtype = element.dtype.value_or(DType::f32);
   const schema::QuantizationParameters* quantization = is_integer(tensor.info.dtype) ? stored.quantization() : nullptr;
   if (quantization != nullptr && count(quantization->scale()) > 0) read_coding(*quantization, tensor);

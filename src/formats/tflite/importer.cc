@@ -118,6 +118,19 @@ class TfliteModel final : public ModelSource {
 
   TensorInfo describe(const std::string& name) const override { return info_of(name, index_of(name)); }
 
+  std::vector<FileNode> nodes_for(const std::string& tensor) const override {
+    std::vector<FileNode> nodes;
+    for (const FileOperator* op : needed_operators(graph_, {index_of(tensor)})) {
+      FileNode& node = nodes.emplace_back(FileNode{std::string(op->name), std::string(op->type)});
+      for (const int index : op->inputs) node.inputs.push_back(index >= 0 ? graph_.tensors[index].info.name : "");
+      for (const int index : op->outputs) {
+        if (index >= 0 && index_of(graph_.tensors[index].info.name) == index)
+          node.outputs.push_back(graph_.tensors[index].info.name);
+      }
+    }
+    return nodes;
+  }
+
   // A name that is missing or comes twice gets the tensor's number.
   std::map<std::string, ConstantPtr> stored_tensors() const override {
     std::map<std::string, ConstantPtr> all;

@@ -99,6 +99,15 @@ struct Whole {
   HWY_INLINE Vec keep(Vec value, Vec /*fill*/) const { return value; }
 };
 
+#if HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3
+// Fewer than four, with zeros after them. It is rare, and too long to inline.
+static HWY_NOINLINE HWY_MAYBE_UNUSED Vec load_few(const float* from, int64_t count) {
+  Vec value = hn::InsertLane(hn::Zero(kFloats), 0, from[0]);
+  if (count > 1) value = hn::InsertLane(value, 1, from[1]);
+  return count > 2 ? hn::InsertLane(value, 2, from[2]) : value;
+}
+#endif
+
 // Access to the first `count` lanes, which touches no memory past them. Loads give 0 in the other lanes.
 class Part {
  public:
@@ -122,10 +131,7 @@ class Part {
 #if HWY_TARGET == HWY_AVX2
     return Vec{_mm256_maskload_ps(from, _mm256_castps_si256(mask_.raw))};
 #else
-    if (count_ == kLanes) return Whole().load(from);
-    Vec value = hn::InsertLane(hn::Zero(kFloats), 0, from[0]);
-    if (count_ > 1) value = hn::InsertLane(value, 1, from[1]);
-    return count_ > 2 ? hn::InsertLane(value, 2, from[2]) : value;
+    return count_ == kLanes ? Whole().load(from) : load_few(from, count_);
 #endif
   }
 

@@ -16,7 +16,8 @@ struct Form {
     const auto is_inside = [width = w.in_width](int64_t x) DUNNOCK_INLINE_LAMBDA {
       return !kAtEdge || static_cast<uint64_t>(x) < static_cast<uint64_t>(width);
     };
-    if constexpr (kSize > 0) {
+    // Narrower vectors seldom leave a part.
+    if constexpr (kSize > 0 && (Access::kIsWhole || kLanes == 16)) {
       Vec taps[kSize];
       DUNNOCK_UNROLL
       for (int tap = 0; tap < kSize; ++tap) taps[tap] = in_register(weight(weights, tap));
@@ -119,13 +120,16 @@ void window(const WindowArgs& args) {
   const auto is = [&](int size, int stride) {
     return args.size == size && args.stride == stride && args.dilation == 1;
   };
-  if (is(1, 1)) return Form<kWeighted, 1, 1>::run(args);
-  if (is(2, 1)) return Form<kWeighted, 2, 1>::run(args);
   if (is(3, 1)) return Form<kWeighted, 3, 1>::run(args);
   if (is(3, 2)) return Form<kWeighted, 3, 2>::run(args);
   if (is(5, 1)) return Form<kWeighted, 5, 1>::run(args);
-  if (is(5, 2)) return Form<kWeighted, 5, 2>::run(args);
-  if (is(7, 1)) return Form<kWeighted, 7, 1>::run(args);
+  // On SSSE3 the rarer windows are not worth their code.
+  if constexpr (HWY_TARGET != HWY_SSSE3) {
+    if (is(1, 1)) return Form<kWeighted, 1, 1>::run(args);
+    if (is(2, 1)) return Form<kWeighted, 2, 1>::run(args);
+    if (is(5, 2)) return Form<kWeighted, 5, 2>::run(args);
+    if (is(7, 1)) return Form<kWeighted, 7, 1>::run(args);
+  }
   Form<kWeighted, 0, 0>::run(args);
 }
 

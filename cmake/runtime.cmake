@@ -1,0 +1,39 @@
+# The runtime library. Its objects come in three kinds: for speed, for size, and for each instruction set.
+file(GLOB_RECURSE fast_sources CONFIGURE_DEPENDS src/*.cc)
+list(FILTER fast_sources EXCLUDE REGEX "/src/(media|text|backends/(cpu/simd|opencl|tosa))/")
+
+# Code that runs once for a model or a plan is compiled for size, unless it loops over elements or searches.
+set(small_sources ${fast_sources})
+list(FILTER small_sources EXCLUDE REGEX "/src/(backends/cpu|eval)/")
+list(FILTER small_sources EXCLUDE REGEX "/src/core/(digest|dims|element|memory|team|tensor)\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/(ops/(coded|encodings|stored_matrix)|generate/sampler)\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/plan/(lifetimes|offset_search|offsets|plan|relief)\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statistics|weights)|train/batches)\\.cc$")
+foreach(name eval/evaluate eval/known eval/parts backends/cpu/backend backends/cpu/bands backends/cpu/convolution
+             backends/cpu/filter_view backends/cpu/fusion backends/cpu/instruction_set backends/cpu/layer)
+  list(APPEND small_sources ${PROJECT_SOURCE_DIR}/src/${name}.cc)
+endforeach()
+list(REMOVE_ITEM fast_sources ${small_sources})
+
+foreach(kind fast small)
+  add_library(dunnock_${kind} OBJECT ${${kind}_sources})
+  target_link_libraries(dunnock_${kind} PRIVATE dunnock_internal)
+  precompile_headers(dunnock_${kind})
+  list(APPEND runtime_objects $<TARGET_OBJECTS:dunnock_${kind}>)
+endforeach()
+target_sources(dunnock_small PRIVATE ${tflite_schema_header})
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT DUNNOCK_SANITIZE AND NOT DUNNOCK_SANITIZE_THREADS)
+  target_compile_options(dunnock_small PRIVATE -Os)
+endif()
+set_source_files_properties(src/backends/plugin/loader.cc PROPERTIES COMPILE_DEFINITIONS
+                            "DUNNOCK_INSTALL_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";DUNNOCK_PLUGIN_FOLDER=\"${plugin_folder}\"")
+include(${CMAKE_CURRENT_LIST_DIR}/instruction_sets.cmake)
+
+add_library(dunnock STATIC ${runtime_objects})
+add_library(dunnock::dunnock ALIAS dunnock)
+target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(dunnock PUBLIC cxx_std_20)
+target_link_libraries(dunnock PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# A project in C alone would not link the C++ runtime. The plan cache tells builds apart by their id.
+target_link_libraries(dunnock INTERFACE stdc++ m)
+target_link_options(dunnock INTERFACE LINKER:--build-id)

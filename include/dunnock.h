@@ -1,0 +1,4 @@
+/* The C API. */
+#pragma once
+
+#include "dunnock/dunnock.h"
