@@ -3,7 +3,7 @@
 PACKAGES := g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
             libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
             libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers libpcre2-dev libutf8proc-dev
-BOARD_PACKAGES := libjpeg-dev libpng-dev libsndfile1-dev libmp3lame-dev zlib1g-dev libpcre2-dev libutf8proc-dev
+BOARD_PACKAGES := libjpeg-dev libpng-dev zlib1g-dev libpcre2-dev libutf8proc-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
@@ -14,7 +14,7 @@ SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*
 export PATH := $(PATH):$(VENVS)/tosa/bin
 export PYTHONPATH := $(CURDIR)/build/python
 
-.PHONY: all deps python demo wheel deb board test sanitize threads arm fuzz lint format bench clean
+.PHONY: all deps python demo wheel deb board federated test sanitize threads arm fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: deps
@@ -58,6 +58,10 @@ demo: python $(VENVS)/demo/ready
 	@cmake/install_packages.sh dataset-fashion-mnist
 	build/dunnock train examples/fashion_mnist.toml --restart
 	$(VENVS)/demo/bin/python examples/sort_clothes.py
+
+federated: python $(VENVS)/test/ready
+	@cmake/install_packages.sh dataset-fashion-mnist
+	$(VENVS)/test/bin/python examples/federated/on_loopback.py build/federated.onnx
 
 test: python $(VENVS)/test/ready $(VENVS)/tosa/ready
 	@cmake/install_packages.sh libgtest-dev pocl-opencl-icd oclgrind

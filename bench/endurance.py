@@ -1,4 +1,4 @@
-"""Checks that memory stays flat, that an idle session uses no CPU, and that two busy processes share two cores fairly."""
+"""Checks that memory stays flat, that an idle session uses no CPU, and that two processes share two cores fairly."""
 
 import itertools
 import multiprocessing
@@ -12,6 +12,7 @@ from typing import Any
 
 import dunnock
 import numpy as np
+
 from resident import MIB, in_fresh_process, restart_peak
 
 BLOCK: list[dict[str, Any]] = [{"type": "conv", "filters": 48, "size": 3, "activation": "relu"}]
@@ -23,9 +24,7 @@ SMALL: list[dict[str, Any]] = [
 
 
 def report_growth(what: str, sizes: list[int]) -> None:
-    print(
-        f"{what}: {sizes[0] / MIB:.2f} MiB after the first tenth, {sizes[-1] / MIB:.2f} at the end, {max(sizes) / MIB:.2f} at most"
-    )
+    print(f"{what}: {sizes[0] / MIB:.2f} MiB after the first tenth, and {max(sizes) / MIB:.2f} at most")
 
 
 def changing_shapes(path: Path) -> list[int]:
@@ -83,9 +82,7 @@ def main() -> None:
         report_growth("1,000 loads", in_fresh_process(loads, large))
         print(f"An idle session takes {in_fresh_process(idle_seconds, large) * 1e3:.2f} ms of CPU in 3 s")
         shares = [share_of_two(large) for _ in range(5)]
-        print(
-            f"The slower of two busy processes takes {statistics.median(shares):.2f}x its fair share, {max(shares):.2f}x at worst"
-        )
+        print(f"Two busy processes take {statistics.median(shares):.2f}x their fair share, {max(shares):.2f}x at worst")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dunnock
 import ml_dtypes
+
 from language_models import FOLDER, config_of, seeded_weights, write_folder
 from resident import MIB, in_fresh_process, peak_memory, restart_peak
 
@@ -29,9 +30,7 @@ def main() -> None:
     runs = [in_fresh_process(generate, folder, budget) for budget in (None, size // 12)]
     print(f"The model has {size / 1e9:.2f} GB. The tokens are the same: {runs[0][0] == runs[1][0]}")
     for _, first, rate, peak in runs:
-        print(
-            f"Peak {peak / MIB:.0f} MiB (1/{size / peak:.1f}); first token after {first:.2f} s, then {rate:.1f} a second"
-        )
+        print(f"Peak {peak / MIB:.0f} MiB (1/{size / peak:.1f}); a token after {first:.2f} s, then {rate:.1f} a second")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times prefill and decoding beside llama.cpp, on the same GGUF files. The two take turns, and each figure is a median."""
+"""Times prefill and decoding beside llama.cpp, on the same GGUF files. They take turns, and each figure is a median."""
 
 import argparse
 import ctypes
@@ -11,6 +11,7 @@ import dunnock
 import gguf
 import llama_cpp
 import numpy as np
+
 from language_models import FOLDER, config_of, read_folder, seeded_weights, smol, write_gguf
 
 # The shape of Qwen3-0.6B.

@@ -30,7 +30,8 @@ ROUNDS, ROUND_SECONDS = 5, 0.3
 
 def torch_model(name: str, device: str) -> Callable[..., Any]:
     if name != "minilm":
-        return ARCHITECTURES[name]().eval().to(device)
+        network: Callable[..., Any] = ARCHITECTURES[name]().eval().to(device)
+        return network
     model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval().to(device)
     # A mask with four axes is taken as it is, which avoids a check that a CUDA graph cannot capture.
     return lambda ids, mask, types: model(ids, (mask[:, None, None] - 1) * 1e30, types).last_hidden_state

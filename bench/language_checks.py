@@ -10,9 +10,10 @@ import llama_cpp
 import numpy as np
 import torch
 import transformers
+from numpy.typing import NDArray
+
 from generation import english, gguf_file
 from language_models import config_of, seeded_weights, smol, write_folder
-from numpy.typing import NDArray
 
 PROMPTS = [
     "The capital of France is",
@@ -52,7 +53,7 @@ def beside_transformers(folder: Path, prompts: list[list[int]]) -> str:
         stepwise &= np.array_equal(last[0], logits[-2])
         expected = peer(whole).logits[0].detach().numpy()
         error = max(error, np.abs(logits - expected).max() / np.abs(expected).max())
-    return f"logits within {error:.1e} of the largest; 64 tokens the same for {same} of {len(prompts)}; stepwise same bits: {stepwise}"
+    return f"logits within {error:.1e}; same tokens for {same} of {len(prompts)}; same bits stepwise: {stepwise}"
 
 
 def perplexity(logits: list[NDArray[Any]], windows: list[list[int]]) -> float:

@@ -10,6 +10,7 @@ from typing import Any
 
 import dunnock
 import numpy as np
+
 from generation import english, gguf_file
 from language_models import smol
 from resident import MIB, in_fresh_process, peak_memory, restart_peak
@@ -87,9 +88,11 @@ def main() -> None:
             trainer = dunnock.LoraTrainer(model)
             trainer.load(last)
             print(
-                f"{name}: curve within {np.abs(np.subtract(losses, expected)).max():.1e}, {own_seconds:.2f} s ({seconds / own_seconds:.2f}x), "
+                f"{name}: curve within {np.abs(np.subtract(losses, expected)).max():.1e}, "
+                f"{own_seconds:.2f} s ({seconds / own_seconds:.2f}x), "
                 f"{own_memory / MIB:.0f} MiB ({own_memory / memory:.2f}); "
-                f"its adapter gives {trainer.evaluate(batches[0]):.4f}, and {in_fresh_process(peer_loss, last, batches[0]):.4f} in PEFT",
+                f"its adapter gives {trainer.evaluate(batches[0]):.4f}, "
+                f"and {in_fresh_process(peer_loss, last, batches[0]):.4f} in PEFT",
                 flush=True,
             )
 

@@ -19,8 +19,8 @@ def chain(nodes: int) -> bytes:
         if kind in shapes:
             weights.append(numpy_helper.from_array(random.standard_normal(shapes[kind], np.float32), f"w{i}"))
         steps.append(helper.make_node(kind, [f"x{i}", *[f"w{i}"] * (kind in shapes)], [f"x{i + 1}"]))
-    ends = [[helper.make_tensor_value_info(f"x{i}", TensorProto.FLOAT, [1, WIDTH])] for i in (0, nodes)]
-    content: bytes = helper.make_model(helper.make_graph(steps, "chain", *ends, weights)).SerializeToString()
+    first, last = ([helper.make_tensor_value_info(f"x{i}", TensorProto.FLOAT, [1, WIDTH])] for i in (0, nodes))
+    content: bytes = helper.make_model(helper.make_graph(steps, "chain", first, last, weights)).SerializeToString()
     return content
 
 

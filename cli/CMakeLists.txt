@@ -1,8 +1,16 @@
-find_libraries(media_libraries libjpeg libpng sndfile zlib)
+# Debian has no static libsndfile.
+if(NOT DUNNOCK_STATIC)
+  set(sound sndfile)
+endif()
+find_libraries(media_libraries libjpeg libpng zlib ${sound})
 use_headers(toml++/toml.h toml++ libtomlplusplus-dev)
 use_headers(CLI/CLI.hpp CLI libcli11-dev)
 
 file(GLOB media_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/media/*.cc)
+if(DUNNOCK_STATIC)
+  list(FILTER media_sources EXCLUDE REGEX "/audio\\.cc$")
+  set_source_files_properties(inputs.cc PROPERTIES COMPILE_DEFINITIONS DUNNOCK_WITHOUT_SOUND)
+endif()
 add_library(dunnock_media STATIC ${media_sources})
 target_link_libraries(dunnock_media PUBLIC dunnock PRIVATE dunnock_internal ${media_libraries})
 

@@ -79,7 +79,11 @@ media::Prepared load_file(const std::string& path, const TensorInfo& wanted, con
     if (media::is_jpeg(bytes)) return prepare_image(media::decode_jpeg(bytes), wanted, options);
     const bool is_wave = bytes.size() > 12 && bytes.substr(8, 4) == "WAVE";
     require(is_wave, "not a .npy, ONNX .pb, PNG, JPEG or WAV file");
+#ifdef DUNNOCK_WITHOUT_SOUND
+    unsupported("a static program reads no WAV files; give the samples as .npy");
+#else
     return media::load_audio(path, wanted);
+#endif
   });
 }
 

@@ -1,4 +1,4 @@
 /* The C API. */
 #pragma once
 
-#include "dunnock/dunnock.h"
+#include <dunnock/dunnock.h>

@@ -1,4 +1,4 @@
-"""Starts Flower's server and three devices on this machine, runs fashion.py, and kills a device after the first round."""
+"""Starts Flower's server and three devices on this machine, runs fashion.py, and kills a device after round 1."""
 
 import argparse
 import contextlib

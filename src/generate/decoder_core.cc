@@ -50,6 +50,7 @@ Decoder::Core::Core(std::shared_ptr<const LanguageModel> loaded, const Generator
       other_bytes_(other_bytes),
       stored_row_({DType::u8, {model->embedding.row_bytes()}}) {
   guarded([&] {
+    fit_budget(options.context == 0);
     const TensorType type = cache_type(*model, context);
     type.validate();
     while (caches_.size() < 2 * model->layers.size()) {
@@ -57,9 +58,19 @@ Decoder::Core::Core(std::shared_ptr<const LanguageModel> loaded, const Generator
       caches_.emplace_back(type, zeros.get(), zeros);
     }
     cached.reserve(context);
-    planner.widen_cache(request_for({rows_for(context, false), false}));
     chunk_for({1, false});
   });
+}
+
+// A context that follows from the budget gives way, so that the smallest budget that an error names does work.
+void Decoder::Core::fit_budget(bool may_shorten) {
+  for (;; context = round_up(context / 2, CachedAttention::kPadding)) {
+    try {
+      return planner.widen_cache(request_for({kSmallChunk, false}));
+    } catch (const Error&) {
+      if (!may_shorten || context <= CachedAttention::kPadding) throw;
+    }
+  }
 }
 
 void Decoder::Core::check(std::span<const int64_t> ids) const {
@@ -88,7 +99,7 @@ PlanRequest Decoder::Core::request_for(Size size) {
     Values in;
     Holdings holdings = {.data = other_bytes_ + context * 16 + model->vocabulary() * 16};
     Types types = inputs_for(size);
-    types.resize(kFirstCache + caches_.size(), caches_[0].type());
+    types.resize(kFirstCache + 2 * model->layers.size(), cache_type(*model, context));
     for (const TensorType& type : types) {
       in.push_back(graph.add_input(std::to_string(in.size()), type));
       holdings.data += type.bytes();

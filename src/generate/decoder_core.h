@@ -31,7 +31,7 @@ class [[gnu::visibility("hidden")]] Decoder::Core {
 
   const std::shared_ptr<const LanguageModel> model;
   Planner planner;
-  const int64_t context;
+  int64_t context;  // Fixed once it is constructed.
   TokenIds cached;  // Those whose keys and values are there.
   int64_t plans_made = 0;
   int64_t positions_computed = 0;
@@ -51,6 +51,7 @@ class [[gnu::visibility("hidden")]] Decoder::Core {
     Tensor scores;
   };
 
+  void fit_budget(bool may_shorten);
   int64_t rows_for(int64_t positions, bool scores_all) const;
   Types inputs_for(Size size) const;
   PlanRequest request_for(Size size);

@@ -1,11 +1,11 @@
 """Small stand-ins for the files that the docs and the examples speak of."""
 
 import numpy as np
-from decoders import TEXTS, write_tokenizer
-from language_models import config_of, seeded_weights, write_folder, write_gguf
 from onnx import helper
 from PIL import Image
 
+from decoders import TEXTS, write_tokenizer
+from language_models import config_of, seeded_weights, write_folder, write_gguf
 from models import TfliteBuilder, ints, onnx_model, rand, value_info
 
 IMAGE = rand(1, 3, 224, 224)

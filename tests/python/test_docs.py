@@ -10,18 +10,22 @@ import sys
 from pathlib import Path
 
 import dunnock
-import generate_operators
 import numpy as np
 import pytest
-import sample_files
 
+import generate_operators
+import sample_files
 from program import PROGRAM, ROOT, run
 
 PAGES = {
     page.name: page.read_text() for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
 }
 IS_SLOW = re.compile(r"^(make|pip)\b", re.MULTILINE)
-CPP_FRAME = "#include <dunnock/dunnock.hpp>\n#include <iostream>\nextern float* pixels;\nextern dunnock::Tensor weights, images, labels;\n"
+CPP_FRAME = """#include <dunnock/dunnock.hpp>
+#include <iostream>
+extern float* pixels;
+extern dunnock::Tensor weights, images, labels;
+"""
 
 
 def blocks_of(page):

@@ -2,13 +2,14 @@
 
 import json
 from html.parser import HTMLParser
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
-import sample_files
 from onnx import helper, numpy_helper
 
+import sample_files
 from models import onnx_model, rand
 from program import dunnock
 
@@ -39,7 +40,7 @@ class Page(HTMLParser):
 
 def slices_of(path):
     events = [event for event in json.loads(Path(path).read_text())["traceEvents"] if event["ph"] == "X"]
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in zip(events, events[1:], strict=False))
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(events))
     return events
 
 

@@ -3,12 +3,12 @@
 import dunnock
 import numpy as np
 import pytest
-import sample_files
 from dunnock.flower import Site, arrays_of, client_app
 from flwr.app import ArrayRecord, Context, RecordDict
 from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
 
+import sample_files
 from models import rand
 
 

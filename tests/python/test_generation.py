@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,8 +8,9 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from decoders import distance, logits_of, softmax, some_ids, write_tokenizer
 from gguf import GGMLQuantizationType as Kind
+
+from decoders import distance, logits_of, softmax, some_ids, write_tokenizer
 from language_models import config_of, read_folder, seeded_weights, smol, write_folder, write_gguf
 from models import keep_as_seed
 from program import dunnock as run
@@ -79,7 +81,7 @@ def coded_model(path, kind):
     return write_gguf(path, config, stored, kind), config, plain
 
 
-@pytest.mark.parametrize("kind", "F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q4_K Q5_K Q6_K".split())
+@pytest.mark.parametrize("kind", ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"])
 def test_each_gguf_type(tmp_path, kind):
     path, config, plain = coded_model(tmp_path / "model.gguf", Kind[kind])
     expected = logits_of(config, plain, some_ids(40))
@@ -198,9 +200,9 @@ def test_the_command_gives_the_same_text(folder, tmp_path):
     assert "the prompt is empty" in run("generate", folder, "--prompt", "", status=1).stderr
 
 
-def tokens_and_peak(path, budget):
+def tokens_and_peak(path, budget, length=70):
     idle = restart_peak()
-    return dunnock.Generator(path, memory_budget=budget).generate_ids(some_ids(70), 12), peak_memory() - idle
+    return dunnock.Generator(path, memory_budget=budget).generate_ids(some_ids(length), 12), peak_memory() - idle
 
 
 @pytest.mark.parametrize(
@@ -212,8 +214,12 @@ def test_a_budget_gives_the_same_tokens(tmp_path, config):
     tokens, peak = in_fresh_process(tokens_and_peak, tmp_path, 28 * MIB)
     assert tokens == tokens_and_peak(tmp_path, None)[0]
     assert peak <= 28 * MIB
-    with pytest.raises(dunnock.Error, match="the smallest that works is"):
+    with pytest.raises(dunnock.Error, match="the smallest that works is") as refusal:
         dunnock.Generator(tmp_path, memory_budget=MIB)
+    smallest = int(re.search(r"is (\d+) bytes", str(refusal.value))[1])
+    tokens, peak = in_fresh_process(tokens_and_peak, tmp_path, smallest, 40)
+    assert tokens == tokens_and_peak(tmp_path, None, 40)[0]
+    assert peak <= smallest
 
 
 @pytest.mark.parametrize(

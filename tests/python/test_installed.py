@@ -1,5 +1,6 @@
 """The installed libraries, the C API and the examples, from outside the tree."""
 
+import json
 import os
 import re
 import sys
@@ -8,11 +9,11 @@ from pathlib import Path
 import dunnock
 import numpy as np
 import pytest
-import sample_files
 from onnx import helper
 
+import sample_files
 from models import onnx_model, rand, value_info
-from program import ROOT, run
+from program import PROGRAM, ROOT, run
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -61,3 +62,22 @@ def test_the_examples(prefix):
     assert "3 of 3 new photos are right" in run(
         sys.executable, ROOT / "examples/personalise.py", "model.onnx", "photos", "mine.safetensors"
     )
+
+
+@pytest.mark.skipif("DUNNOCK_SLOW_TESTS" not in os.environ, reason="DUNNOCK_SLOW_TESTS is not set")
+@pytest.mark.parametrize("cpu", ["cortex-a53", "cortex-a76", "max"])
+def test_the_static_arm_program_runs_and_trains(cpu):
+    run("make", "-C", ROOT, "board")
+    run(ROOT / "cmake/install_packages.sh", "qemu-user")
+    sample_files.write_all(Path())
+    on_board = ["qemu-aarch64", "-cpu", cpu, ROOT / "build/board/dunnock"]
+    run(PROGRAM, "quantize", "model.onnx", "--data", "photos", "-o", "int8.onnx", "--max-error", 1)
+    for model in ("model.onnx", "int8.onnx"):
+        run(PROGRAM, "run", model, "-i", "photo.jpg", "-o", "here")
+        assert "agrees" in run(*on_board, "compare", model, "-i", "photo.jpg", "--expected", "here")
+    Path("r.toml").write_text('model = "model.onnx"\nepochs = 2\n[data]\nfolder = "photos"')
+    here, there = (
+        json.loads(run(*program, "train", "r.toml", "--restart", "--json"))["epochs"][1]["loss"]
+        for program in ([PROGRAM], on_board)
+    )
+    assert there == pytest.approx(here, rel=1e-5)

@@ -4,11 +4,12 @@ import re
 import dunnock
 import numpy as np
 import pytest
-from decoders import TEXTS, distance, logits_of, softmax, some_ids, write_tokenizer
 from gguf import GGMLQuantizationType as Kind
+from safetensors.numpy import load_file
+
+from decoders import TEXTS, distance, logits_of, softmax, some_ids, write_tokenizer
 from language_models import config_of, seeded_weights, write_folder, write_gguf
 from program import dunnock as run
-from safetensors.numpy import load_file
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 # The vocabulary takes the loss several rounds.

@@ -1,7 +1,6 @@
 """The examples of plug-ins, built outside the tree against the installed package."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import dunnock
@@ -10,8 +9,8 @@ import pytest
 from onnx import helper
 
 from models import TfliteBuilder, onnx_model, rand, single_node, value_info
-from program import run
 from program import dunnock as command
+from program import run
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 

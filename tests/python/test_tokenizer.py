@@ -4,9 +4,10 @@ import dunnock
 import jinja2
 import pytest
 import tokenizers
-from decoders import TEXTS, write_tokenizer
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from decoders import TEXTS, write_tokenizer
 from language_models import config_of, seeded_weights, smol, write_folder, write_gguf
 from models import keep_as_seed
 
