@@ -55,7 +55,7 @@ class TokenStream {
 
  private:
   friend class Decoder;
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   explicit TokenStream(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
@@ -98,7 +98,7 @@ class Decoder {
 
  private:
   friend class TokenStream;
-  class Core;
+  class [[gnu::visibility("hidden")]] Core;
   std::shared_ptr<Core> core_;
 };
 

@@ -15,7 +15,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#pragma GCC visibility push(default)
 
 typedef enum dnk_status {
   DNK_OK,
@@ -40,6 +39,8 @@ typedef struct dnk_tensor_info {
   float scale;
   int32_t zero_point;
 } dnk_tensor_info;
+
+#pragma GCC visibility push(default)
 
 const char* dnk_version(void);
 /* That of this thread's last failure. It is valid until the next one. */

@@ -27,7 +27,7 @@ class Tokenizer {
   // The token that ends a text. Throws if the model names none.
   int64_t end_token() const;
 
-  struct Parts;
+  struct [[gnu::visibility("hidden")]] Parts;
 
  private:
   friend class Generator;
@@ -85,7 +85,7 @@ class Generator : public Decoder {
                        const std::vector<std::string>& stops = {}) const;
 
  private:
-  struct Loaded;
+  struct [[gnu::visibility("hidden")]] Loaded;
   Generator(const std::filesystem::path& path, const GeneratorOptions& options, Loaded loaded);
   TextStream start(TokenIds prompt, const Sampling& sampling, const std::vector<std::string>& stops) const;
 

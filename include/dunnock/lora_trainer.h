@@ -66,7 +66,7 @@ class LoraTrainer {
   std::string load(const std::filesystem::path& path);
 
  private:
-  class Core;
+  class [[gnu::visibility("hidden")]] Core;
   std::unique_ptr<Core> core_;
 };
 

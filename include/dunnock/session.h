@@ -94,7 +94,7 @@ class Session {
   std::vector<KernelRecord> profile(std::span<const Tensor> inputs, int repeats = 20) const;
 
  private:
-  class Engine;
+  class [[gnu::visibility("hidden")]] Engine;
   std::unique_ptr<Engine> engine_;
 };
 

@@ -18,7 +18,7 @@ class NpyFile {
   Tensor entry(int64_t index) const;
 
  private:
-  struct Content;
+  struct [[gnu::visibility("hidden")]] Content;
   std::shared_ptr<const Content> content_;
   TensorType type_;
 };

@@ -234,7 +234,7 @@ class Trainer {
 
  private:
   friend class Fit;
-  class Core;
+  class [[gnu::visibility("hidden")]] Core;
   std::unique_ptr<Core> core_;
 };
 

@@ -8,7 +8,7 @@
 #include "dunnock/model.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
-struct [[gnu::visibility("hidden")]] dnk_options {
+struct dnk_options {
   std::string json = "{}";
 };
 // NOLINTEND(readability-identifier-naming)
@@ -62,5 +62,4 @@ struct OwnedTensors {
 
 }  // namespace dunnock::c_api
 
-struct [[gnu::visibility("hidden")]] dnk_tensors
-    : dunnock::c_api::OwnedTensors{};  // NOLINT(readability-identifier-naming)
+struct dnk_tensors : dunnock::c_api::OwnedTensors {};  // NOLINT(readability-identifier-naming)

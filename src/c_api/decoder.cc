@@ -3,11 +3,11 @@
 using namespace dunnock;         // NOLINT(google-build-using-namespace)
 using namespace dunnock::c_api;  // NOLINT(google-build-using-namespace)
 
-struct [[gnu::visibility("hidden")]] dnk_decoder {  // NOLINT(readability-identifier-naming)
+struct dnk_decoder {  // NOLINT(readability-identifier-naming)
   Decoder own;
 };
 
-struct [[gnu::visibility("hidden")]] dnk_token_stream {  // NOLINT(readability-identifier-naming)
+struct dnk_token_stream {  // NOLINT(readability-identifier-naming)
   TokenStream own;
 };
 

@@ -6,7 +6,7 @@
 using namespace dunnock;         // NOLINT(google-build-using-namespace)
 using namespace dunnock::c_api;  // NOLINT(google-build-using-namespace)
 
-struct [[gnu::visibility("hidden")]] dnk_session {  // NOLINT(readability-identifier-naming)
+struct dnk_session {  // NOLINT(readability-identifier-naming)
   Session own;
 };
 

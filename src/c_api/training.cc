@@ -4,11 +4,11 @@
 using namespace dunnock;         // NOLINT(google-build-using-namespace)
 using namespace dunnock::c_api;  // NOLINT(google-build-using-namespace)
 
-struct [[gnu::visibility("hidden")]] dnk_trainer {  // NOLINT(readability-identifier-naming)
+struct dnk_trainer {  // NOLINT(readability-identifier-naming)
   Trainer own;
 };
 
-struct [[gnu::visibility("hidden")]] dnk_lora_trainer {  // NOLINT(readability-identifier-naming)
+struct dnk_lora_trainer {  // NOLINT(readability-identifier-naming)
   LoraTrainer own;
 };
 

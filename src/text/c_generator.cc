@@ -5,7 +5,7 @@
 using namespace dunnock;         // NOLINT(google-build-using-namespace)
 using namespace dunnock::c_api;  // NOLINT(google-build-using-namespace)
 
-struct [[gnu::visibility("hidden")]] dnk_generator {  // NOLINT(readability-identifier-naming)
+struct dnk_generator {  // NOLINT(readability-identifier-naming)
   Generator own;
 };
 

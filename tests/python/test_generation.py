@@ -201,8 +201,9 @@ def test_the_command_gives_the_same_text(folder, tmp_path):
 
 
 def tokens_and_peak(path, budget, length=70):
+    ids = some_ids(length)
     idle = restart_peak()
-    return dunnock.Generator(path, memory_budget=budget).generate_ids(some_ids(length), 12), peak_memory() - idle
+    return dunnock.Generator(path, memory_budget=budget).generate_ids(ids, 12), peak_memory() - idle
 
 
 @pytest.mark.parametrize(
