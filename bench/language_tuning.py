@@ -29,9 +29,9 @@ def follow(step: Callable[[Batch], float], batches: list[Batch], idle: int) -> R
     return losses, statistics.median(times), peak_memory() - idle
 
 
-def train_ours(model: Path, first: str, batches: list[Batch], last: str) -> Run:
+def train_ours(model: Path, first: str, batches: list[Batch], last: str, budget: int | None) -> Run:
     idle = restart_peak()
-    trainer = dunnock.LoraTrainer(model, optimizer=dunnock.AdamW(lr=RATE))
+    trainer = dunnock.LoraTrainer(model, optimizer=dunnock.AdamW(lr=RATE), memory_budget=budget)
     trainer.load(first)
     run = follow(trainer.step, batches, idle)
     trainer.save_adapter(last)
@@ -76,7 +76,9 @@ def main() -> None:
     parser.add_argument("--length", type=int, default=256)
     parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--kinds", nargs="*", default=["BF16", "Q8_0", "Q4_0"], help="Of GGUF bases")
+    parser.add_argument("--budget", type=int, help="Ours, in MiB")
     arguments = parser.parse_args()
+    budget = arguments.budget and arguments.budget * MIB
     ids = dunnock.Tokenizer(smol()).encode(english())
     batches = np.resize(ids, (arguments.steps, arguments.batch, arguments.length)).tolist()
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as last:
@@ -84,7 +86,7 @@ def main() -> None:
         expected, seconds, memory = in_fresh_process(train_peer, first, batches)
         print(f"PEFT: loss {expected[0]:.4f} to {expected[-1]:.4f}, {seconds:.2f} s a step, {memory / MIB:.0f} MiB")
         for name, model in [("folder", smol()), *((kind, gguf_file("smol", kind)) for kind in arguments.kinds)]:
-            losses, own_seconds, own_memory = in_fresh_process(train_ours, model, first, batches, last)
+            losses, own_seconds, own_memory = in_fresh_process(train_ours, model, first, batches, last, budget)
             trainer = dunnock.LoraTrainer(model)
             trainer.load(last)
             print(

@@ -108,20 +108,20 @@ void StoredPanels::multiply(const Product& p, const std::byte* packed, Range pan
   const int64_t input_bytes = is_coded() ? p.in_pitch : depth_ * element;
   const int64_t blocks = ceil_div(p.rows, std::clamp<int64_t>(kRowBlockBytes / input_bytes, 48, kMostRows - 6));
   for (int64_t block = 0; block < blocks; ++block) {
-    const Range rows = share_of(p.rows, block, blocks, 6);
-    for (int64_t number = panels.begin; number < panels.end && !rows.empty(); ++number) {
+    const Product own = p.only(share_of(p.rows, block, blocks, 6), element);
+    for (int64_t number = panels.begin; number < panels.end && own.rows > 0; ++number) {
       const int64_t columns = std::min(width_, columns_ - number * width_);
-      float* out = p.out + rows.begin * p.out_pitch + number * width_;
-      const float* addend = p.addend != nullptr ? p.addend + rows.begin * p.addend_pitch + number * width_ : nullptr;
+      float* out = own.out + number * width_;
+      const float* addend = p.addend != nullptr ? own.addend + number * width_ : nullptr;
       const std::byte* panel = packed + number * panel_bytes();
-      GemmArgs args = {static_cast<const std::byte*>(p.in) + rows.begin * p.in_pitch * element,
+      GemmArgs args = {own.in,
                        p.in_pitch,
                        nullptr,
                        offsets_.data(),
                        panel,
                        out,
                        p.out_pitch,
-                       rows.size(),
+                       own.rows,
                        std::ssize(offsets_),
                        width_,
                        {nullptr, addend, p.addend_pitch},
@@ -131,7 +131,7 @@ void StoredPanels::multiply(const Product& p, const std::byte* packed, Range pan
       simd_.stored_gemm[static_cast<int>(kind_)](args);
       if (columns < width_)
         simd_.map_function(addend != nullptr ? MapOp::add : MapOp::copy)(
-            {{{scratch, width_}, {addend, p.addend_pitch}}, out, p.out_pitch, rows.size(), columns});
+            {{{scratch, width_}, {addend, p.addend_pitch}}, out, p.out_pitch, own.rows, columns});
     }
   }
 }

@@ -10,6 +10,17 @@ class StoredPanels {
  public:
   // out = in * weights + addend, where the addend has no data or is laid out like `out` but for its pitch.
   struct Product {
+    // `element` is the size of what `in_pitch` counts.
+    Product only(Range some, int64_t element) const {
+      return {static_cast<const std::byte*>(in) + some.begin * in_pitch * element,
+              in_pitch,
+              out + some.begin * out_pitch,
+              out_pitch,
+              some.size(),
+              addend != nullptr ? addend + some.begin * addend_pitch : nullptr,
+              addend_pitch};
+    }
+
     const void* in;
     int64_t in_pitch;
     float* out;

@@ -11,6 +11,8 @@
 namespace dunnock::cpu {
 namespace {
 
+constexpr int64_t kRowsPerShare = 24;
+
 class StoredProduct : public Kernel {
  protected:
   StoredProduct(const Target& target, const Node& node, const StoredMatrix& matrix, bool is_backward)
@@ -55,10 +57,17 @@ class StoredProduct : public Kernel {
       });
       std::tie(p.in, p.in_pitch) = std::pair(call.scratch, rounded_pitch_);
     }
+    // The parts that do not go round evenly are shared by rows, if there are enough of those.
+    const int64_t whole = parts() - (p.rows >= kRowsPerShare * scratch_tasks ? parts() % scratch_tasks : 0);
     call.in_parallel(scratch_tasks, [&](int task) {
-      const Range own = share_of(parts(), task, scratch_tasks);
-      auto* scratch = call.scratch_of<float>(task);
-      is_backward_ ? panels_->multiply_backward(p, packed, own, scratch) : panels_->multiply(p, packed, own, scratch);
+      const auto take = [&](const StoredPanels::Product& some, Range own) {
+        auto* scratch = call.scratch_of<float>(task);
+        is_backward_ ? panels_->multiply_backward(some, packed, own, scratch)
+                     : panels_->multiply(some, packed, own, scratch);
+      };
+      take(p, share_of(whole, task, scratch_tasks));
+      if (whole < parts())
+        take(p.only(share_of(p.rows, task, scratch_tasks), rounded_pitch_ > 0 ? 1 : sizeof(float)), {whole, parts()});
     });
   }
 
