@@ -6,7 +6,7 @@ list(FILTER fast_sources EXCLUDE REGEX "/src/(media|text|backends/(cpu/simd|open
 set(small_sources ${fast_sources})
 list(FILTER small_sources EXCLUDE REGEX "/src/(backends/cpu|eval)/")
 list(FILTER small_sources EXCLUDE REGEX "/src/core/(digest|dims|element|memory|team|tensor)\\.cc$")
-list(FILTER small_sources EXCLUDE REGEX "/src/(ops/(coded|encodings|stored_matrix)|generate/sampler)\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/(graph/graph|ops/(coded|encodings|stored_matrix)|generate/sampler)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/plan/(lifetimes|offset_search|offsets|plan|relief)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statistics|weights)|train/batches)\\.cc$")
 foreach(name eval/evaluate eval/known eval/parts backends/cpu/backend backends/cpu/bands backends/cpu/convolution

@@ -7,17 +7,18 @@
 namespace dunnock {
 
 template <class... Args>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view pattern, const Args&... arguments) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const char* pattern, const Args&... arguments) {
   throw Error(text(pattern, arguments...));
 }
 
 template <class... Args>
-[[noreturn, gnu::cold, gnu::noinline]] void unsupported(std::string_view pattern, const Args&... arguments) {
+[[noreturn, gnu::cold, gnu::noinline]] void unsupported(const char* pattern, const Args&... arguments) {
   throw Unsupported(text(pattern, arguments...));
 }
 
+// The pattern is a plain pointer, so that a check which holds costs nothing for it.
 template <class Condition, class... Args>
-void require(const Condition& condition, std::string_view pattern, const Args&... arguments) {
+void require(const Condition& condition, const char* pattern, const Args&... arguments) {
   if (!condition) fail(pattern, arguments...);
 }
 
