@@ -108,8 +108,8 @@ lint: python $(VENVS)/test/ready
 	$(VENVS)/test/bin/mypy
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
-	@# clang-tidy knows neither GCC's precompiled headers nor that option.
-	@mkdir -p build/tidy && sed -E 's/ (-include [^ ]+cmake_pch.hxx|-fvect-cost-model=dynamic)//g' build/compile_commands.json > build/tidy/compile_commands.json
+	@# clang-tidy knows neither GCC's precompiled headers nor its options for vectors.
+	@mkdir -p build/tidy && sed -E 's/ (-include [^ ]+cmake_pch.hxx|-fvect-[^ ]+|--param=[^ ]+)//g' build/compile_commands.json > build/tidy/compile_commands.json
 	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build/tidy --quiet
 	$(CLANG_TIDY) --quiet $(filter %.c,$(SOURCES)) -- -Iinclude
 

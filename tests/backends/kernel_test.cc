@@ -183,6 +183,34 @@ TEST(Kernels, ReductionsAndNorms) {
   });
 }
 
+TEST(Kernels, TopKPositionsAndRunningSums) {
+  for_seeds(60, [](Sample& s) {
+    const Tensor values = s.tensor({s.pick(1, 3), s.pick(1, 90), s.one_of({1, 3, 37})}, 9);
+    const bool is_odd = s.chance(50);
+    for (float& value : values.values<float>())
+      value = is_odd && s.chance(3) ? s.one_of({NAN, -NAN, INFINITY, -INFINITY, -0.0f}) : std::round(value);
+    const Value x = s.input(values);
+    const int axis = static_cast<int>(s.pick(1, 2));
+    s.output(top_k(x, s.pick(1, x.dim(axis)), axis, s.chance(50))[1]);
+    s.output(reduce(s.one_of({ReduceKind::arg_max, ReduceKind::arg_min}), x, {axis}));
+    check(s, cumulative(CumulativeKind::sum, x, axis), 0);
+  });
+}
+
+TEST(Kernels, ShufflesOfPixelsIntoPlanes) {
+  for_seeds(12, [](Sample& s) {
+    const Value x = s.input({s.pick(1, 3), s.pick(8, 20), 2, s.pick(2, 4), s.pick(8, 20)});
+    check(s, transpose(x, {4, 0, 2, 1, 3}), 0);
+  });
+}
+
+TEST(Kernels, WavesOfLargeAngles) {
+  for_seeds(20, [](Sample& s) {
+    const Value x = s.input({300}, s.one_of({40.0f, 5900.0f, 7000.0f, 1e9f}));
+    check(s, unary(s.one_of({UnaryKind::sin, UnaryKind::cos}), x), 3e-7);
+  });
+}
+
 TEST(Kernels, Resize) {
   for_seeds(80, [](Sample& s) {
     const Value x = s.input(s.shape(static_cast<int>(s.pick(1, 3)), 7) + Dims{s.pick(1, 20)});

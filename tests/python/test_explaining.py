@@ -46,8 +46,8 @@ def slices_of(path):
 
 def test_names_stay_text_in_the_page_and_the_trace():
     write_model(
-        [("MatMul", ["x", "w"], "h", NAME), ("CumSum", ["h", "axis"], "y", "sums")],
-        {"w": rand(32, 32), "axis": np.array(1)},
+        [("MatMul", ["x", "w"], "h", NAME), ("ReduceProd", ["h", "axis"], "y", "sums")],
+        {"w": rand(32, 32), "axis": np.array([1])},
     )
     dunnock("profile", "m.onnx", "--runs", 3, "--html", "p.html", "--trace", "t.json")
     page = Page("p.html")

@@ -32,7 +32,7 @@ KernelPtr single_kernel(Target& target, const Node& node) {
   if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
   for (const auto make : {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel,
                           product_kernel, attention_kernel, integer_product_kernel, integer_reduction_kernel,
-                          dynamic_quantize_kernel, random_kernel, training_kernel, decoding_kernel}) {
+                          dynamic_quantize_kernel, random_kernel, training_kernel, decoding_kernel, scan_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   if (KernelPtr kernel = stored_product_kernel(target, node)) return kernel;

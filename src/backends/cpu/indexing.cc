@@ -39,6 +39,14 @@ class GatherKernel final : public Kernel {
       const Range share = share_of(from_.outer * count_, task, tasks_);
       int64_t row = share.begin / count_;
       int64_t i = share.begin % count_;
+      for (int64_t position = share.begin; bytes_ == 4 && position < share.end; ++row, i = 0) {
+        const uint32_t* in = call.inputs[0].as<uint32_t>() + row * from_.length;
+        const auto pick = [in, length = from_.length](int64_t index) { return in[index < 0 ? index + length : index]; };
+        const int64_t count = std::min(count_ - i, share.end - position);
+        std::transform(indices + i, indices + i + count, call.outputs[0].as<uint32_t>() + position, pick);
+        position += count;
+      }
+      if (bytes_ == 4) return;
       for (int64_t position = share.begin; position < share.end; ++position) {
         const int64_t index = indices[i] < 0 ? indices[i] + from_.length : indices[i];
         const std::byte* in = call.inputs[0].data + (row * from_.length + index) * bytes_;

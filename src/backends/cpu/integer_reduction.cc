@@ -99,6 +99,10 @@ class BestKernel final : public AxisKernel {
                                 flip);
     }
     for (int64_t item = items.begin; item < items.end; ++item) {
+      if (std::is_floating_point_v<T> && gives_position_ && inner_ == 1) {
+        positions[item] = position_in(in + item * length_);
+        continue;
+      }
       for (int64_t first = 0; first < inner_; first += kBlockColumns) {
         const int64_t count = std::min(kBlockColumns, inner_ - first);
         T best[kBlockColumns];
@@ -111,7 +115,27 @@ class BestKernel final : public AxisKernel {
   }
 
   static bool beats(T x, T best) {
-    return !std::isnan(static_cast<double>(best)) & !(kLargest ? x <= best : x >= best);
+    return !(std::is_floating_point_v<T> && std::isnan(static_cast<float>(best))) & !(kLargest ? x <= best : x >= best);
+  }
+
+  // A long row is folded in vectors, and then searched for what that gave.
+  int64_t position_in(const T* row) const {
+    int64_t where = 0;
+    if (length_ < 16) {
+      for (int64_t i = 1; i < length_; ++i) {
+        // Arithmetic, since a branch would be mispredicted.
+        where += (i - where) * static_cast<int64_t>(beats(row[i], row[where]));
+      }
+      return where;
+    }
+    float found = 0;
+    simd_.fold_rows(kLargest ? FoldOp::max : FoldOp::min,
+                    {reinterpret_cast<const float*>(row), 0, &found, 0, 1, length_}, 1);
+    const bool is_nan = std::isnan(found);
+    while (where + 1 < length_ &&
+           (is_nan ? !std::isnan(static_cast<float>(row[where])) : static_cast<float>(row[where]) != found))
+      ++where;
+    return where;
   }
 
   void search(const T* in, int64_t count, T* __restrict best, int32_t* __restrict where) const {

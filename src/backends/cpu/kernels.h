@@ -29,6 +29,7 @@ KernelPtr integer_product_kernel(const Target& target, const Node& node);
 KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
 KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);
 
+KernelPtr scan_kernel(const Target& target, const Node& node);
 KernelPtr decoding_kernel(const Target& target, const Node& node);
 KernelPtr stored_product_kernel(Target& target, const Node& node);
 

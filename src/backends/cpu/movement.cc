@@ -110,21 +110,26 @@ class PadKernel final : public Kernel {
       const Range rows = share_of(outer_.product(), task, tasks_);
       Dims index = index_at(rows.begin, outer_);
       for (int64_t row = rows.begin; row < rows.end; ++row, next_index(index, outer_)) {
-        Dims source = index;
-        for (int axis = 0; axis < axis_; ++axis)
-          source[axis] = padded_index(index[axis] - op_.before[axis], in_[axis], op_.mode);
+        int64_t source = 0;
+        for (int axis = 0; axis < axis_ && source >= 0; ++axis) {
+          const int64_t own = source_of(index[axis] - op_.before[axis], in_[axis]);
+          source = own < 0 ? -1 : source + own * strides[axis];
+        }
         std::byte* out = call.outputs[0].data + row * length * cell_ * size_;
-        if (source.contains(-1)) {
+        if (source < 0) {
           fill(out, length * cell_, call.inputs[1].data);
         } else {
-          pad_row(call.inputs[0].data + offset_of(source, strides) * size_, out + op_.before[axis_] * cell_ * size_,
-                  call.inputs[1].data);
+          pad_row(call.inputs[0].data + source * size_, out + op_.before[axis_] * cell_ * size_, call.inputs[1].data);
         }
       }
     });
   }
 
  private:
+  int64_t source_of(int64_t position, int64_t length) const {
+    return position >= 0 && position < length ? position : padded_index(position, length, op_.mode);
+  }
+
   void fill(std::byte* out, int64_t count, const std::byte* value) const {
     with_storage_type(
         dtype_, [&]<class T>(T) { std::fill_n(reinterpret_cast<T*>(out), count, *reinterpret_cast<const T*>(value)); });

@@ -80,8 +80,8 @@ Implementation implement(UnaryKind kind) {
     case K::sign: return kScalar<sign>;
     case K::expm1: return kScalar<expm1f>;
     case K::log1p: return MapOp::log1p;
-    case K::sin: return kScalar<sinf>;
-    case K::cos: return kScalar<cosf>;
+    case K::sin: return MapOp::sin;
+    case K::cos: return MapOp::cos;
     case K::tan: return kScalar<tanf>;
     case K::asin: return kScalar<asinf>;
     case K::acos: return kScalar<acosf>;

@@ -40,7 +40,9 @@ class ResizeLayer final : public Layer {
       row.out_pitch = call.out.pitch;
       row.rows = out_.width;
       row.columns = out_.channels;
-      simd_.blend({row, columns_->indices.data(), columns_->weights.data(), columns_->per_output});
+      out_.channels == 1 && columns_->per_output <= 2
+          ? blend_one_channel(row)
+          : simd_.blend({row, columns_->indices.data(), columns_->weights.data(), columns_->per_output});
       epilogue.run(call, y, {0, out_.width}, {0, out_.channels});
     }
   }
@@ -48,6 +50,18 @@ class ResizeLayer final : public Layer {
   const Epilogue epilogue;
 
  private:
+  // A vector for each pixel would have one lane in use.
+  void blend_one_channel(Rows row) const {
+    const int32_t* from = columns_->indices.data();
+    const float* weights = columns_->weights.data();
+    const auto tap = [&](int64_t i) { return row.in[from[i] * row.in_pitch] * weights[i]; };
+    if (columns_->per_output == 1) {
+      for (int64_t x = 0; x < row.rows; ++x) row.out[x * row.out_pitch] = row.in[from[x] * row.in_pitch];
+    } else {
+      for (int64_t x = 0; x < row.rows; ++x) row.out[x * row.out_pitch] = tap(2 * x) + tap(2 * x + 1);
+    }
+  }
+
   // Sets `in` and `in_pitch`.
   Rows blended_row(const Image& in, int64_t y, float* scratch) const {
     const int64_t taps = rows_->per_output;

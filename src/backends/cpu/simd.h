@@ -94,7 +94,7 @@ struct WinogradOutputArgs {
 // Comparisons give 1 or 0, and `select` tests its first operand against 0.
 enum class MapOp : uint8_t {
   // clang-format off
-  copy, neg, abs, floor, ceil, round, sqrt, exp, log, log1p, erf, sigmoid, tanh,
+  copy, neg, abs, floor, ceil, round, sqrt, exp, log, log1p, erf, sigmoid, tanh, sin, cos,
   clamp, hard_sigmoid, hard_swish, silu, gelu, gelu_tanh,
   add, sub, mul, div, min, max, prelu, equal, less, less_equal,
   clamp_gradient, hard_sigmoid_gradient, hard_swish_gradient, silu_gradient, gelu_gradient, gelu_tanh_gradient,

@@ -33,6 +33,11 @@ class StridedCopy final : public Kernel {
       elements *= loop->count;
     }
     loops.resize(std::max<size_t>(loops.size(), 2));
+    // A transposition whose innermost loop is short, as in a pixel shuffle, steps through that loop around the matrix.
+    const auto is_long_run = [](const Loop& loop) { return loop.in_stride == 1 && loop.count >= 8; };
+    if (loops[0].count < 8 && loops[0].in_stride != 1 && loops[1].count >= 8 &&
+        std::any_of(loops.begin() + 2, loops.end(), is_long_run))
+      std::swap(loops[0], loops[1]);
     columns_ = loops[0];
     // Reading along a loop of stride 1 as well keeps both sides within few cache lines.
     auto second = std::find_if(loops.begin() + 1, loops.end(), [](const Loop& loop) { return loop.in_stride == 1; });
@@ -78,15 +83,16 @@ class StridedCopy final : public Kernel {
   void copy_matrix(const std::byte* in, std::byte* out, Loop rows, Loop columns) const {
     const auto* from = reinterpret_cast<const float*>(in);
     auto* to = reinterpret_cast<float*>(out);
-    if (size_ == 4 && columns.in_stride == 1)
+    const bool is_copy = columns.in_stride == 1 && columns.out_stride <= 1;
+    if (size_ == 4 && is_copy)
       return simd_.copy({from, rows.in_stride, to, rows.out_stride, rows.count, columns.count});
-    if (columns.in_stride == 1 && columns.count * size_ >= 8) {
+    if (is_copy && columns.count * size_ >= 8) {
       return simd_.copy_bytes(
           {reinterpret_cast<const uint8_t*>(in), rows.in_stride * size_, reinterpret_cast<uint8_t*>(out),
            rows.out_stride * size_, rows.count, columns.count * size_},
           0);
     }
-    if (size_ == 4 && rows.in_stride == 1 && std::min(rows.count, columns.count) >= 4) {
+    if (size_ == 4 && rows.in_stride == 1 && columns.out_stride == 1 && std::min(rows.count, columns.count) >= 4) {
       return simd_.transpose({from, columns.in_stride, to, rows.out_stride, columns.count, rows.count});
     }
     if (columns.count < 8 && rows.count > columns.count) std::swap(rows, columns);

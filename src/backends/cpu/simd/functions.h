@@ -1,5 +1,5 @@
 // Transcendental functions on vectors, within a few units in the last place. All of them pass NaN through.
-// The coefficients are minimax fits of the relative error on the stated intervals.
+// Unless they are a series, the coefficients are minimax fits of the relative error on the stated intervals.
 #pragma once
 
 #include "backends/cpu/simd/vector.h"
@@ -64,6 +64,33 @@ HWY_INLINE Vec erf_of(Vec x) {
       polynomial(t, 2.05009084e-06f, 0.000284881254f, 0.00376556649f, 0.0527485624f, 0.190405341f, 1.12837915f);
   const Vec q = polynomial(t, 3.80916766e-05f, 0.00116252273f, 0.0149691143f, 0.114108636f, 0.502075081f, 1.0f);
   return hn::IfThenElse(t > splat(3.92f * 3.92f), hn::CopySignToAbs(splat(1), x), x * p / q);
+}
+
+// The C library's result in the lanes that are `far`.
+static HWY_NOINLINE HWY_MAYBE_UNUSED Vec exact_wave(Vec x, Vec usual, float far, bool is_cosine) {
+  float angles[kLanes];
+  float results[kLanes];
+  Whole().store(x, angles);
+  Whole().store(usual, results);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (__builtin_fabsf(angles[i]) >= far)
+      results[i] = is_cosine ? __builtin_cosf(angles[i]) : __builtin_sinf(angles[i]);
+  }
+  return Whole().load(results);
+}
+
+// The sine of what is left after n half turns, by Taylor's series. Pi is split so that its products with n are exact.
+template <bool kIsCosine>
+HWY_INLINE Vec wave_of(Vec x) {
+  constexpr float kFar = 6000;
+  constexpr float kRounder = 0x1.8p23f;
+  const Vec shifted = hn::MulAdd(x, splat(0.318309886f), splat(kIsCosine ? 0.5f : 0)) + splat(kRounder);
+  const Vec n = shifted - splat(kRounder) - splat(kIsCosine ? 0.5f : 0);
+  Vec r = hn::NegMulAdd(n, splat(0x1.fb4p-11f), hn::NegMulAdd(n, splat(0x1.92p1f), x));
+  r = hn::NegMulAdd(n, splat(0x1.4442d2p-23f), r);
+  const Vec sine = r * polynomial(r * r, -1 / 39916800.0f, 1 / 362880.0f, -1 / 5040.0f, 1 / 120.0f, -1 / 6.0f, 1.0f);
+  const Vec result = hn::Xor(sine, hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::BitCast(kInts, shifted))));
+  return hn::AllFalse(kFloats, hn::Abs(x) >= splat(kFar)) ? result : exact_wave(x, result, kFar, kIsCosine);
 }
 
 // Past 9 the result rounds to 1.

@@ -26,6 +26,7 @@ HWY_INLINE Vec compute(Vec x, float a, float b) {
   if constexpr (kOp == erf) return erf_of(x);
   if constexpr (kOp == sigmoid) return sigmoid_of(x);
   if constexpr (kOp == tanh) return tanh_of(x);
+  if constexpr (kOp == sin || kOp == cos) return wave_of<kOp == cos>(x);
   if constexpr (kOp == clamp) return clamped(x, a, b);
   if constexpr (kOp == hard_sigmoid) return hard_gate(x, a, b);
   if constexpr (kOp == hard_swish) return x * hard_gate(x, a, b);
