@@ -12,6 +12,8 @@ CLANG_TIDY ?= clang-tidy-22
 JOBS := $(shell nproc)
 SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.c' -o -name '*.cc' -o -name '*.h' -o -name '*.hpp')
 export PATH := $(PATH):$(VENVS)/tosa/bin
+# Without these, ccache passes over all that uses a precompiled header.
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 export PYTHONPATH := $(CURDIR)/build/python
 
 .PHONY: all deps python demo wheel deb board federated test sanitize threads arm fuzz lint format bench clean

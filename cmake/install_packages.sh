@@ -5,6 +5,9 @@ if ! command -v dpkg-query >/dev/null; then
   echo "This is not Debian or Ubuntu, so install the equivalents of these yourself: $*" >&2
   exit 0
 fi
+# Two builds may call this at once.
+exec 9<"$0"
+flock 9
 missing=
 for package in "$@"; do
   dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
