@@ -85,7 +85,7 @@ int64_t Sampler::draw(std::span<const float> scores, float best) {
     // Those below the floor cannot together make up the tail that is cut.
     const double floor = (1 - settings_.top_p) * total / static_cast<double>(kept.size());
     kept = {kept.begin(),
-            std::ranges::partition(kept, [&](Candidate c) { return c.weight >= std::min(floor, 1.0); }).begin()};
+            std::partition(kept.begin(), kept.end(), [&](Candidate c) { return c.weight >= std::min(floor, 1.0); })};
     std::ranges::sort(kept, is_likelier);
     const double wanted = settings_.top_p * total;
     size_t count = 0;

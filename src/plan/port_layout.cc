@@ -52,12 +52,14 @@ void PortLayout::pack(bool share_memory) {
   std::vector<Port> merged;
   while (!inner_.empty()) {
     const MemoryKind kind = ports[inner_[0]].kind;
-    const auto same = std::ranges::stable_partition(inner_, [&](int port) { return ports[port].kind != kind; });
+    const std::span same(
+        std::stable_partition(inner_.begin(), inner_.end(), [&](int port) { return ports[port].kind != kind; }),
+        inner_.end());
     std::vector<ArenaBuffer> buffers;
     for (const int port : same) buffers.push_back({ports[port].bytes, lives[port]});
     merged.push_back({Port::Role::own, kind, pack_offsets(buffers)});
     for (size_t i = 0; i < buffers.size(); ++i) places[same[i]] = {merged.size() - 1, buffers[i].offset};
-    inner_.erase(same.begin(), same.end());
+    inner_.resize(inner_.size() - same.size());
   }
   for (size_t i = 0; i < ports.size(); ++i) {
     if (places[i].first >= 0) continue;

@@ -63,7 +63,7 @@ BackendList::BackendList(const SessionOptions& options, int threads) {
   for (const auto& [glob, name] : options.placements) {
     if (!add(name, false)) continue;
     all_.back()->takes_only_placed = true;
-    std::ranges::rotate(all_, all_.end() - 1);
+    std::rotate(all_.begin(), all_.end() - 1, all_.end());
   }
   for (const auto& [key, value] : options.backend_options) {
     const auto is_for = [&key = key](const auto& backend) {

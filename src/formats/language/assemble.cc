@@ -51,7 +51,8 @@ class Assembler {
     for (layer_ = 0; layer_ < source_.layers; ++layer_) model_.layers.push_back(layer());
     find_frequencies();
     std::ranges::sort(model_.stop_tokens);
-    model_.stop_tokens.erase(std::ranges::unique(model_.stop_tokens).begin(), model_.stop_tokens.end());
+    model_.stop_tokens.erase(std::unique(model_.stop_tokens.begin(), model_.stop_tokens.end()),
+                             model_.stop_tokens.end());
     if (!source_.tensors.empty())
       unsupported("its tensor '{}' has no place in this architecture", source_.tensors.begin()->first);
   }
