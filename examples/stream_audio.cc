@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kRate = 16000;
 constexpr int64_t kFrame = 512;
+constexpr int64_t kOverlap = 64;  // Silero wants so much of the last frame in front of each.
 
 void stream(const char* path, const std::string& state_input, const std::string& state_output) {
   const dunnock::Model model = dunnock::Model::load(path);
@@ -20,15 +21,18 @@ void stream(const char* path, const std::string& state_input, const std::string&
   session.set_state(state_input, dunnock::Tensor::zeros({dunnock::DType::f32, shape}));
 
   // The tensors share this memory. An input of whole numbers is the sample rate.
-  std::array<float, kFrame> frame{};
+  std::array<float, kOverlap + kFrame> frame{};
   std::vector<dunnock::Tensor> inputs;
   for (const dunnock::TensorInfo& input : session.inputs())
-    inputs.push_back(input.dtype == dunnock::DType::i64 ? dunnock::Tensor({input.dtype, {}}, &kRate)
-                                                        : dunnock::Tensor({input.dtype, {1, kFrame}}, frame.data()));
+    inputs.push_back(input.dtype == dunnock::DType::i64
+                         ? dunnock::Tensor({input.dtype, {}}, &kRate)
+                         : dunnock::Tensor({input.dtype, {1, kOverlap + kFrame}}, frame.data()));
 
   std::array<int16_t, kFrame> samples{};
   for (int64_t done = 0; std::fread(samples.data(), sizeof(samples), 1, stdin) == 1; done += kFrame) {
-    std::ranges::transform(samples, frame.begin(), [](int16_t sample) { return static_cast<float>(sample) / 32768; });
+    std::copy_n(frame.end() - kOverlap, kOverlap, frame.begin());
+    std::ranges::transform(samples, frame.begin() + kOverlap,
+                           [](int16_t sample) { return static_cast<float>(sample) / 32768; });
     std::printf("%.3f s: %.4f\n", static_cast<double>(done) / kRate, session.run(inputs)[0].values<float>()[0]);
   }
 }

@@ -57,7 +57,7 @@ def test_the_examples(prefix):
     with Path("speech.raw").open() as sound:
         assert (
             run("out/stream_audio", "silero_vad.onnx", "state", "stateN", stdin=sound)
-            == "0.000 s: 0.1250\n0.032 s: 0.1875\n"
+            == "0.000 s: 0.1111\n0.032 s: 0.1806\n"
         )
     assert "3 of 3 new photos are right" in run(
         sys.executable, ROOT / "examples/personalise.py", "model.onnx", "photos", "mine.safetensors"
