@@ -16,6 +16,6 @@ done
 as_root=
 [ "$(id -u)" = 0 ] || as_root=sudo
 case $missing in *:arm64*) $as_root dpkg --add-architecture arm64 ;; esac
-$as_root apt-get update -qq
+$as_root apt-get update -qq 9<&-
 # shellcheck disable=SC2086
-$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing 9<&-

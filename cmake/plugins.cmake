@@ -10,7 +10,7 @@ function(add_backend_plugin name)
   precompile_headers(dunnock_${name} <fmt/format.h>)
   # They only describe work for a device.
   target_compile_options(dunnock_${name} PRIVATE -Os)
-  target_link_options(dunnock_${name} PRIVATE LINKER:--no-undefined)
+  target_link_options(dunnock_${name} PRIVATE LINKER:--no-undefined LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
   add_dependencies(dunnock_plugins dunnock_${name})
   if(SKBUILD)
     install(TARGETS dunnock_${name} DESTINATION dunnock/dunnock-plugins)
