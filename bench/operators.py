@@ -47,10 +47,21 @@ def ints(*values: int) -> NDArray[np.int64]:
 
 def layers() -> Iterator[Case]:
     for channels, filters, size, side, groups, stride, dilation in [
-        (3, 17, 7, 160, 1, 2, 1), (17, 33, 3, 56, 1, 1, 1), (37, 61, 1, 56, 1, 1, 1), (1, 1, 5, 256, 1, 1, 1), (64, 3, 3, 128, 1, 1, 1),
-        (32, 32, 11, 32, 1, 1, 1), (64, 64, 3, 40, 1, 1, 4), (128, 128, 3, 28, 32, 1, 1), (96, 96, 3, 28, 4, 2, 1), (64, 128, 3, 28, 64, 1, 1),
-        (75, 75, 3, 56, 75, 1, 1), (96, 96, 13, 28, 96, 1, 1), (96, 96, 3, 56, 96, 1, 3), (3, 96, 16, 224, 1, 16, 1),
-    ]:  # fmt: skip
+        (3, 17, 7, 160, 1, 2, 1),
+        (17, 33, 3, 56, 1, 1, 1),
+        (37, 61, 1, 56, 1, 1, 1),
+        (1, 1, 5, 256, 1, 1, 1),
+        (64, 3, 3, 128, 1, 1, 1),
+        (32, 32, 11, 32, 1, 1, 1),
+        (64, 64, 3, 40, 1, 1, 4),
+        (128, 128, 3, 28, 32, 1, 1),
+        (96, 96, 3, 28, 4, 2, 1),
+        (64, 128, 3, 28, 64, 1, 1),
+        (75, 75, 3, 56, 75, 1, 1),
+        (96, 96, 13, 28, 96, 1, 1),
+        (96, 96, 3, 56, 96, 1, 3),
+        (3, 96, 16, 224, 1, 16, 1),
+    ]:
         pad = dilation * (size - 1) // 2 if stride < size else 0
         attributes = {"group": groups, "strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [pad] * 4}
         yield Case("Conv", [(1, channels, side, side), weights(filters, channels // groups, size, size)], attributes)
@@ -171,9 +182,8 @@ def main() -> None:
     for ratio, seconds, name in found:
         print(f"{ratio:6.2f}x {seconds * 1e6:8.1f} us  {name}")
     ratios = [each[0] for each in found]
-    print(
-        f"Geometric mean {statistics.geometric_mean(ratios):.2f}x; {sum(each < 0.8 for each in ratios)} of {len(ratios)} are under 0.8x"
-    )
+    slow = sum(each < 0.8 for each in ratios)
+    print(f"Geometric mean {statistics.geometric_mean(ratios):.2f}x; {slow} of {len(ratios)} are under 0.8x")
 
 
 if __name__ == "__main__":
