@@ -9,6 +9,7 @@ VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
 # From version 22 on it skips the system's headers, which halves its time.
 CLANG_TIDY ?= clang-tidy-22
+ARM_ROOT := /usr/aarch64-linux-gnu
 JOBS := $(shell nproc)
 SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.c' -o -name '*.cc' -o -name '*.h' -o -name '*.hpp')
 export PATH := $(PATH):$(VENVS)/tosa/bin
@@ -89,8 +90,9 @@ arm: deps
 	$(CMAKE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/arm -j $(JOBS)
 	.ci/check_instruction_sets.sh build/arm aarch64-linux-gnu-
-	printf '%s\n' cortex-a53 max | xargs -P $(JOBS) -I CPU \
-	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu CPU build/arm/tests/dunnock_tests --gtest_brief=1
+	@# The cross compiler's loader would take the C library that `make board` installs, and then hang at the first thread.
+	printf '%s\n' cortex-a53 max | xargs -P $(JOBS) -I CPU timeout 900 \
+	  qemu-aarch64 -L $(ARM_ROOT) -E LD_LIBRARY_PATH=$(ARM_ROOT)/lib -cpu CPU build/arm/tests/dunnock_tests --gtest_brief=1
 
 # The tests leave their small models and input files as seeds.
 SECONDS ?= 600
