@@ -9,6 +9,7 @@ option(DUNNOCK_PYTHON "Build the Python module" OFF)
 option(DUNNOCK_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(DUNNOCK_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(DUNNOCK_FUZZ "Build the fuzzer; needs Clang, DUNNOCK_SANITIZE and DUNNOCK_CLI" OFF)
+option(DUNNOCK_BY_FOLDER "Compile each folder as one file: faster from scratch, slower after an edit" OFF)
 option(DUNNOCK_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -7,8 +7,10 @@ BOARD_PACKAGES := libjpeg-dev libpng-dev zlib1g-dev libpcre2-dev libutf8proc-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
-# From version 22 on it skips the system's headers, which halves its time.
-CLANG_TIDY ?= clang-tidy-22
+# For the builds that nobody edits in.
+CMAKE_ONCE := $(CMAKE) -DDUNNOCK_BY_FOLDER=ON
+# From version 22 on, clang-tidy skips the system's headers, which halves its time.
+CLANG ?= 22
 ARM_ROOT := /usr/aarch64-linux-gnu
 JOBS := $(shell nproc)
 SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*.c' -o -name '*.cc' -o -name '*.h' -o -name '*.hpp')
@@ -53,7 +55,7 @@ deb: all
 # One static program for any 64-bit Arm board.
 board: deps
 	@cmake/install_packages.sh g++-aarch64-linux-gnu $(BOARD_PACKAGES:=:arm64)
-	$(CMAKE) -B build/board --toolchain cmake/aarch64.cmake -DDUNNOCK_STATIC=ON
+	$(CMAKE_ONCE) -B build/board --toolchain cmake/aarch64.cmake -DDUNNOCK_STATIC=ON
 	ninja -C build/board -j $(JOBS) dunnock_cli
 
 demo: python $(VENVS)/demo/ready
@@ -75,19 +77,19 @@ test: python $(VENVS)/test/ready $(VENVS)/tosa/ready
 
 sanitize: deps
 	@cmake/install_packages.sh libgtest-dev
-	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
+	$(CMAKE_ONCE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize --output-on-failure
 
 threads: deps
 	@cmake/install_packages.sh libgtest-dev
-	$(CMAKE) -B build/threads -DDUNNOCK_SANITIZE_THREADS=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
+	$(CMAKE_ONCE) -B build/threads -DDUNNOCK_SANITIZE_THREADS=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/threads -j $(JOBS) dunnock_tests
 	build/threads/tests/dunnock_tests --gtest_brief=1 --gtest_filter='Threads*:Session*:Budget*:Trainer*:Decoder*'
 
 arm: deps
 	@cmake/install_packages.sh libgtest-dev g++-aarch64-linux-gnu qemu-user
-	$(CMAKE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
+	$(CMAKE_ONCE) -B build/arm --toolchain cmake/aarch64.cmake -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/arm -j $(JOBS)
 	.ci/check_instruction_sets.sh build/arm aarch64-linux-gnu-
 	@# The cross compiler's loader would take the C library that `make board` installs, and then hang at the first thread.
@@ -98,24 +100,25 @@ arm: deps
 SECONDS ?= 600
 fuzz: python $(VENVS)/test/ready
 	@cmake/install_packages.sh clang libclang-rt-dev
-	$(CMAKE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DDUNNOCK_SANITIZE=ON -DDUNNOCK_FUZZ=ON
+	$(CMAKE_ONCE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DDUNNOCK_SANITIZE=ON -DDUNNOCK_FUZZ=ON
 	ninja -C build/fuzz -j $(JOBS) dunnock_fuzz
 	DUNNOCK_SEEDS_FOLDER=$(CURDIR)/build/fuzz/seeds $(VENVS)/test/bin/pytest -k "not real_models"
 	fuzz/run.sh build/fuzz $(SECONDS) onnx tflite input language
 
 lint: python $(VENVS)/test/ready
-	@cmake/install_packages.sh libgtest-dev clang-format $(CLANG_TIDY)
-	$(CMAKE) -B build -DDUNNOCK_TESTS=ON
+	@cmake/install_packages.sh libgtest-dev clang-format clang-$(CLANG) clang-tidy-$(CLANG)
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(VENVS)/test/bin/ruff check
 	$(VENVS)/test/bin/ruff format --check
 	$(VENVS)/test/bin/mypy
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
-	@# clang-tidy knows neither GCC's precompiled headers nor its options for vectors.
-	@mkdir -p build/tidy && sed -E 's/ (-include [^ ]+cmake_pch.hxx|-fvect-[^ ]+|--param=[^ ]+)//g' build/compile_commands.json > build/tidy/compile_commands.json
-	@printf '%s\n' $(filter %.cc,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build/tidy --quiet
-	$(CLANG_TIDY) --quiet $(filter %.c,$(SOURCES)) -- -Iinclude
+	$(CMAKE_ONCE) -B build/tidy -DCMAKE_CXX_COMPILER=clang++-$(CLANG) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DDUNNOCK_WERROR=OFF \
+	  -DDUNNOCK_TESTS=ON -DDUNNOCK_PYTHON=ON -DPython_EXECUTABLE=$(VENVS)/build/bin/python
+	ninja -C build/tidy third_party/schema_generated.h
+	run-clang-tidy-$(CLANG) -p build/tidy -quiet -hide-progress -j $(JOBS) -config-file .clang-tidy '^(?!.*/nanobind/)'
+	clang-tidy-$(CLANG) -p build/tidy --quiet $(filter examples/%.cc fuzz/%.cc,$(SOURCES))
+	clang-tidy-$(CLANG) --quiet $(filter %.c,$(SOURCES)) -- -Iinclude
 
 format: $(VENVS)/test/ready
 	@cmake/install_packages.sh clang-format

@@ -1,4 +1,4 @@
-"""Exports architectures that the kernels were not tuned on, and checks Dunnock against PyTorch's own outputs.
+"""Exports architectures beyond those of the main benchmark, and checks Dunnock against PyTorch's own outputs.
 
 Usage: python bench/architectures.py [NAME ...]
 The files go to DUNNOCK_EXPORTS/architectures, where bench/run.py can time them.
@@ -76,6 +76,39 @@ def small_llama() -> torch.nn.Module:
     return Adapter(transformers.LlamaForCausalLM(config), lambda m, ids: m(ids, use_cache=False).logits)
 
 
+def from_config(family: str, kind: str, call: Callable[..., Any], **sizes: int) -> Callable[[], torch.nn.Module]:
+    def build() -> torch.nn.Module:
+        torch.manual_seed(0)
+        return Adapter(getattr(transformers, family + kind)(getattr(transformers, family + "Config")(**sizes)), call)
+
+    return build
+
+
+def style_net() -> torch.nn.Module:
+    """An image-to-image network with reflected padding, instance norm and transposed convolutions."""
+    torch.manual_seed(0)
+    layers = [
+        torch.nn.Conv2d(3, 32, 9, padding=4, padding_mode="reflect"),
+        torch.nn.Conv2d(32, 64, 3, 2, 1, padding_mode="reflect"),
+        *(torch.nn.Conv2d(64, 64, 3, padding=1, padding_mode="reflect") for _ in range(4)),
+        torch.nn.ConvTranspose2d(64, 32, 3, 2, 1, 1),
+    ]
+    blocks = [(each, torch.nn.InstanceNorm2d(each.weight.shape[i == 6], affine=True)) for i, each in enumerate(layers)]
+    last = torch.nn.Conv2d(32, 3, 9, padding=4, padding_mode="reflect")
+    return torch.nn.Sequential(*(part for block in blocks for part in (*block, torch.nn.ReLU())), last)
+
+
+def vae_decoder() -> torch.nn.Module:
+    """Group norm, SiLU and upsampling, as in a diffusion model's decoder."""
+    torch.manual_seed(0)
+    layers: list[torch.nn.Module] = [torch.nn.Conv2d(4, 128, 3, padding=1)]
+    for before, after in [(128, 128), (128, 64), (64, 32)]:
+        layers += [torch.nn.GroupNorm(16, before), torch.nn.SiLU(), torch.nn.Conv2d(before, after, 3, padding=1)]
+        layers += [torch.nn.GroupNorm(16, after), torch.nn.SiLU(), torch.nn.Upsample(scale_factor=2)]
+        layers += [torch.nn.Conv2d(after, after, 3, padding=1)]
+    return torch.nn.Sequential(*layers, torch.nn.Conv2d(32, 3, 3, padding=1))
+
+
 def detections(model: torch.nn.Module, x: torch.Tensor) -> Any:
     found = model(pixel_values=x)
     return found.logits, found.pred_boxes
@@ -127,7 +160,39 @@ CASES = {
     ),
     "dinov2_small": Case(from_hub("Dinov2Model", "facebook/dinov2-small", hidden), image(), dynamo=False),
     "llama": Case(small_llama, words),
+    "efficientvit_b0": from_timm("efficientvit_b0"),
+    "fastvit_t8": from_timm("fastvit_t8", 256, dynamo=False),
+    "pvt_v2_b0": from_timm("pvt_v2_b0", dynamo=False),
+    "resnet50_gn": from_timm("resnet50_gn", dynamo=False),
+    "res2net50": from_timm("res2net50_26w_4s", dynamo=False),
+    "mixnet_s": from_timm("mixnet_s", dynamo=False),
+    "style_net": Case(style_net, image(256), dynamo=False),
+    "vae_decoder": Case(vae_decoder, noise((1, 4, 32, 32))),
 }
+
+# No kernel or pass has been tuned on these. Once one is, it moves to the list above.
+HELD_OUT = {
+    "mobilenetv4_small": from_timm("mobilenetv4_conv_small", dynamo=False),
+    "efficientformerv2_s0": from_timm("efficientformerv2_s0"),
+    "rexnet_100": from_timm("rexnet_100", dynamo=False),
+    "hrnet_w18_small": from_timm("hrnet_w18_small", dynamo=False),
+    "xcit_nano": from_timm("xcit_nano_12_p16_224"),
+    "inception_next_atto": from_timm("inception_next_atto", dynamo=False),
+    "googlenet": Case(
+        lambda: seeded(from_torchvision("googlenet", lambda m, x: m(x), aux_logits=False, init_weights=False)),
+        image(),
+        dynamo=False,
+    ),
+    "segformer_b0": Case(from_config("Segformer", "ForSemanticSegmentation", lambda m, x: m(x).logits), image(256)),
+    "mobilebert": Case(from_config("MobileBert", "Model", hidden, num_hidden_layers=6), words),
+    "conformer": Case(
+        from_config(
+            "Wav2Vec2Bert", "Model", hidden, hidden_size=256, intermediate_size=1024, num_hidden_layers=4, num_attention_heads=4
+        ),
+        noise((1, 200, 160)),
+    ),
+}
+CASES |= HELD_OUT
 
 
 def export(name: str) -> None:

@@ -42,6 +42,17 @@ function(precompile_headers target)
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
 
+# With DUNNOCK_BY_FOLDER, the target's sources in each folder are compiled as one file.
+function(compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${DUNNOCK_BY_FOLDER} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 find_program(FLATC flatc REQUIRED)
 set(tflite_schema ${PROJECT_SOURCE_DIR}/src/formats/tflite/schema.fbs)
 set(tflite_schema_header ${third_party}/schema_generated.h)

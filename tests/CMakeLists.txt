@@ -11,6 +11,7 @@ add_executable(dunnock_tests ${test_sources})
 target_include_directories(dunnock_tests PRIVATE .)
 target_link_libraries(dunnock_tests PRIVATE dunnock dunnock_internal GTest::gtest_main)
 precompile_headers(dunnock_tests <gtest/gtest.h> <random>)
+compile_by_folder(dunnock_tests)
 # The tests only describe graphs, so they gain nothing from optimisation.
 target_compile_options(dunnock_tests PRIVATE -O0)
 if(DUNNOCK_PLUGINS)

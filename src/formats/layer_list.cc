@@ -84,7 +84,7 @@ struct LayerType {
 };
 
 // clang-format off
-constexpr LayerType kTypes[] = {
+constexpr LayerType kLayerTypes[] = {
     {"dense", [](const Entry& e) { return e.layers.dense(e.name, e.x, e.count("units"), e.has_bias()); },
      "units bias init"},
     {"conv", [](const Entry& e) {
@@ -158,7 +158,7 @@ Model model_from_layers(const Settings& model, uint64_t seed) {
   for (const Settings& keys : list) {
     keys.word("type");
     const LayerType& type =
-        kTypes[keys.choice("type", join(kTypes, " ", [](const LayerType& t) { return std::string(t.name); }))];
+        kLayerTypes[keys.choice("type", join(kLayerTypes, " ", [](const LayerType& t) { return std::string(t.name); }))];
     keys.allow(text("type name from activation {}", type.keys));
     Entry entry = {layers, keys, keys.word("name", text("{}{}", type.name, ++counts[type.name]))};
     require(std::ranges::count(names, entry.name) == 0, "{}: two layers are named '{}'", keys.place("name"),

@@ -5,7 +5,7 @@
 
 namespace dunnock {
 
-struct [[gnu::visibility("hidden")]] TokenStream::State {
+struct TokenStream::State {
   std::shared_ptr<Decoder::Core> core;
   Sampler sampler;
   TokenIds ids;

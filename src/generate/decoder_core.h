@@ -10,7 +10,7 @@
 
 namespace dunnock {
 
-class [[gnu::visibility("hidden")]] Decoder::Core {
+class Decoder::Core {
  public:
   // `other_bytes` count against the budget.
   Core(std::shared_ptr<const LanguageModel> loaded, const GeneratorOptions& options, int64_t other_bytes);

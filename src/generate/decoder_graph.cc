@@ -1,5 +1,6 @@
 #include "generate/decoder_graph.h"
 
+#include "graph/origins.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 
@@ -7,16 +8,6 @@ namespace dunnock {
 namespace {
 
 using enum DecoderLayer::Part;
-
-// Gives new nodes a name, for profiles and placements.
-struct Namer final : GraphObserver {
-  using GraphObserver::GraphObserver;
-  void on_added(Node& node) override {
-    if (!name.empty() && !node.as<ConstantOp>()) node.origins = {name};
-  }
-
-  std::string_view name;
-};
 
 class LayerBuilder {
  public:
@@ -58,7 +49,7 @@ class LayerBuilder {
     Values results;
     while (results.size() < linears.size()) {
       size_t end = results.size();
-      namer_.name = linears[end].name;
+      namer_.names = {linears[end].name};
       StoredMatrix joined = linears[end++].weights;
       while (end < linears.size() && joined.can_append(linears[end].weights)) joined.append(linears[end++].weights);
       const Value product = stored_matmul(x, joined, addend);
@@ -68,7 +59,7 @@ class LayerBuilder {
         results.push_back(adapt(linear, x, linear.bias ? y + graph_.add_constant(linear.bias) : y));
       }
     }
-    namer_.name = {};
+    namer_.names.clear();
     return results;
   }
 

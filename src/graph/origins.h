@@ -10,6 +10,16 @@ void merge_origins(Origins& names, const Origins& more);
 // "node 'conv1'", for messages.
 std::string describe_origin(const Node& node);
 
+// Gives its names to the operations that are added without any.
+struct Namer final : GraphObserver {
+  using GraphObserver::GraphObserver;
+  void on_added(Node& node) override {
+    if (node.origins.empty() && !node.as<ConstantOp>()) node.origins = names;
+  }
+
+  Origins names;
+};
+
 // Passes the names of erased nodes to the nodes that were added in the same rewrite.
 class OriginTracker final : public GraphObserver {
  public:

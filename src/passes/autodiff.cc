@@ -62,16 +62,6 @@ Value fitted(Value gradient, Value input) {
   return broadcast(reduce_sum(gradient, axes), input.shape());
 }
 
-// Gives new nodes the names of the node that is being differentiated.
-struct Namer final : GraphObserver {
-  using GraphObserver::GraphObserver;
-  void on_added(Node& node) override {
-    if (current != nullptr && node.origins.empty() && !node.as<ConstantOp>()) node.origins = current->origins;
-  }
-
-  const Node* current = nullptr;
-};
-
 // `order` holds the nodes to go back through.
 Values pull_back(const Nodes& order, Inputs results, Inputs seeds, Inputs sources) {
   std::unordered_set<Value, ValueHash> active(sources.begin(), sources.end());
@@ -95,7 +85,7 @@ Values pull_back(const Nodes& order, Inputs results, Inputs seeds, Inputs source
   for (auto next = order.rbegin(); next != order.rend(); ++next) {
     Backward b = {**next};
     if (std::ranges::none_of(b.node.inputs(), is_active)) continue;
-    namer.current = &b.node;
+    namer.names = b.node.origins;
     std::ranges::transform(b.node.outputs(), std::back_inserter(b.all_dy), total);
     if (std::ranges::count(b.all_dy, Value()) == std::ssize(b.all_dy)) continue;
     std::ranges::transform(b.node.inputs(), std::back_inserter(b.wanted), is_active);
@@ -104,7 +94,7 @@ Values pull_back(const Nodes& order, Inputs results, Inputs seeds, Inputs source
       if (b.wanted[i] && gradients[i]) parts[b.x(i)].push_back(fitted(gradients[i], b.x(i)));
     }
   }
-  namer.current = nullptr;
+  namer.names.clear();
   Values gradients;
   std::ranges::transform(sources, std::back_inserter(gradients), total);
   return gradients;

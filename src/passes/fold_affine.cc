@@ -18,7 +18,7 @@ bool is_safe_factor(Value constant, bool divides) {
   return std::ranges::all_of(to_vector<double>(constant_of(constant)->get()), is_safe);
 }
 
-Value fold(Node& node) {
+Value with_affine_folded(Node& node) {
   const std::optional<WithConstant> with = as_with_constant(node, is_weight);
   if (!with || with->kind > BinaryKind::div ||
       (with->constant_first && with->kind != BinaryKind::add && with->kind != BinaryKind::mul)) {
@@ -50,7 +50,7 @@ Value fold(Node& node) {
 }  // namespace
 
 bool fold_affine(Graph& graph) {
-  return rewrite_nodes(graph, fold);
+  return rewrite_nodes(graph, with_affine_folded);
 }
 
 }  // namespace dunnock

@@ -22,7 +22,7 @@ bool absorb(Value image, double neutral, Window& window) {
   return true;
 }
 
-Value fold(Node& node) {
+Value with_padding_folded(Node& node) {
   const Value image = node.input(0);
   if (const auto* op = layer_of<Conv>(node)) {
     const Filters filters(node);
@@ -46,7 +46,7 @@ Value fold(Node& node) {
 }  // namespace
 
 bool fold_padding(Graph& graph) {
-  return rewrite_nodes(graph, fold);
+  return rewrite_nodes(graph, with_padding_folded);
 }
 
 }  // namespace dunnock

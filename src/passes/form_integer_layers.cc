@@ -169,7 +169,7 @@ Value exact_average(const Node& node, const PoolAttributes& op, const Dequantize
   return sums * (apply<Pool>(op, {inside}) / maximum(counts, scalar_like(counts, 1)));
 }
 
-Value form(Node& node) {
+Value as_integer_layer(Node& node) {
   if (node.as<Conv>() || node.as<ConvTranspose>() || node.as<MatMul>()) return form_layer(node);
   if (const std::optional<WithConstant> with = as_with_constant(node)) {
     if (!produced_by<IntegerLayer>(with->value) || !varies_only_along(with->constant, -1)) return {};
@@ -192,7 +192,7 @@ Value form(Node& node) {
 }  // namespace
 
 bool form_integer_layers(Graph& graph) {
-  return rewrite_nodes(graph, form);
+  return rewrite_nodes(graph, as_integer_layer);
 }
 
 }  // namespace dunnock

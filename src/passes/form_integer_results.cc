@@ -133,7 +133,7 @@ Value requantized_layer(Value y, const Grid& grid) {
   return integer_layer(op->layer, operands, in_steps(grid));
 }
 
-Value form(Node& node) {
+Value as_integer_result(Node& node) {
   const auto* op = node.as<Quantize>();
   if (op == nullptr) return {};
   const Value y = node.input(0);
@@ -148,7 +148,7 @@ Value form(Node& node) {
 }  // namespace
 
 bool form_integer_results(Graph& graph) {
-  return rewrite_nodes(graph, form);
+  return rewrite_nodes(graph, as_integer_result);
 }
 
 }  // namespace dunnock

@@ -49,7 +49,7 @@ Value leaky(Value x, Value scaled) {
   return prelu(x, scalar_like(x, (*line)[1]));
 }
 
-Value recognize(Node& node) {
+Value recognized_activation(Node& node) {
   const Value y = node.output();
   if (!is_float(y.dtype())) return {};
   if (is_binary(y, BinaryKind::max)) {
@@ -66,7 +66,7 @@ Value recognize(Node& node) {
 }  // namespace
 
 bool recognize_activations(Graph& graph) {
-  return rewrite_nodes(graph, recognize);
+  return rewrite_nodes(graph, recognized_activation);
 }
 
 }  // namespace dunnock

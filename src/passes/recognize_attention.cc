@@ -66,7 +66,7 @@ Shape as_heads(const Shape& shape) {
   return rank < 4 ? with_rank(shape, 4) : Dims{shape.product(0, rank - 3)} + shape.range(rank - 3, rank);
 }
 
-Value recognize(Node& node) {
+Value recognized_attention(Node& node) {
   if (!is_stacked_product(node.output()) || !is_float(node.output().dtype())) return {};
   Value weights = before_regrouping(node.input(0));
   const Value with_nan = before_zeroing_nan(weights);
@@ -110,7 +110,7 @@ Value recognize(Node& node) {
 }  // namespace
 
 bool recognize_attention(Graph& graph) {
-  return rewrite_nodes(graph, recognize);
+  return rewrite_nodes(graph, recognized_attention);
 }
 
 }  // namespace dunnock

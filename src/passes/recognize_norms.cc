@@ -76,7 +76,7 @@ Value absorb_vector(const WithConstant& with) {
   return add_node(with.value.producer().shared_op(), operands).output();
 }
 
-Value recognize(Node& node) {
+Value recognized_norm(Node& node) {
   const Value y = node.output();
   if (!is_float(y.dtype())) return {};
   if (const std::optional<WithConstant> with = as_with_constant(node, is_weight)) return absorb_vector(*with);
@@ -94,7 +94,7 @@ Value recognize(Node& node) {
 }  // namespace
 
 bool recognize_norms(Graph& graph) {
-  return rewrite_nodes(graph, recognize);
+  return rewrite_nodes(graph, recognized_norm);
 }
 
 }  // namespace dunnock

@@ -47,8 +47,8 @@ std::string refusal_of(const Backend& backend, const Node& node) {
   fold_constants(parts);
   remove_dead_code(parts);
   for (const Node* part : parts.topological_order()) {
-    if (part->is_operation()) reason = backend.refusal(*part);
-    if (part->is_operation() && !reason.empty()) return reason;
+    reason = part->is_operation() ? backend.refusal(*part) : std::string();
+    if (!reason.empty()) return reason;
   }
   return {};
 }

@@ -7,7 +7,7 @@
 
 namespace dunnock {
 
-class [[gnu::visibility("hidden")]] Session::Engine {
+class Session::Engine {
  public:
   // An engine whose compiler will serve another is given the plans of that one.
   Engine(const Model& model, const SessionOptions& options, PlanCache* plans_in_use = nullptr);

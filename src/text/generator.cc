@@ -43,7 +43,7 @@ std::string TextStream::release(bool is_last) {
 }
 
 // The tokeniser is read before the weights take their memory.
-struct [[gnu::visibility("hidden")]] Generator::Loaded {
+struct Generator::Loaded {
   explicit Loaded(const std::filesystem::path& path) {
     try {
       tokenizer.emplace(path);

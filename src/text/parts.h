@@ -8,7 +8,7 @@
 
 namespace dunnock {
 
-struct [[gnu::visibility("hidden")]] Tokenizer::Parts {
+struct Tokenizer::Parts {
   // These two throw without the path.
   static Parts of_folder(const std::filesystem::path& folder);
   static Parts of_gguf(const Gguf& file);

@@ -51,7 +51,7 @@ struct TrainingProgress {
 // Names a sample of a batch, for messages.
 using SamplePlace = std::function<std::string(int64_t)>;
 
-class [[gnu::visibility("hidden")]] Trainer::Core {
+class Trainer::Core {
  public:
   Core(const Model& model, const TrainerOptions& options);
 

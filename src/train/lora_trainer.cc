@@ -20,7 +20,7 @@
 namespace dunnock {
 namespace {
 
-constexpr const char* kProgress = "dunnock.progress";
+constexpr const char* kStepsKey = "dunnock.progress";
 constexpr int64_t kLargestRank = 4096;
 
 std::vector<const Linear*> choose_targets(const LanguageModel& model, const Lora& lora) {
@@ -61,7 +61,7 @@ int64_t padded(int64_t rows) {
 
 }  // namespace
 
-class [[gnu::visibility("hidden")]] LoraTrainer::Core {
+class LoraTrainer::Core {
  public:
   Core(const std::filesystem::path& path, const LoraTrainerOptions& given)
       : options(given),
@@ -155,7 +155,7 @@ class [[gnu::visibility("hidden")]] LoraTrainer::Core {
 
   void save(const std::filesystem::path& path, const std::string& note) const {
     Safetensors file = adapter().file();
-    file.metadata.insert({{kProgress, nlohmann::json{{"steps", steps}}.dump()}, {"dunnock.note", note}});
+    file.metadata.insert({{kStepsKey, nlohmann::json{{"steps", steps}}.dump()}, {"dunnock.note", note}});
     for_moments([&](const std::string& name, const Tensor& tensor) { file.tensors[name] = Constant::of(tensor); });
     file.save(path);
   }
@@ -169,8 +169,8 @@ class [[gnu::visibility("hidden")]] LoraTrainer::Core {
         given.factors.size() == targets.size() &&
             std::ranges::all_of(targets, [&](const Linear* linear) { return given.factors.contains(linear->name); }),
         "{}: it has other targets", path.string());
-    const bool resumes = given.rest.metadata.contains(kProgress);
-    const int64_t done = resumes ? Settings::parse(given.rest.metadata[kProgress]).integer("steps") : 0;
+    const bool resumes = given.rest.metadata.contains(kStepsKey);
+    const int64_t done = resumes ? Settings::parse(given.rest.metadata[kStepsKey]).integer("steps") : 0;
     for_moments([&](const std::string& name, const Tensor& tensor) {
       require(!resumes || (given.rest.tensors.contains(name) && given.rest.tensors[name]->type() == tensor.type()),
               "{}: it lacks '{}', as if it had another optimiser", path.string(), name);

@@ -10,9 +10,8 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 // Queries at a time. A block of scores then stays in the first-level cache for up to 256 keys.
-constexpr int64_t kRowsPerBlock = 24;
+constexpr int64_t kQueriesPerBlock = 24;
 
 void prefetch_rows(const float* data, int64_t pitch, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -94,10 +93,10 @@ class AttentionKernel final : public Kernel {
     tasks_ = target.tasks_for((packs() ? 2 : 8) * target.arithmetic_cycles(flops), batch_ * op.heads * queries_);
     const int64_t task_floats = packs() ? by_keys_.packed_floats() + by_values_.packed_floats() +
                                               std::max(by_keys_.scratch_floats(), by_values_.scratch_floats()) +
-                                              kRowsPerBlock * score_pitch_
+                                              kQueriesPerBlock * score_pitch_
                                         : score_pitch_;
     scratch_tasks = tasks_;
-    task_scratch_bytes = task_floats * static_cast<int64_t>(sizeof(float));
+    task_scratch_bytes = task_floats * kFloatBytes;
     inputs.assign(3, {true, false});
     output_any_pitch = true;
     phases = {{"attention", flops}};
@@ -150,13 +149,13 @@ class AttentionKernel final : public Kernel {
       simd_.blend({{v, v_pitch, out, out_pitch, 1, value_size_}, each_key_.data(), scores, keys_});
       return;
     }
-    float* keys = scores + kRowsPerBlock * score_pitch_;
+    float* keys = scores + kQueriesPerBlock * score_pitch_;
     float* values = keys + by_keys_.packed_floats();
     float* scratch = values + by_values_.packed_floats();
     by_keys_.pack(k, k_pitch, true, keys, scratch);
     by_values_.pack(v, v_pitch, false, values, scratch);
-    for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
-      const int64_t count = std::min(kRowsPerBlock, rows.end - row);
+    for (int64_t row = rows.begin; row < rows.end; row += kQueriesPerBlock) {
+      const int64_t count = std::min(kQueriesPerBlock, rows.end - row);
       by_keys_.multiply({q + row * q_pitch, q_pitch, scores, score_pitch_, count}, keys, scratch);
       normalize(row, count);
       by_values_.multiply({scores, score_pitch_, out + row * out_pitch, out_pitch, count}, values, scratch);

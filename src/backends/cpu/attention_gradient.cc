@@ -7,7 +7,7 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kRowsPerBlock = 72;
+constexpr int64_t kGradientRows = 72;
 
 class AttentionGradientKernel final : public Kernel {
  public:
@@ -20,14 +20,14 @@ class AttentionGradientKernel final : public Kernel {
         key_size_(node.input(2).dim(2) / op.heads),
         value_size_(node.input(3).dim(2) / op.heads),
         score_pitch_(round_up(keys_, kMaxLanes) | kMaxLanes),
-        panel_floats_(round_up(std::max(keys_, kRowsPerBlock), kMaxLanes) *
+        panel_floats_(round_up(std::max(keys_, kGradientRows), kMaxLanes) *
                       round_up(std::max(key_size_, value_size_), kMaxLanes)) {
     if (node.input(4)) mask_strides_ = broadcast_strides(node.input(4).shape());
-    for (int64_t i = 0; i < kRowsPerBlock; ++i) each_row_[i] = static_cast<int32_t>(i * score_pitch_);
+    for (int64_t i = 0; i < kGradientRows; ++i) each_row_[i] = static_cast<int32_t>(i * score_pitch_);
     const double flops = 2.0 * static_cast<double>(matrices_ * queries_) *
                          static_cast<double>(keys_ * (3 * key_size_ + 2 * value_size_));
     scratch_tasks = target.tasks_for(2 * target.arithmetic_cycles(flops), matrices_);
-    task_scratch_bytes = (2 * kRowsPerBlock * score_pitch_ + 4 * panel_floats_) * static_cast<int64_t>(sizeof(float));
+    task_scratch_bytes = (2 * kGradientRows * score_pitch_ + 4 * panel_floats_) * kFloatBytes;
     inputs.assign(4, {true, false});
     phases = {{"attention_gradient", flops}};
   }
@@ -70,13 +70,13 @@ class AttentionGradientKernel final : public Kernel {
     const Matrix k = matrix(call.inputs[2], keys_, key_size_);
     const Matrix v = matrix(call.inputs[3], keys_, value_size_);
     const Matrix dq = matrix(call.outputs[0], queries_, key_size_);
-    float* slopes = weights + kRowsPerBlock * score_pitch_;
-    const auto packed = [&](int index) { return slopes + kRowsPerBlock * score_pitch_ + index * panel_floats_; };
+    float* slopes = weights + kGradientRows * score_pitch_;
+    const auto packed = [&](int index) { return slopes + kGradientRows * score_pitch_ + index * panel_floats_; };
     const Panels panels[] = {{simd_, key_size_, keys_}, {simd_, value_size_, keys_}, {simd_, keys_, key_size_}};
     panels[0].pack(simd_, k.data, k.pitch, true, packed(0));
     panels[1].pack(simd_, v.data, v.pitch, true, packed(1));
     panels[2].pack(simd_, k.data, k.pitch, false, packed(2));
-    const int64_t blocks = ceil_div(queries_, kRowsPerBlock);
+    const int64_t blocks = ceil_div(queries_, kGradientRows);
     for (int64_t block = 0; block < blocks; ++block) {
       const Range rows = share_of(queries_, block, blocks);
       SoftmaxOptions options = {.scale = op_.scale, .zero_nan = op_.zero_nan};
@@ -101,7 +101,7 @@ class AttentionGradientKernel final : public Kernel {
   int64_t score_pitch_;
   int64_t panel_floats_;
   Dims mask_strides_;
-  std::array<int32_t, kRowsPerBlock> each_row_{};
+  std::array<int32_t, kGradientRows> each_row_{};
 };
 
 }  // namespace

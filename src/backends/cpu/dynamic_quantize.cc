@@ -35,7 +35,6 @@ class DynamicQuantizeKernel final : public Kernel {
       return;
     }
     // The bounds of each task lie in a cache line of their own, among zeros.
-    constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
     auto* partial = reinterpret_cast<float*>(call.scratch);
     call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(length_, task, tasks_, kCacheLine);

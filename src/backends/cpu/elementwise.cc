@@ -9,7 +9,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kFloatBytes = sizeof(float);
 // Below this many columns, a chain would spend its time on ragged ends.
 constexpr int64_t kNarrowRow = 8;
 

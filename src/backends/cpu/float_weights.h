@@ -48,7 +48,7 @@ class PanelFormat {
   PanelFormat(const Simd& simd, Kind kind, DType dtype) : simd_(&simd), kind_(kind), dtype_(dtype) {}
   const HalfFunctions& halves() const { return dtype_ == DType::bf16 ? simd_->bf16 : simd_->fp16; }
   int64_t parameter_bytes(int64_t depth) const {
-    return ceil_div(depth, block_) * 2 * static_cast<int64_t>(sizeof(float));
+    return ceil_div(depth, block_) * 2 * kFloatBytes;
   }
   const std::byte* expand(const std::byte* panel, int64_t depth, Range terms, int64_t width, float* out) const;
 

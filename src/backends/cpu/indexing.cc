@@ -97,7 +97,7 @@ class ScatterKernel final : public Kernel {
     if (out != call.inputs[0].data) std::memcpy(out, call.inputs[0].data, rows_ * bytes_);
     const std::byte* updates = call.inputs[2].data;
     const auto apply_run = [&](Run run) {
-      const int64_t floats = run.count * bytes_ / static_cast<int64_t>(sizeof(float));
+      const int64_t floats = run.count * bytes_ / kFloatBytes;
       auto* sums = reinterpret_cast<float*>(out + run.row * bytes_);
       if (replaces_) {
         copy_row(out + run.row * bytes_, updates, run.count * bytes_);

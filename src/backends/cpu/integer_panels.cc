@@ -5,7 +5,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kWordBytes = 4;
 constexpr int64_t kMaxWidth = int64_t{kMaxPanelVectors} * kMaxLanes;
 
 }  // namespace

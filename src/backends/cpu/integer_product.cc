@@ -13,7 +13,6 @@ namespace {
 
 using enum IntegerOperands::Index;
 
-constexpr int64_t kRowsPerBlock = 96;
 
 class IntegerProduct final : public Kernel {
  public:

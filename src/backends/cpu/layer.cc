@@ -19,7 +19,7 @@ Extent::Extent(const Shape& shape) {
 PackedWeights Layer::hold(Target& target, Value source, Digest form, Packing packing) {
   if (is_constant(source)) {
     const ConstantPtr constant = constant_of(source);
-    const int64_t scratch_bytes = packing.scratch_floats * static_cast<int64_t>(sizeof(float));
+    const int64_t scratch_bytes = packing.scratch_floats * kFloatBytes;
     const auto fill = [constant, scratch_bytes, parts = packing.parts, pack = std::move(packing.fill)](std::byte* to) {
       const Tensor scratch = Tensor::zeros({DType::u8, {scratch_bytes}});
       pack(floats_of(constant->get()), to, {0, parts}, reinterpret_cast<float*>(scratch.data()));
@@ -38,7 +38,7 @@ PackedWeights Layer::hold_bias(Target& target, Value bias, int64_t channels) {
   const auto copy = [count = bias.elements()](const float* from, std::byte* to, Range, float*) {
     std::copy_n(from, count, reinterpret_cast<float*>(to));
   };
-  return hold(target, bias, {}, {target.padded(channels) * static_cast<int64_t>(sizeof(float)), 1, 0, copy});
+  return hold(target, bias, {}, {target.padded(channels) * kFloatBytes, 1, 0, copy});
 }
 
 bool is_image_operand(Value operand, const Shape& shape) {

@@ -20,11 +20,11 @@ class SequenceKernel : public Kernel {
         panels_(simd_, (is_forward_ ? 1 : 4) * units_, (is_forward_ ? 4 : 1) * units_) {
     const double flops = 8.0 * static_cast<double>(steps_ * batch_) * static_cast<double>(units_ * units_);
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_);
-    scratch_bytes = panels_.floats() * static_cast<int64_t>(sizeof(float));
+    scratch_bytes = panels_.floats() * kFloatBytes;
     terms_.resize(panels_.depth());
     std::iota(terms_.begin(), terms_.end(), 0);
     scratch_tasks = tasks_;
-    task_scratch_bytes = ceil_div(batch_, tasks_) * 4 * units_ * static_cast<int64_t>(sizeof(float));
+    task_scratch_bytes = ceil_div(batch_, tasks_) * 4 * units_ * kFloatBytes;
     phases = {{std::string(node.op().name()), flops}};
   }
 
@@ -67,7 +67,7 @@ class SequenceKernel : public Kernel {
                   columns.size(),
                   {},
                   packed + panels_.offset(next),
-                  panels_.depth() * panels_.width(next) * static_cast<int64_t>(sizeof(float))});
+                  panels_.depth() * panels_.width(next) * kFloatBytes});
     }
   }
 

@@ -6,8 +6,8 @@ namespace dunnock::cpu {
 namespace {
 
 // Rows are summed in chunks of about this many floats, whatever the number of threads, and the chunks in double.
-constexpr int64_t kChunkFloats = 1 << 15;
-constexpr int64_t kMinChunkRows = 64;
+constexpr int64_t kSummedFloats = 1 << 15;
+constexpr int64_t kMinSummedRows = 64;
 // The mean of a chunk's first rows is near enough to centre it on.
 constexpr int64_t kCentringRows = 16;
 
@@ -19,9 +19,9 @@ class ColumnKernel final : public Kernel {
         columns_(node.output().elements()),
         rows_(node.input(0).elements() / columns_),
         pitch_(round_up(columns_, kMaxLanes)),
-        chunks_(std::max<int64_t>(rows_ / std::max(kChunkFloats / columns_, kMinChunkRows), 1)),
+        chunks_(std::max<int64_t>(rows_ / std::max(kSummedFloats / columns_, kMinSummedRows), 1)),
         tasks_(target.tasks_for(target.streaming_cycles(static_cast<double>(rows_ * columns_)), chunks_)) {
-    scratch_bytes = (3 * chunks_ + 4) * pitch_ * static_cast<int64_t>(sizeof(float));
+    scratch_bytes = (3 * chunks_ + 4) * pitch_ * kFloatBytes;
     inputs.assign(is_moments_ ? 1 : 2, {true, false});
     phases = {{std::string(node.op().name())}};
   }

@@ -7,7 +7,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 
 class Pipeline final : public Kernel {
  public:
@@ -28,7 +27,7 @@ class Pipeline final : public Kernel {
     }
     output_any_pitch = !steps_.back().layer->has_dense_output;
     scratch_tasks = static_cast<int>(tasks_.size());
-    task_scratch_bytes = task_floats_ * static_cast<int64_t>(sizeof(float));
+    task_scratch_bytes = task_floats_ * kFloatBytes;
     add_packings(target, operands);
   }
 
@@ -107,7 +106,7 @@ class Pipeline final : public Kernel {
       step.packed_offset = std::exchange(scratch_bytes, scratch_bytes + step.layer->packed_bytes);
       std::ranges::copy(step.layer->packed_from, std::back_inserter(operands));
       for (const Packing& packing : step.layer->packings)
-        task_scratch_bytes = std::max(task_scratch_bytes, packing.scratch_floats * static_cast<int64_t>(sizeof(float)));
+        task_scratch_bytes = std::max(task_scratch_bytes, packing.scratch_floats * kFloatBytes);
     }
     if (scratch_bytes == 0) return;
     packing_tasks_ = target.tasks_for(static_cast<double>(scratch_bytes) / 16, target.threads());

@@ -11,7 +11,7 @@ namespace {
 
 // Above this, the table of picks would outweigh the data.
 constexpr int64_t kMaxPickedChannels = 4096;
-constexpr int64_t kPixelsPerBlock = 64;
+constexpr int64_t kPickedPixels = 64;
 
 // For each output channel, the input channel that it copies, or -1 for the fill value.
 struct ChannelSources {
@@ -85,8 +85,8 @@ class ChannelPickLayer final : public Layer {
     const Image& in = call.inputs[0];
     call.for_each_run(0, call.rows, [&](Range rows) {
       const int64_t pixels = rows.size() * call.out.width;
-      for (int64_t first = 0; first < pixels; first += kPixelsPerBlock) {
-        const Range block = {first, std::min(first + kPixelsPerBlock, pixels)};
+      for (int64_t first = 0; first < pixels; first += kPickedPixels) {
+        const Range block = {first, std::min(first + kPickedPixels, pixels)};
         const auto matrix = [&]<class T>(T) {
           return RowsOf<T, T>{in.row<T>(rows.begin) + first * in.pitch,
                               in.pitch,

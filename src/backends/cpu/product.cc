@@ -7,8 +7,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kRowsPerBlock = 96;
-
 class BatchedProduct final : public Kernel {
  public:
   BatchedProduct(const Target& target, const Node& node)
@@ -21,7 +19,7 @@ class BatchedProduct final : public Kernel {
     const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(panels_.depth());
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), stack_.rows());
     scratch_tasks = tasks_;
-    task_scratch_bytes = panels_.floats() * static_cast<int64_t>(sizeof(float));
+    task_scratch_bytes = panels_.floats() * kFloatBytes;
     inputs = {{true, false}, {true, false}};
     output_any_pitch = true;
     phases = {{"matmul", flops}};

@@ -7,12 +7,9 @@
 namespace dunnock::cpu {
 namespace {
 
-// Pixels at a time when the weights stay in cache: a multiple of both tile heights, whose results fit the first level.
-constexpr int64_t kPixelsPerBlock = 96;
 constexpr int64_t kTallestTiles = 24;
 // An image with up to this many channels is read as it is when it comes channels-first.
 constexpr int64_t kMaxPlanarChannels = 4;
-constexpr int64_t kWordBytes = 4;
 
 // True if the GEMM core stores each result once.
 bool sums_in_one_go(const Target& target, const Node& node) {
@@ -71,14 +68,14 @@ void ProductLayer::plan_blocks(const Target& target, int64_t weights_size, int64
   splits_by_channel = channel_parts >= target.threads() && g_.depth() * packed_columns() > 2 * pixels * g_.in.channels;
   // Weights that do not fit the cache are read once for as many pixels as do.
   const int64_t pixel_bytes = g_.in.channels * g_.y.stride * g_.x.stride * convert_.size();
-  block_ = kPixelsPerBlock;
+  block_ = kRowsPerBlock;
   if (weight_bytes > target.cache_bytes() / 4) block_ = std::max(block_, target.cache_bytes() / 2 / pixel_bytes);
 
   const int64_t largest_block = std::min(pixels, block_ * 3 / 2 + kTallestTiles);
   copy_offset_ = round_up(largest_block * row_scratch * kWordBytes, kCacheLine);
   int64_t copy_bytes = 0;
   if (!is_pixelwise) {
-    const int64_t bands = ceil_div(g_.out.pixels(), std::max(block_, 4 * kPixelsPerBlock));
+    const int64_t bands = ceil_div(g_.out.pixels(), std::max(block_, 4 * kRowsPerBlock));
     copy_bytes = band_.emplace(g_, planar_, convert_, steps_, ceil_div(g_.out.height, bands)).bytes();
   } else if (steps_.size() > 1) {
     for (int64_t step = 0; step < steps_.count(); ++step)

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kTemporaryFloats = 4096;
 constexpr int64_t kMaxBlockFloats = 1024;
 // Rows up to this long are run several at a time.
-constexpr int64_t kNarrowRow = 40;
+constexpr int64_t kShortRow = 40;
 constexpr double kTranscendentalCost = 5;
 constexpr double kLibraryCost = 200;
 
@@ -212,7 +212,7 @@ void Program::run(const Block* operands, void* out, int64_t out_pitch, int64_t r
     return run_in_blocks(operands, out, 0, 1, rows * columns);
   }
   const bool is_narrow =
-      out_pitch == columns && columns <= kNarrowRow && std::all_of(operands, operands + operand_count_, is_shared);
+      out_pitch == columns && columns <= kShortRow && std::all_of(operands, operands + operand_count_, is_shared);
   const int64_t done = is_narrow ? run_side_by_side(operands, out, rows, columns) : 0;
   Block rest[kMaxOperands];
   for (int i = 0; i < operand_count_; ++i) rest[i] = from(operands[i], sizes_[i], done, 0);

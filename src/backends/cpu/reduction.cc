@@ -6,7 +6,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kFloatBytes = sizeof(float);
 // Long reductions are cut into chunks of about this many floats, whatever the number of threads. That lets threads
 // share them, keeps each in the first-level cache, and limits the growth of rounding errors.
 constexpr int64_t kChunkFloats = 8192;

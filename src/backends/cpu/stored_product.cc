@@ -114,7 +114,7 @@ class ExpertProduct final : public StoredProduct {
         columns_(node.output().dim(1)),
         cache_(target.terms->weights.on_demand),
         gathered_at_(scratch_bytes) {
-    scratch_bytes += rows_ * (depth_ + columns_) * static_cast<int64_t>(sizeof(float));
+    scratch_bytes += rows_ * (depth_ + columns_) * kFloatBytes;
     if (cache_) {
       cache_->expect(panels_->bytes());
       task_scratch_bytes = std::max(task_scratch_bytes, panels_->packing_bytes());

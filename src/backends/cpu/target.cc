@@ -20,7 +20,7 @@ std::vector<HeldWeight> Target::take_weights() {
 }
 
 Tensor Target::pack_bias(Value bias, int64_t channels) {
-  const int64_t bytes = padded(channels) * static_cast<int64_t>(sizeof(float));
+  const int64_t bytes = padded(channels) * kFloatBytes;
   if (!bias) return prepare({Digest{}.then("zeros", bytes), bytes, [](std::byte*) {}});
   const ConstantPtr source = constant_of(bias);
   return prepare({source->identity().then("bias", bytes), bytes,

@@ -15,6 +15,11 @@ struct Preparation;
 
 namespace dunnock::cpu {
 
+constexpr int64_t kFloatBytes = sizeof(float);
+constexpr int64_t kLineFloats = kCacheLine / kFloatBytes;
+// The GEMM core works in words, whatever their elements are.
+constexpr int64_t kWordBytes = 4;
+
 // These steer how work is cut up, and never change a result. Tests shrink them to reach every path with small shapes.
 struct Tuning {
   int64_t cache_bytes = level2_cache_bytes();

@@ -38,8 +38,8 @@ class WeightGradientKernel final : public Kernel {
     const double cycles =
         target.arithmetic_cycles(g_.flops()) + target.streaming_cycles(static_cast<double>(node.input(1).elements()));
     scratch_tasks = target.tasks_for(cycles, chunks_ * sums_->parts);
-    task_scratch_bytes = sums_->scratch_floats * static_cast<int64_t>(sizeof(float));
-    scratch_bytes = chunks_ > 1 ? chunks_ * partial_pitch_ * static_cast<int64_t>(sizeof(float)) : 0;
+    task_scratch_bytes = sums_->scratch_floats * kFloatBytes;
+    scratch_bytes = chunks_ > 1 ? chunks_ * partial_pitch_ * kFloatBytes : 0;
     adding_tasks_ = target.tasks_for(target.streaming_cycles(static_cast<double>(chunks_ * weights_)), scratch_tasks);
     inputs.assign(2, {true, false});
     phases = {{sums_->name, g_.flops()}};

@@ -7,7 +7,7 @@ namespace dunnock::cpu {
 namespace {
 
 // So many pixels of the widest panel of dy stay in the first-level cache.
-constexpr int64_t kPixelsPerBlock = 128;
+constexpr int64_t kSummedPixels = 128;
 
 void clear_bias(const WeightSums::Call& call, Range channels) {
   if (call.bias != nullptr) std::fill_n(call.bias + channels.begin, channels.size(), 0);
@@ -16,14 +16,14 @@ void clear_bias(const WeightSums::Call& call, Range channels) {
 class DirectSums final : public WeightSums {
  public:
   DirectSums(const Target& target, const ConvGeometry& g)
-      : simd_(target.simd()), g_(g), filters_(g.out.channels / g.groups), panels_(simd_, kPixelsPerBlock, filters_) {
+      : simd_(target.simd()), g_(g), filters_(g.out.channels / g.groups), panels_(simd_, kSummedPixels, filters_) {
     name = g.is_pointwise() ? "weight_gradient_1x1" : "weight_gradient";
     parts = g.groups * panels_.count();
-    units = ceil_div(g.out.batch * g.out.pixels(), kPixelsPerBlock);
-    scratch_floats = kPixelsPerBlock * panels_.width(0);
+    units = ceil_div(g.out.batch * g.out.pixels(), kSummedPixels);
+    scratch_floats = kSummedPixels * panels_.width(0);
     if (g.is_pointwise()) return;
     band_.emplace(g, false, Converter(simd_, DType::f32, DType::f32), Steps(g.depth(), g.depth(), 1),
-                  std::max<int64_t>(2 * kPixelsPerBlock / g.out.width, 1));
+                  std::max<int64_t>(2 * kSummedPixels / g.out.width, 1));
     bands_ = ceil_div(g.out.height, band_->rows());
     units = g.out.batch * bands_;
     scratch_floats += ceil_div(band_->bytes(), sizeof(float));
@@ -37,7 +37,7 @@ class DirectSums final : public WeightSums {
  private:
   void add_pixels(const Call& call, int64_t unit) const {
     const Range pixels = share_of(g_.out.batch * g_.out.pixels(), unit, units);
-    int32_t offsets[kPixelsPerBlock];
+    int32_t offsets[kSummedPixels];
     for (int64_t i = 0; i < pixels.size(); ++i) offsets[i] = static_cast<int32_t>(i * call.x.pitch);
     add_block(call, {call.x.at(0, pixels.begin), 1, nullptr, offsets}, pixels, unit == call.units.begin,
               call.x.at(0, pixels.end), pixels.size() * call.x.pitch);
@@ -50,9 +50,9 @@ class DirectSums final : public WeightSums {
     Image x = call.x;
     x.data = x.at(image * g_.in.height);
     const LeftMatrix windows =
-        band_->load(x, rows, {}, reinterpret_cast<std::byte*>(call.scratch + kPixelsPerBlock * panels_.width(0)));
+        band_->load(x, rows, {}, reinterpret_cast<std::byte*>(call.scratch + kSummedPixels * panels_.width(0)));
     const int64_t first = (image * g_.out.height + rows.begin) * g_.out.width;
-    const int64_t blocks = ceil_div(rows.size() * g_.out.width, kPixelsPerBlock);
+    const int64_t blocks = ceil_div(rows.size() * g_.out.width, kSummedPixels);
     for (int64_t i = 0; i < blocks; ++i) {
       const Range block = share_of(rows.size() * g_.out.width, i, blocks);
       const Range ahead = share_of(g_.input_rows(rows).size() * x.row_pitch, i, blocks);
@@ -77,7 +77,7 @@ class DirectSums final : public WeightSums {
       }
       const auto multiply = [&](Range rows, const std::byte* next, int64_t floats) {
         const Range ahead =
-            share_of(floats * static_cast<int64_t>(sizeof(float)), part - call.parts.begin, call.parts.size());
+            share_of(floats * kFloatBytes, part - call.parts.begin, call.parts.size());
         const LeftMatrix a = terms.from_column(group * (g_.in.channels / g_.groups)).from_row(rows.begin);
         float* c = call.weights + rows.begin * g_.out.channels + channels.begin;
         simd_.gemm({a.data,

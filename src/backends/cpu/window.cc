@@ -156,7 +156,7 @@ class WindowLayer final : public Layer {
       std::copy_n(from, channels, reinterpret_cast<float*>(packed));
       repeat_channels(reinterpret_cast<float*>(packed), 1);
     };
-    const int64_t vector_bytes = target.padded(channels) * static_cast<int64_t>(sizeof(float));
+    const int64_t vector_bytes = target.padded(channels) * kFloatBytes;
     const Digest form = Digest{}.then("depthwise");
     weight_views = whole.views;
     weight_bytes = vector_bytes * taps_;

@@ -70,7 +70,7 @@ class WinogradLayer final : public Layer {
     const int64_t tiles = tiles_.per_image * (stacks_images ? g_.out.batch : 1);
     in_pitch_ = target.padded(g_.in.channels);
     const int64_t tile_bytes =
-        tiles_.points * (in_pitch_ * convert_.size() + panels_.width(0) * static_cast<int64_t>(sizeof(float)));
+        tiles_.points * (in_pitch_ * convert_.size() + panels_.width(0) * kFloatBytes);
     const int64_t fitting = target.cache_bytes() * 3 / 8 / tile_bytes;
     block_ = std::min(tiles, std::clamp<int64_t>(fitting / 6 * 6, weight_bytes > target.cache_bytes() ? 56 : 18, 96));
     // An odd number of cache lines keeps the points of a tile out of each other's cache sets.
@@ -242,7 +242,7 @@ int best_winograd_tile(const Target& target, const ConvGeometry& g, int64_t imag
   if (!fits_winograd(g)) return 0;
   const auto cycles = [&](int tile) {
     const int64_t bytes =
-        (tile + 2) * (tile + 2) * g.in.channels * g.out.channels * static_cast<int64_t>(sizeof(float));
+        (tile + 2) * (tile + 2) * g.in.channels * g.out.channels * kFloatBytes;
     return bytes > target.economy().largest_weights / 2 ? HUGE_VAL : winograd_cycles(target, g, tile, images);
   };
   const int tile = cycles(4) < cycles(2) ? 4 : 2;

@@ -88,7 +88,7 @@ Tensor load_npy(const std::filesystem::path& path) {
 }
 
 // In Fortran order an entry is spread over the whole file, which is then read at once.
-struct [[gnu::visibility("hidden")]] NpyFile::Content {
+struct NpyFile::Content {
   explicit Content(const std::filesystem::path& path) : file(FileBytes::map(path)), array(parse(file.view())) {
     if (!array.is_fortran) return;
     reordered = read(array);
