@@ -187,7 +187,13 @@ HELD_OUT = {
     "mobilebert": Case(from_config("MobileBert", "Model", hidden, num_hidden_layers=6), words),
     "conformer": Case(
         from_config(
-            "Wav2Vec2Bert", "Model", hidden, hidden_size=256, intermediate_size=1024, num_hidden_layers=4, num_attention_heads=4
+            "Wav2Vec2Bert",
+            "Model",
+            hidden,
+            hidden_size=256,
+            intermediate_size=1024,
+            num_hidden_layers=4,
+            num_attention_heads=4,
         ),
         noise((1, 200, 160)),
     ),

@@ -157,8 +157,8 @@ Model model_from_layers(const Settings& model, uint64_t seed) {
   std::map<std::string_view, int> counts;
   for (const Settings& keys : list) {
     keys.word("type");
-    const LayerType& type =
-        kLayerTypes[keys.choice("type", join(kLayerTypes, " ", [](const LayerType& t) { return std::string(t.name); }))];
+    const LayerType& type = kLayerTypes[keys.choice(
+        "type", join(kLayerTypes, " ", [](const LayerType& t) { return std::string(t.name); }))];
     keys.allow(text("type name from activation {}", type.keys));
     Entry entry = {layers, keys, keys.word("name", text("{}{}", type.name, ++counts[type.name]))};
     require(std::ranges::count(names, entry.name) == 0, "{}: two layers are named '{}'", keys.place("name"),

@@ -239,7 +239,8 @@ Value pad(Value x, const Dims& before, const Dims& after, PadMode mode, Value fi
 
 Value tile(Value x, const Dims& repeats) {
   require(repeats.size() == x.rank(), "the repeats {} do not fit {}", repeats, x.shape());
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  // The short copies go first, while there are few of them.
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
     if (repeats[axis] == 1) continue;
     const Value row = unsqueeze(x, axis);
     const Value copies = broadcast(row, row.shape().with(axis, repeats[axis]));

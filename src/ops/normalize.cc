@@ -80,14 +80,15 @@ Value rms_norm(Value x, Value scale, float epsilon) {
 
 Types Moments::infer(Inputs inputs) const {
   const Value x = inputs[0];
-  const TensorType type = x.type().with_shape(with_rank({x.dim(-1)}, x.rank()));
+  TensorType type = x.type().with_shape(with_rank({x.dim(-1)}, x.rank()));
+  if (per_sample) type.shape[0] = x.dim(0);
   return {type, type};
 }
 
 Values Moments::decompose(Inputs inputs) const {
-  const Dims axes = Dims::iota(inputs[0].rank() - 1);
-  const Value mean = reduce_mean(inputs[0], axes);
-  return {mean, reduce_mean(square(inputs[0] - mean), axes)};
+  const Dims reduced = axes(inputs[0].rank());
+  const Value mean = reduce_mean(inputs[0], reduced);
+  return {mean, reduce_mean(square(inputs[0] - mean), reduced)};
 }
 
 Value channel_affine(Value x, Value centre, Value scale, Value shift) {

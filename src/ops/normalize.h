@@ -43,8 +43,16 @@ struct Normalize final : OpWith<NormalizeAttributes> {
   OpPtr transposed(Inputs inputs, const Dims& order) const override;
 };
 
-// The mean and the variance of each channel, which is the last axis. The other axes stay, with size 1.
-struct Moments final : Op {
+struct MomentsAttributes {
+  bool per_sample = false;
+  void fields(auto field) const { field("per_sample", per_sample); }
+};
+
+// The mean and the variance of each channel, which is the last axis, over the batch or in each sample. The axes that
+// are reduced stay, with size 1.
+struct Moments final : OpWith<MomentsAttributes> {
+  using OpWith::OpWith;
+  Dims axes(int rank) const { return Dims::iota(rank - 1).range(per_sample ? 1 : 0, rank - 1); }
   std::string_view name() const override { return "moments"; }
   Types infer(Inputs inputs) const override;
   bool is_composite() const override { return true; }

@@ -15,10 +15,13 @@ void rewrite_with(Run run) {
   DUNNOCK_PASS(merge_common_subexpressions);
   DUNNOCK_PASS(recognize_activations);
   DUNNOCK_PASS(recognize_norms);
+  DUNNOCK_PASS(spell_out_group_norms);
   DUNNOCK_PASS(merge_views);
   if (DUNNOCK_PASS(recognize_attention)) DUNNOCK_PASS(merge_views);
   if (DUNNOCK_PASS(choose_layouts)) DUNNOCK_PASS(merge_views);
   bool has_new_views = DUNNOCK_PASS(hoist_elementwise);
+  DUNNOCK_PASS(recognize_moments);
+  DUNNOCK_PASS(merge_channel_factors);
   DUNNOCK_PASS(fold_affine);
   DUNNOCK_PASS(fold_padding);
   if (DUNNOCK_PASS(reduce_to_common_forms)) {

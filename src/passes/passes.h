@@ -1,4 +1,4 @@
-// The rewrites that do not depend on a backend. Each lives in the file of its name, keeps the graph's results the
+// The rewrites that do not depend on a backend. Most live in the file of their name. Each keeps the graph's results the
 // same up to rounding, and returns true if it changed anything.
 #pragma once
 
@@ -31,6 +31,9 @@ bool simplify(Graph& graph);
 bool recognize_activations(Graph& graph);
 bool recognize_norms(Graph& graph);
 bool recognize_attention(Graph& graph);
+// The same, once the channels are last.
+bool recognize_moments(Graph& graph);
+bool spell_out_group_norms(Graph& graph);
 
 // Shortens chains of reshapes, transposes and slices.
 bool merge_views(Graph& graph);
@@ -41,6 +44,8 @@ bool hoist_elementwise(Graph& graph);
 
 // Folds per-channel scales and shifts, such as batch norm, into the weights and bias before them.
 bool fold_affine(Graph& graph);
+// Combines the per-channel scales and shifts that follow a computed one, as after a norm.
+bool merge_channel_factors(Graph& graph);
 // Folds a pad into the window that reads it.
 bool fold_padding(Graph& graph);
 // Clamps after a max pool rather than before it. A training step then masks the smaller gradient.

@@ -1,6 +1,7 @@
 #include "passes/pattern.h"
 
 #include <cmath>
+#include "ops/window.h"
 
 namespace dunnock {
 namespace {
@@ -68,6 +69,17 @@ bool is_binary(Value value, BinaryKind kind) {
 const Activation* as_activation(Value value, ActivationKind kind) {
   const auto* op = produced_by<Activation>(value);
   return op != nullptr && op->kind == kind ? op : nullptr;
+}
+
+bool follows_layer(Value value) {
+  for (int steps = 0; steps < 8 && !value.producer().inputs().empty(); ++steps) {
+    if (produced_by<Conv>(value) || produced_by<ConvTranspose>(value) || produced_by<Pool>(value)) return true;
+    const Inputs inputs = value.producer().inputs();
+    // Of two large operands the later one is nearer to its layer.
+    value =
+        std::ranges::max(inputs, {}, [](Value input) { return std::pair(input.elements(), input.producer().id()); });
+  }
+  return false;
 }
 
 bool is_near(double value, double expected) {

@@ -18,6 +18,9 @@ inline Value operand(Value value, int index = 0) {
   return value.producer().input(index);
 }
 
+// True if `value` seems to come from a convolution or a pool, and so will have its channels last.
+bool follows_layer(Value value);
+
 // True within the rounding of a constant that was written with five digits.
 bool is_near(double value, double expected);
 

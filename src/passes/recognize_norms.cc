@@ -7,17 +7,29 @@
 namespace dunnock {
 namespace {
 
-// The axis, if `value` reduces one axis in this way; otherwise -1.
-int reduced_axis(Value value, ReduceKind kind) {
+// The axes, if `value` reduces them in this way.
+Dims reduced_axes(Value value, ReduceKind kind) {
   const auto* op = produced_by<Reduce>(value);
-  return op != nullptr && op->kind == kind && op->axes.size() == 1 ? static_cast<int>(op->axes[0]) : -1;
+  return op != nullptr && op->kind == kind ? op->axes : Dims();
 }
 
-// x, if `value` is x minus its own reduction along `axis`.
-Value shifted_by(Value value, ReduceKind kind, int axis) {
+// The axis, if it is just one; otherwise -1.
+int reduced_axis(Value value, ReduceKind kind) {
+  const Dims axes = reduced_axes(value, kind);
+  return axes.size() == 1 ? static_cast<int>(axes[0]) : -1;
+}
+
+// x, if `value` is x minus its own reduction along `axes`.
+Value shifted_by(Value value, ReduceKind kind, const Dims& axes) {
   if (!is_binary(value, BinaryKind::sub)) return {};
   const Value x = operand(value, 0);
-  return reduced_axis(operand(value, 1), kind) == axis && operand(operand(value, 1)) == x ? x : Value();
+  return reduced_axes(operand(value, 1), kind) == axes && operand(operand(value, 1)) == x ? x : Value();
+}
+
+// d, if `value` is a mean of d * d.
+Value mean_square_of(Value value) {
+  if (reduced_axes(value, ReduceKind::mean).empty() || !is_binary(operand(value), BinaryKind::mul)) return {};
+  return operand(operand(value), 0) == operand(operand(value), 1) ? operand(operand(value)) : Value();
 }
 
 // d / sqrt(mean(d * d) + epsilon), which is a layer norm if d is x - mean(x).
@@ -31,20 +43,24 @@ Value norm_of(Value d, Value divisor) {
     epsilon = *number;
     variance = with->value;
   }
-  const int axis = reduced_axis(variance, ReduceKind::mean);
-  if (axis < 0 || !is_binary(operand(variance), BinaryKind::mul) ||
-      operand(variance).producer().operands() != Values{d, d}) {
-    return {};
-  }
-  const Value x = shifted_by(d, ReduceKind::mean, axis);
-  return standardize(x ? x : d, {axis}, static_cast<float>(epsilon), static_cast<bool>(x));
+  if (mean_square_of(variance) != d) return {};
+  const Dims axes = reduced_axes(variance, ReduceKind::mean);
+  const Value x = shifted_by(d, ReduceKind::mean, axes);
+  const auto norm = [&](Value rows) {
+    return standardize(rows, {axes[0]}, static_cast<float>(epsilon), static_cast<bool>(x));
+  };
+  if (axes.size() == 1) return norm(x ? x : d);
+  // The last axes make one row, unless they are those of an image that will be transposed.
+  const int first = d.rank() - axes.size();
+  if (axes[0] != first || d.elements() == 0 || follows_layer(d)) return {};
+  return reshape(norm(reshape(x ? x : d, d.shape().range(0, first) + Dims{-1})), d.shape());
 }
 
 // exp(x - max(x)) / sum(exp(x - max(x))).
 Value softmax_of(Value powers, Value divisor) {
   const int axis = reduced_axis(divisor, ReduceKind::sum);
   if (axis < 0 || operand(divisor) != powers || !is_unary(powers, UnaryKind::exp)) return {};
-  const Value x = shifted_by(operand(powers), ReduceKind::max, axis);
+  const Value x = shifted_by(operand(powers), ReduceKind::max, {axis});
   return x ? softmax(x, axis) : Value();
 }
 
@@ -54,7 +70,7 @@ Value log_softmax_of(Value shifted, Value subtrahend) {
   const int axis = reduced_axis(operand(subtrahend), ReduceKind::sum);
   const Value powers = axis >= 0 ? operand(operand(subtrahend)) : Value();
   const Value x = is_unary(powers, UnaryKind::exp) && operand(powers) == shifted
-                      ? shifted_by(shifted, ReduceKind::max, axis)
+                      ? shifted_by(shifted, ReduceKind::max, {axis})
                       : Value();
   return x ? log_softmax(x, axis) : Value();
 }
@@ -91,7 +107,24 @@ Value recognized_norm(Node& node) {
   return {};
 }
 
+// The variance of each channel of each image. Its mean then comes from the same pass over the image.
+Value recognized_moments(Node& node) {
+  const Value d = mean_square_of(node.output());
+  const auto op =
+      d && d.rank() > 2 && d.dtype() == DType::f32 ? std::make_shared<Moments>(MomentsAttributes{true}) : nullptr;
+  if (!op || node.as<Reduce>()->axes != op->axes(d.rank())) return {};
+  const Value x = shifted_by(d, ReduceKind::mean, op->axes(d.rank()));
+  if (!x) return {};
+  const Values moments = add_node(op, {x}).outputs();
+  node.graph().replace(operand(d, 1), moments[0]);
+  return moments[1];
+}
+
 }  // namespace
+
+bool recognize_moments(Graph& graph) {
+  return rewrite_nodes(graph, recognized_moments);
+}
 
 bool recognize_norms(Graph& graph) {
   return rewrite_nodes(graph, recognized_norm);

@@ -233,18 +233,25 @@ Value common_reduce(const Node& node, const Reduce& op) {
 // Any resize becomes one or more over the two middle axes of a rank-4 tensor.
 Value common_resize(const Node& node, const Resize& op) {
   Value y = node.input(0);
-  if ((y.dtype() != DType::f32 && !is_byte(y.dtype())) || (y.rank() == 4 && !op.taps[0] && !op.taps[3])) return {};
-  for (int axis = 0; axis < y.rank(); ++axis) {
-    if (!op.taps[axis]) continue;
-    const bool pair = axis + 1 < y.rank() && op.taps[axis + 1];
-    const int end = axis + (pair ? 2 : 1);
+  // Planes that grow taller are widened first, since their rows blend in whole vectors and their pixels do not.
+  const auto is_pair = [&](int last) {
+    return last > 0 && op.taps[last] && op.taps[last - 1] &&
+           (is_byte(y.dtype()) || y.shape().product(last + 1, y.rank()) > 1 ||
+            op.taps[last - 1]->outputs() < y.dim(last - 1));
+  };
+  const bool is_common = y.rank() == 4 && !op.taps[0] && !op.taps[3] && (!op.taps[1] || !op.taps[2] || is_pair(2));
+  if ((y.dtype() != DType::f32 && !is_byte(y.dtype())) || is_common) return {};
+  for (int end = y.rank(); end > 0; --end) {
+    if (!op.taps[end - 1]) continue;
+    const bool pair = is_pair(end - 1);
+    const int axis = end - (pair ? 2 : 1);
     const Shape& shape = y.shape();
     const Dims image = pair ? Dims{shape.product(0, axis), shape[axis], shape[axis + 1]}
                             : Dims{1, shape.product(0, axis), shape[axis]};
     const Resize::AxisTaps taps = {nullptr, pair ? op.taps[axis] : nullptr, op.taps[end - 1], nullptr};
     const Value resized = apply<Resize>(taps, {reshape(y, image + Dims{-1})});
-    y = reshape(resized, node.output().shape().range(0, end) + shape.range(end, shape.size()));
-    axis = end - 1;
+    y = reshape(resized, shape.range(0, axis) + node.output().shape().range(axis, shape.size()));
+    end = axis + 1;
   }
   return y;
 }

@@ -20,9 +20,7 @@ class Session::Engine {
   std::vector<Tensor> run(std::span<const Tensor> given, std::optional<std::span<const Tensor>> bound,
                           std::vector<KernelRecord>* records = nullptr, std::span<const BoundBuffer> buffers = {});
   void run_bound(std::span<const Binding> given, std::span<const Binding> wanted);
-  const BackendList& backends() const {
-    return compiler_->planner.backends();
-  }
+  const BackendList& backends() const { return compiler_->planner.backends(); }
   // These two read only the types of `given`.
   std::shared_ptr<const Stage> first_stage(std::span<const Tensor> given);
   PlanReport inspect(std::span<const Tensor> given);
@@ -48,10 +46,10 @@ class Session::Engine {
   };
 
   std::shared_ptr<const Stage> stage_for(Digest key, std::span<const Tensor> arguments, const Progress& progress);
-  std::unique_lock<std::mutex> list_arguments(std::span<const Tensor> given, std::vector<Tensor> & arguments);
+  std::unique_lock<std::mutex> list_arguments(std::span<const Tensor> given, std::vector<Tensor>& arguments);
   std::unique_lock<std::mutex> take_turn();
   void execute(const Stage& stage, Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
-  std::shared_ptr<const Stage> run_early_stages(Lane & lane, RunContext & context, std::vector<KernelRecord> * records);
+  std::shared_ptr<const Stage> run_early_stages(Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
   std::shared_ptr<const Stage> stage_for_capacity(const Growth& growth, std::span<const Tensor> arguments);
   void execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
                       std::vector<KernelRecord>* records);

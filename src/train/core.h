@@ -115,7 +115,7 @@ class Trainer::Core {
   Batch part_of(const Batch& batch, int64_t part, int64_t parts) const;
   StepPlan& plan_for(Purpose purpose, const Batch& batch, bool on_features, const std::vector<std::string>& names = {});
   void check_labels(const StepPlan& plan, const Batch& batch, const SamplePlace& place) const;
-  Tally run(StepPlan & plan, Purpose purpose, const Batch& batch, double* seconds = nullptr);
+  Tally run(StepPlan& plan, Purpose purpose, const Batch& batch, double* seconds = nullptr);
   void set_shares(const StepPlan& plan, const Batch& batch, const Batch& part);
   void set_controls(int64_t part, bool is_last);
   void count_step(double norm);

@@ -119,9 +119,7 @@ class LoraTrainer::Core {
     return loss;
   }
 
-  double learning_rate() const {
-    return dunnock::learning_rate(options.optimizer, options.schedule, steps);
-  }
+  double learning_rate() const { return dunnock::learning_rate(options.optimizer, options.schedule, steps); }
 
   MemoryReport memory(int64_t length) {
     check({TokenIds(std::clamp<int64_t>(length, 0, model->context + 1))});

@@ -110,6 +110,37 @@ TEST(Kernels, WinogradKeepsNanAndInfinityWhereTheyBelong) {
   EXPECT_TRUE(check(s, relu(three_by_three(s, s.input(image), 32)), 2e-5).contains("winograd_4x4"));
 }
 
+TEST(Kernels, WinogradDownTheRows) {
+  std::set<std::string> seen;
+  for_seeds(40, [&](Sample& s) {
+    const int spatial = s.one_of({1, 2, 2});
+    Window window = random_window(s, spatial, 5);
+    window.size[0] = s.pick(4, 11);
+    window.stride[0] = s.one_of({1, 1, 2});
+    window.dilation[0] = 1;
+    const int64_t groups = s.one_of({1, 1, 2});
+    Shape shape = {s.pick(1, 2), s.pick(24, 40), groups * (spatial == 1 ? s.pick(40, 50) : s.one_of({3, 3, 9, 16}))};
+    if (spatial == 2) shape = shape.range(0, 2) + Dims{s.chance(15) ? 110 : s.pick(13, 18), shape.back()};
+    const bool is_planar = shape.back() == 3;
+    const Tensor image = s.tensor(is_planar ? permute(shape, {0, 3, 1, 2}) : shape);
+    if (s.chance(30)) image.values<float>()[s.pick(0, image.elements() - 1)] = s.one_of({NAN, INFINITY});
+    const int64_t filters = groups * s.one_of({5, 8, 16, 23, 37, 70});
+    const Value weights = s.weights(Dims{filters} + window.size + Dims{shape.back() / groups});
+    const Value x = is_planar ? to_channels_last(s.input(image)) : s.input(image);
+    seen.merge(check(s, with_epilogue(s, conv(x, weights, s.constant({filters}), window, groups)), 2e-5));
+  });
+  for (const char* name : {"winograd_4x1", "winograd_5x1", "winograd_6x1"}) EXPECT_TRUE(seen.contains(name)) << name;
+}
+
+TEST(Kernels, FewFiltersPassOnAnInfinity) {
+  for (const int64_t filters : {3, 8, 16, 24, 40}) {
+    Sample s;
+    const Tensor x = s.tensor({37, 37});
+    for (int i = 0; i < 37; ++i) x.values<float>()[i * 37 + i] = INFINITY;
+    check(s, dense(s.input(x), s.weights({filters, 37})));
+  }
+}
+
 TEST(Kernels, Depthwise) {
   for_seeds(120, [](Sample& s) {
     Window window = random_window(s, s.one_of({1, 2, 2, 2}), 3);
@@ -145,8 +176,9 @@ TEST(Kernels, Dense) {
 
 TEST(Kernels, ProductsOfComputedMatrices) {
   for_seeds(50, [](Sample& s) {
-    const Shape size = s.shape(3, 40);
-    const Value a = s.input(Dims{s.one_of({1, 2}), s.one_of({1, 3}), size[0], size[1]});
+    Shape size = s.shape(3, 40);
+    if (s.chance(25)) size[0] = 1;
+    const Value a = s.input(Dims{s.one_of({1, 1, 2}), s.one_of({1, 1, 3}), size[0], size[1]});
     if (s.chance(30)) {
       check(s, dense(a, s.input({size[2], size[1]}), s.input({size[2]})));
     } else {
@@ -177,7 +209,7 @@ TEST(Kernels, ReductionsAndNorms) {
       case 0: s.output(s.one_of({softmax, log_softmax})(x, axes[0])); break;
       case 1: s.output(standardize(x, {axes[0]}, 0.1f, s.chance(50))); break;
       case 2: s.output(layer_norm(x, s.constant({x.dim(-1)}), s.constant({x.dim(-1)}), 0.1f)); break;
-      default: s.output(reduce(static_cast<ReduceKind>(s.pick(0, 3)), x + 1, axes));
+      default: s.output(reduce(static_cast<ReduceKind>(s.pick(0, 3)), s.chance(30) ? x * x : x + 1, axes));
     }
     check(s, x);
   });
@@ -201,6 +233,13 @@ TEST(Kernels, ShufflesOfPixelsIntoPlanes) {
   for_seeds(12, [](Sample& s) {
     const Value x = s.input({s.pick(1, 3), s.pick(8, 20), 2, s.pick(2, 4), s.pick(8, 20)});
     check(s, transpose(x, {4, 0, 2, 1, 3}), 0);
+  });
+}
+
+TEST(Kernels, TransposesOfAnySize) {
+  for_seeds(60, [](Sample& s) {
+    const auto size = [&] { return s.pick(2, s.one_of({4, 20, 120})); };
+    check(s, transpose(s.input({2, size(), size()}), {0, 2, 1}), 0);
   });
 }
 

@@ -206,7 +206,7 @@ TEST(Gradients, OfNorms) {
                              [](const Values& x) { return layer_norm(x[0], x[1], x[2]) + rms_norm(x[0], x[2]); }));
     expect_no_fallback(check(s, {shape, vector, vector}, [](const Values& x) {
       const Value input = x[0] + 3;
-      const Values moments = add_node(std::make_shared<Moments>(), {input}).outputs();
+      const Values moments = add_node(std::make_shared<Moments>(MomentsAttributes()), {input}).outputs();
       return channel_affine(input, moments[0], x[1] / sqrt(moments[1] + 1e-5), x[2]);
     }));
   });

@@ -4,6 +4,7 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/movement.h"
+#include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "support/sample.h"
 
@@ -84,7 +85,30 @@ TEST(Norms, LayerNorm) {
   EXPECT_TRUE(becomes("layer_norm", [](Value x) { return spelled_norm(x, {2}, {2}); }));
   EXPECT_TRUE(becomes("layer_norm", [](Value x) { return spelled_norm(x, {1}, {1}); }));
   EXPECT_FALSE(becomes("layer_norm", [](Value x) { return spelled_norm(x, {1}, {2}); }));
-  EXPECT_FALSE(becomes("layer_norm", [](Value x) { return spelled_norm(x, {1, 2}, {1, 2}); }));
+  EXPECT_TRUE(becomes("layer_norm", [](Value x) { return spelled_norm(x, {1, 2}, {1, 2}); }));
+  EXPECT_FALSE(becomes("layer_norm", [](Value x) { return spelled_norm(x, {0, 2}, {0, 2}); }));
+}
+
+TEST(Norms, BetweenLayersAnImageKeepsItsChannelsLast) {
+  for (const int64_t groups : {0, 1, 3, 6}) {
+    const auto formula = [&](Sample& s, Value x) {
+      const Value y = to_channels_first(conv(x, s.weights({6, 1, 1, 2}), Value(), {}));
+      const auto vector = [&](int64_t size, int rank) {
+        return cast(along_axis(s.constant({size}), 1, rank), y.dtype());
+      };
+      const Value rows = groups > 0 ? standardize(reshape(y, {y.dim(0), groups, 6 * 42 / groups}), {2}, 0.1f) : Value();
+      const Value norm = groups == 0   ? standardize(y, {2, 3}, 0.1f)
+                         : groups == 1 ? reshape(rows, y.shape())
+                                       : reshape(rows * vector(groups, 3) + vector(groups, 3), y.shape());
+      return to_channels_last(norm * vector(6, 4) + vector(6, 4));
+    };
+    Sample s;
+    s.output(formula(s, s.input({2, 6, 7, 2}, 4) + 3));
+    const std::vector<std::string> ops = s.optimized_ops();
+    EXPECT_EQ(std::ranges::count(ops, "moments"), 1) << groups;
+    EXPECT_EQ(std::ranges::count(ops, "transpose"), 0) << groups;
+    s.check_on_cpu(1e-5);
+  }
 }
 
 TEST(Norms, AMeanThatDropsItsAxisBroadcastsTheOtherWay) {

@@ -49,7 +49,7 @@ class Responder {
     std::vector<Unit> units = find_units(offered_);
     // A stage or a chain of views may take over the nodes in front of it, so those are settled first.
     std::vector<std::optional<Stage>> stages;
-    for (const Unit& unit : units) stages.push_back(stage_for(unit));
+    for (const Unit& unit : units) stages.push_back(take_square_sum(unit) ? std::nullopt : stage_for(unit));
     for (auto unit = units.rbegin(); unit != units.rend(); ++unit) {
       if (unit->main != nullptr && !taken_.contains(unit->main) && is_view(*unit->main)) merge_views(*unit->main);
     }
@@ -60,11 +60,9 @@ class Responder {
       }
       if (taken_.contains(units[i].main) && is_weight(units[i].main->output())) continue;
       flush_stages();
-      if (units[i].main == nullptr) {
-        answer_.substituted.push_back(elementwise_chain(target_, units[i].tail));
-      } else if (!taken_.contains(units[i].main)) {
-        answer_alone(*units[i].main);
-      }
+      if (taken_.contains(units[i].main != nullptr ? units[i].main : units[i].tail[0])) continue;
+      units[i].main == nullptr ? answer_.substituted.push_back(elementwise_chain(target_, units[i].tail))
+                               : answer_alone(*units[i].main);
     }
     flush_stages();
     return std::move(answer_);
@@ -82,6 +80,21 @@ class Responder {
     const Value result = unit.tail.back()->output();
     const bool is_image = result.rank() >= 2 && result.dim(-1) >= kMinLayerChannels && works_on_images(unit.tail);
     return is_image ? std::optional(elementwise_stage(target_, unit.tail)) : std::nullopt;
+  }
+
+  // True if the unit only squares what a sum reads, and now is part of that sum.
+  bool take_square_sum(const Unit& unit) {
+    if (unit.main != nullptr || unit.tail.size() != 1) return false;
+    Node& square = *unit.tail[0];
+    Node* sum = sole_reader(square.output());
+    const bool fits = square.as<Binary>() && square.as<Binary>()->kind == BinaryKind::mul &&
+                      square.input(0) == square.input(1) && !has_empty_operand(square) && sum != nullptr &&
+                      offered_.contains(*sum);
+    KernelPtr kernel = fits ? square_sum_kernel(target_, *sum) : nullptr;
+    if (!kernel) return false;
+    taken_.insert({&square, sum});
+    answer_.substituted.push_back(Substitution::compiled({&square, sum}, {square.input(0)}, std::move(kernel)));
+    return true;
   }
 
   // Makes one copy of the longest chain of views that ends in `last`. Reshapes at its ends stay, since they are free.

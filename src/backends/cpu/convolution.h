@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/layer.h"
+#include "backends/cpu/panels.h"
 #include "ops/window.h"
 
 namespace dunnock::cpu {
@@ -25,13 +26,18 @@ struct ConvGeometry {
   int64_t groups = 1;
 };
 
-// How far below the peak the GEMM core stays. A tile that is one vector wide needs a load for each multiply-add.
-double gemm_slowdown(const Target& target, const ConvGeometry& g);
-// Cycles for one image by the direct algorithm, on the GEMM core or by dot products, whichever is faster.
-double direct_cycles(const Target& target, const ConvGeometry& g);
-// The side of the tile with which Winograd's algorithm is fastest, or 0 if the direct one is faster. Each reading of
-// the weights serves `images` images.
-int best_winograd_tile(const Target& target, const ConvGeometry& g, int64_t images);
+// The stretches of a window that are contiguous in memory.
+int64_t run_length(const ConvGeometry& g, bool planar = false);
+// The transpose in front of a first layer, which the layer can do without. Null if there is none.
+Node* planar_source(const Target& target, const Node& node);
+
+// One panel of one group.
+struct FilterPart {
+  Range channels;
+  int64_t first_input;
+  int64_t first_column;  // Among the packed columns of all groups.
+};
+std::vector<FilterPart> filter_parts(const ConvGeometry& g, const Panels& panels);
 
 bool has_constant_weights(const Node& node);
 // What the number of panels should be a multiple of. It does not depend on the image, so all plans share one packing.

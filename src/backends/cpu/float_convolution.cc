@@ -1,9 +1,9 @@
 // Convolutions and dense layers with float results.
-#include <cmath>
-
 #include "backends/cpu/filter_view.h"
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/product_layer.h"
+#include "backends/cpu/stack.h"
+#include "backends/cpu/winograd.h"
 #include "core/axes.h"
 #include "core/element.h"
 #include "eval/known.h"
@@ -14,22 +14,6 @@
 
 namespace dunnock::cpu {
 namespace {
-
-double gemm_cycles(const Target& target, const ConvGeometry& g) {
-  const auto weights = static_cast<double>(g.depth() * g.groups * target.padded(g.out.channels / g.groups));
-  const double speed = PanelFormat(target, run_length(g)).speed();
-  return std::max(
-      gemm_slowdown(target, g) * target.arithmetic_cycles(2 * static_cast<double>(g.out.pixels()) * weights) / speed,
-      target.streaming_cycles(weights));
-}
-
-double dot_cycles(const Target& target, const ConvGeometry& g) {
-  constexpr double kCyclesPerSum = 5;
-  if (g.groups > 1 || g.out.channels >= target.simd().lanes) return HUGE_VAL;
-  const int64_t vectors = g.depth() / run_length(g) * ceil_div(run_length(g), target.simd().lanes);
-  return static_cast<double>(g.out.pixels() * g.out.channels) *
-         (static_cast<double>(vectors) * (g.out.channels > 1 ? 0.6 : 1) + kCyclesPerSum);
-}
 
 // Images of this many times the second-level cache come from main memory.
 constexpr int64_t kStreamedCaches = 4;
@@ -63,11 +47,10 @@ class Lookahead {
 
 class FloatConvolution final : public ProductLayer {
  public:
-  FloatConvolution(Target& target, const Node& node, const Nodes& tail, const PanelFormat& format, bool by_dots)
-      : ProductLayer(target, node, tail, format.operand(), format.step()),
+  FloatConvolution(Target& target, const Node& node, const Nodes& tail, const PanelFormat& format)
+      : ProductLayer(target, node, tail, format.operand(), format.step(), format.narrow_unit()),
         format_(format),
-        column_bytes_(format.column_bytes(steps_)),
-        by_dots_(by_dots) {
+        column_bytes_(format.column_bytes(steps_)) {
     if (node.as<BlockMatMul>()) {
       pack_codes(target, node);
       phases[0].name = text("dense_{}_bit", node.as<BlockMatMul>()->bits);
@@ -77,11 +60,11 @@ class FloatConvolution final : public ProductLayer {
     // The last vector of a group may reach past the padded channels.
     bias_ = hold_bias(target, node.as<BlockMatMul>() ? Value() : node.input(2),
                       g_.out.channels + (g_.groups > 1 ? simd_.lanes : 0));
-    plan_blocks(target, by_dots ? filters_ * g_.depth() * 4 : packed_columns() * column_bytes_);
-    cycles = direct_cycles(target, g_);
+    plan_blocks(target, packed_columns() * column_bytes_);
+    cycles = format.cycles(target, g_);
     const int64_t image_bytes = node.input(0).type().bytes() + node.output().type().bytes();
-    streams_ = is_pixelwise && !by_dots && weight_bytes < target.cache_bytes() / 4 &&
-               image_bytes > kStreamedCaches * target.cache_bytes();
+    streams_ =
+        is_pixelwise && weight_bytes < target.cache_bytes() / 4 && image_bytes > kStreamedCaches * target.cache_bytes();
   }
 
  private:
@@ -91,19 +74,18 @@ class FloatConvolution final : public ProductLayer {
     const FilterView view(node, *target.offered);
     weight_views = view.views;
     const int64_t depth = g_.depth();
-    const bool is_plain = format_.is_fp32() && !by_dots_;
+    const bool is_plain = format_.is_fp32();
     const auto pack_panels = [=, this](const float* from, std::byte* to, Range parts, float* scratch) {
-      for (const Part& part : std::span(parts_).subspan(parts.begin, parts.size())) {
-        const int64_t width = round_up(part.channels.size(), simd_.lanes);
+      for (const FilterPart& part : std::span(parts_).subspan(parts.begin, parts.size())) {
+        const int64_t width = panels_.width((&part - parts_.data()) % panels_.count());
         std::byte* packed = to + part.first_column * column_bytes_;
         view.copy_panel(simd_, from, part.channels, is_plain ? reinterpret_cast<float*>(packed) : scratch, width);
-        if (by_dots_) simd_.transpose({scratch, width, reinterpret_cast<float*>(to), depth, depth, filters_});
-        if (!format_.is_fp32()) format_.pack(scratch, steps_, width, packed);
+        if (!is_plain) format_.pack(scratch, steps_, width, packed);
       }
     };
-    const int64_t bytes = by_dots_ ? filters_ * depth * 4 : packed_columns() * column_bytes_;
-    weights_ = hold(target, view.source, form().then(view.identity(), by_dots_),
-                    {bytes, channel_parts, is_plain ? 0 : depth * panels_.width(0), pack_panels});
+    weights_ =
+        hold(target, view.source, form().then(view.identity()),
+             {packed_columns() * column_bytes_, channel_parts, is_plain ? 0 : depth * panels_.width(0), pack_panels});
   }
 
   void pack_codes(Target& target, const Node& node) {
@@ -118,7 +100,7 @@ class FloatConvolution final : public ProductLayer {
       const std::vector<float> zeros(wide.begin(), wide.end());
       const Dims scale_strides = broadcast_strides(scales.shape());
       const Dims zero_strides = broadcast_strides(stored_zeros.shape());
-      for (const Part& part : parts_) {
+      for (const FilterPart& part : parts_) {
         for (int64_t filter = part.channels.begin; filter < part.channels.end; ++filter) {
           const int64_t row = filter / filters_per_scale;
           format_.pack_column({codes.data() + filter * g_.depth(), codes.dtype() == DType::i8,
@@ -138,18 +120,11 @@ class FloatConvolution final : public ProductLayer {
     if (streams_) return multiply_streamed(call, a, y, pixels);
     float* out = call.out.row(y) + pixels.begin * call.out.pitch;
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
-      const Part& part = parts_[i];
-      const LeftMatrix left = a.from_column(part.first_input);
-      float* c = out + part.channels.begin;
-      const Finish finish = epilogue_.finish(call, bias_.in(call), y, pixels.begin, part.channels.begin);
-      if (by_dots_) {
-        simd_.dots({left.data, left.pitch, left.rows, left.offsets, weights_.in<std::byte>(call), c, call.out.pitch,
-                    pixels.size(), g_.depth(), filters_, finish},
-                   run_length(g_));
-      } else {
-        format_.multiply(left, weights_.in<std::byte>(call) + part.first_column * column_bytes_, pixels.size(), steps_,
-                         part.channels.size(), c, call.out.pitch, finish);
-      }
+      const FilterPart& part = parts_[i];
+      format_.multiply(a.from_column(part.first_input),
+                       weights_.in<std::byte>(call) + part.first_column * column_bytes_, pixels.size(), steps_,
+                       part.channels.size(), out + part.channels.begin, call.out.pitch,
+                       epilogue_.finish(call, bias_.in(call), y, pixels.begin, part.channels.begin));
       after_part(call, y, pixels, i);
     }
   }
@@ -157,7 +132,7 @@ class FloatConvolution final : public ProductLayer {
   void multiply_streamed(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const {
     Lookahead ahead(call, y, pixels, call.parts.size() * ceil_div(pixels.size(), kStreamedRows));
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
-      const Part& part = parts_[i];
+      const FilterPart& part = parts_[i];
       for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += kStreamedRows) {
         LeftMatrix left = a.from_column(part.first_input).from_row(pixel - pixels.begin);
         left.ahead = ahead.next();
@@ -173,35 +148,34 @@ class FloatConvolution final : public ProductLayer {
   bool streams_ = false;
   PanelFormat format_;
   int64_t column_bytes_;
-  bool by_dots_;
   PackedWeights weights_;
   PackedWeights bias_;
 };
 
 }  // namespace
 
-double direct_cycles(const Target& target, const ConvGeometry& g) {
-  return std::min(gemm_cycles(target, g), dot_cycles(target, g));
-}
-
 bool can_convolve(const Node& node) {
   const bool is_product = node.as<MatMul>() || node.as<BlockMatMul>();
-  const bool fits = is_product ? node.input(1).rank() == 2 : node.as<Conv>() && node.output().rank() <= 4;
+  const bool fits =
+      is_product ? node.input(1).rank() == 2 && !reads_matrix_once(node) : node.as<Conv>() && node.output().rank() <= 4;
   return fits && (!node.as<BlockMatMul>() || has_constant_weights(node));
 }
 
 Stage convolution_stage(Target& target, Node& node, const Nodes& tail) {
   const ConvGeometry g(node);
-  // Constant weights keep one packing for every batch. Others are also written on each run.
-  if (const int tile = best_winograd_tile(target, g, is_constant(node.input(1)) ? 1 : ceil_div(g.out.batch, 2)))
-    return winograd_stage(target, node, tail, tile);
   const bool planar = planar_source(target, node) != nullptr;
   const auto* coded = node.as<BlockMatMul>();
-  const bool by_dots = coded == nullptr && !planar && dot_cycles(target, g) < gemm_cycles(target, g);
-  const PanelFormat format = coded != nullptr ? PanelFormat::coded(target, coded->bits, coded->block[1], g.depth())
-                             : by_dots        ? PanelFormat::fp32(target)
-                                              : PanelFormat(target, run_length(g, planar));
-  return ProductLayer::stage(std::make_shared<FloatConvolution>(target, node, tail, format, by_dots), node);
+  PanelFormat format = coded != nullptr ? PanelFormat::coded(target, coded->bits, coded->block[1], g.depth())
+                                        : PanelFormat::best(target, g);
+  const double to_beat = kWinogradMargin * format.cycles(target, g);
+  // Constant weights keep one packing for every batch. Others are also written on each run.
+  const bool is_fixed = is_constant(node.input(1));
+  const WinogradChoice square = best_winograd(target, g, is_fixed ? 1 : ceil_div(g.out.batch, 2));
+  const WinogradChoice rows = is_fixed ? best_row_winograd(target, g, planar) : WinogradChoice();
+  if (rows.cycles < std::min(to_beat, square.cycles)) return row_winograd_stage(target, node, tail, rows.tile);
+  if (square.cycles < to_beat) return winograd_stage(target, node, tail, square.tile);
+  if (planar && format.narrow_unit() == 0) format = PanelFormat(target, run_length(g, true));
+  return ProductLayer::stage(std::make_shared<FloatConvolution>(target, node, tail, format), node);
 }
 
 }  // namespace dunnock::cpu

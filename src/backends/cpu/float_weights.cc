@@ -7,6 +7,11 @@ namespace {
 constexpr int64_t kWidenedFloats = 6144;
 // fp16 sums move to fp32 after this many steps, which bounds their rounding error.
 constexpr int64_t kMaxHalfSteps = 64;
+// A tile that is one vector wide needs a load for each multiply-add.
+constexpr double kOneVectorSlowdown = 1.35;
+// To add up the lanes of a dot product, and those of a vector of pairs.
+constexpr double kDotCycles = 5;
+constexpr double kPairCycles = 1.5;
 
 }  // namespace
 
@@ -15,8 +20,36 @@ PanelFormat::PanelFormat(const Target& target, int64_t run)
   if (dtype_ != DType::f32) kind_ = halves().gemm != nullptr && run >= 2 ? Kind::native : Kind::widened;
 }
 
-PanelFormat PanelFormat::fp32(const Target& target) {
-  return {target.simd(), Kind::fp32, DType::f32};
+PanelFormat PanelFormat::best(const Target& target, const ConvGeometry& g) {
+  const Simd& simd = target.simd();
+  const int64_t run = run_length(g);
+  PanelFormat best(target, run);
+  const auto offer = [&](Kind kind) {
+    PanelFormat other(simd, kind, DType::f32);
+    other.run_ = run;
+    if (other.cycles(target, g) < best.cycles(target, g)) best = other;
+  };
+  const int64_t halves = ceil_div(g.out.channels / g.groups, simd.lanes / 2);
+  if (simd.paired_gemm != nullptr && best.is_fp32() && run >= 2 && (halves <= 3 || halves == 5)) offer(Kind::paired);
+  if (g.groups == 1 && g.out.channels < simd.lanes) offer(Kind::dots);
+  return best;
+}
+
+double PanelFormat::cycles(const Target& target, const ConvGeometry& g, double bytes_per_cycle) const {
+  const int64_t lanes = simd_->lanes;
+  const int64_t run = run_length(g);
+  const auto sums = static_cast<double>(g.out.pixels() * g.groups);
+  const int64_t width = round_up(g.out.channels / g.groups, narrow_unit() > 0 ? narrow_unit() : lanes);
+  const Steps steps(g.depth(), run, step());
+  const int64_t vectors = width * (kind_ == Kind::paired ? 2 : 1) / lanes;
+  double each = target.arithmetic_cycles(static_cast<double>(2 * steps.count() * vectors * lanes)) *
+                (vectors == 1 ? kOneVectorSlowdown : 1);
+  if (kind_ == Kind::paired) each += kPairCycles * static_cast<double>(ceil_div(vectors, 2));
+  if (kind_ == Kind::dots) {
+    const int64_t loads = g.depth() / run * ceil_div(run, lanes);
+    each = static_cast<double>(width) * (static_cast<double>(loads) * (width > 1 ? 0.6 : 1) + kDotCycles);
+  }
+  return std::max(sums * each, static_cast<double>(g.groups * width * column_bytes(steps)) / bytes_per_cycle);
 }
 
 PanelFormat PanelFormat::coded(const Target& target, int bits, int64_t block, int64_t depth) {
@@ -35,6 +68,9 @@ void PanelFormat::pack(const float* panel, const Steps& steps, int64_t width, st
   auto* out = reinterpret_cast<uint16_t*>(packed);
   if (kind_ == Kind::fp32)
     return simd_->copy({panel, width, reinterpret_cast<float*>(packed), width, steps.depth(), width});
+  if (kind_ == Kind::paired) return pack_pairs(panel, steps, width, reinterpret_cast<float*>(packed));
+  if (kind_ == Kind::dots)
+    return simd_->transpose({panel, width, reinterpret_cast<float*>(packed), steps.depth(), steps.depth(), width});
   if (kind_ == Kind::widened) return halves().narrow({panel, width, out, width, steps.depth(), width});
   for (int64_t step = 0; step < steps.count(); ++step) {
     // Only the first element of a step can be one that the step before it took.
@@ -42,6 +78,18 @@ void PanelFormat::pack(const float* panel, const Steps& steps, int64_t width, st
     auto* words = reinterpret_cast<int32_t*>(packed) + step * width;
     halves().narrow_pairs({panel + first * width, (steps.term(step, 1) - first) * width, words, 0, 2, width});
     for (int64_t column = 0; steps.term(step, 0) < 0 && column < width; ++column) words[column] &= ~0xffff;
+  }
+}
+
+// Two steps that read the same element share its weight, since a weight of 0 would make NaN of an infinity.
+void PanelFormat::pack_pairs(const float* panel, const Steps& steps, int64_t width, float* out) {
+  for (int64_t step = 0; step < steps.count(); ++step) {
+    const float* first = panel + steps.first_term(step) * width;
+    const bool overlaps = steps.term(step, 0) < 0;
+    for (int64_t column = 0; column < width; ++column, out += 2) {
+      out[0] = overlaps ? (out[1 - 2 * width] /= 2) : first[column];
+      out[1] = first[width + column];
+    }
   }
 }
 
@@ -82,6 +130,15 @@ const std::byte* PanelFormat::expand(const std::byte* panel, int64_t depth, Rang
 
 void PanelFormat::multiply(const LeftMatrix& a, const std::byte* panel, int64_t rows, const Steps& steps,
                            int64_t columns, float* c, int64_t c_pitch, const Finish& finish) const {
+  if (kind_ == Kind::dots) {
+    return simd_->dots({a.data, a.pitch, a.rows, a.offsets, panel, c, c_pitch, rows, steps.depth(), columns, finish},
+                       run_);
+  }
+  if (kind_ == Kind::paired) {
+    return multiply_panel(*simd_, a, reinterpret_cast<const float*>(panel), rows, steps.count(), columns, c, c_pitch,
+                          finish, simd_->paired_gemm, kMaxDepth,
+                          (2 * columns + simd_->lanes - 1) & -int64_t{simd_->lanes});
+  }
   if (kind_ == Kind::fp32 || kind_ == Kind::native) {
     const bool has_half_sums = kind_ == Kind::native && dtype_ == DType::f16;
     return multiply_panel(*simd_, a, reinterpret_cast<const float*>(panel), rows, steps.count(), columns, c, c_pitch,

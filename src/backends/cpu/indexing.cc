@@ -34,22 +34,30 @@ class GatherKernel final : public Kernel {
 
   void run(const KernelCall& call) const override {
     const Index* indices = call.inputs[1].as<Index>();
-    for (int64_t i = 0; i < count_; ++i) checked_index(indices[i], from_.length);
+    // Tasks cannot throw, so they only note an index that is out of range.
+    std::atomic<bool> has_bad_index = false;
+    const auto place_of = [&, length = from_.length](int64_t index) {
+      const int64_t place = index < 0 ? index + length : index;
+      if (static_cast<uint64_t>(place) < static_cast<uint64_t>(length)) [[likely]]
+        return place;
+      has_bad_index.store(true, std::memory_order_relaxed);
+      return int64_t{0};
+    };
     call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(from_.outer * count_, task, tasks_);
       int64_t row = share.begin / count_;
       int64_t i = share.begin % count_;
       for (int64_t position = share.begin; bytes_ == 4 && position < share.end; ++row, i = 0) {
-        const uint32_t* in = call.inputs[0].as<uint32_t>() + row * from_.length;
-        const auto pick = [in, length = from_.length](int64_t index) { return in[index < 0 ? index + length : index]; };
+        const auto pick = [in = call.inputs[0].as<uint32_t>() + row * from_.length, place_of](int64_t index) {
+          return in[place_of(index)];
+        };
         const int64_t count = std::min(count_ - i, share.end - position);
         std::transform(indices + i, indices + i + count, call.outputs[0].as<uint32_t>() + position, pick);
         position += count;
       }
       if (bytes_ == 4) return;
       for (int64_t position = share.begin; position < share.end; ++position) {
-        const int64_t index = indices[i] < 0 ? indices[i] + from_.length : indices[i];
-        const std::byte* in = call.inputs[0].data + (row * from_.length + index) * bytes_;
+        const std::byte* in = call.inputs[0].data + (row * from_.length + place_of(indices[i])) * bytes_;
         std::byte* out = call.outputs[0].data + position * bytes_;
         copy_row(out, in, bytes_);
         if (++i < count_) continue;
@@ -57,6 +65,7 @@ class GatherKernel final : public Kernel {
         ++row;
       }
     });
+    for (int64_t i = 0; has_bad_index && i < count_; ++i) checked_index(indices[i], from_.length);
   }
 
  private:

@@ -42,7 +42,7 @@ class IntegerConvolution final : public ProductLayer {
       const Tensor weights = source->get();
       const IntegerPacker packer(simd_, steps_, weights.dtype());
       const std::shared_ptr<std::byte> scratch = allocate(packer.scratch_bytes());
-      for (const Part& part : parts_) {
+      for (const FilterPart& part : parts_) {
         const int64_t first = part.channels.begin;
         packer.pack(reinterpret_cast<const uint8_t*>(weights.data()) + first * (transposed ? g_.depth() : 1),
                     transposed ? g_.depth() : filters_, transposed, part.channels.size(),
@@ -62,7 +62,7 @@ class IntegerConvolution final : public ProductLayer {
         finish_.for_pixels(call, epilogue_, y, pixels, row_sums + pixels.size(), summer_ ? row_sums : nullptr);
     std::byte* out = call.out.at(y, pixels.begin);
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
-      const Part& part = parts_[i];
+      const FilterPart& part = parts_[i];
       const LeftMatrix left = a.from_column(part.first_input);
       if (summer_ && (i == call.parts.begin || part.first_input != parts_[i - 1].first_input))
         summer_->sum_rows(left, pixels.size(), row_sums);

@@ -13,7 +13,6 @@ namespace {
 
 using enum IntegerOperands::Index;
 
-
 class IntegerProduct final : public Kernel {
  public:
   IntegerProduct(const Target& target, const Node& node)

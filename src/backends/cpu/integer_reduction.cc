@@ -81,7 +81,7 @@ class SumKernel final : public AxisKernel {
   int32_t zero_;
 };
 
-// The best entry or its position. The first NaN beats any number.
+// The best entry or its position.
 template <class T, bool kLargest>
 class BestKernel final : public AxisKernel {
  public:
@@ -99,10 +99,6 @@ class BestKernel final : public AxisKernel {
                                 flip);
     }
     for (int64_t item = items.begin; item < items.end; ++item) {
-      if (std::is_floating_point_v<T> && gives_position_ && inner_ == 1) {
-        positions[item] = position_in(in + item * length_);
-        continue;
-      }
       for (int64_t first = 0; first < inner_; first += kBlockColumns) {
         const int64_t count = std::min(kBlockColumns, inner_ - first);
         T best[kBlockColumns];
@@ -114,37 +110,13 @@ class BestKernel final : public AxisKernel {
     }
   }
 
-  static bool beats(T x, T best) {
-    return !(std::is_floating_point_v<T> && std::isnan(static_cast<float>(best))) & !(kLargest ? x <= best : x >= best);
-  }
-
-  // A long row is folded in vectors, and then searched for what that gave.
-  int64_t position_in(const T* row) const {
-    int64_t where = 0;
-    if (length_ < 16) {
-      for (int64_t i = 1; i < length_; ++i) {
-        // Arithmetic, since a branch would be mispredicted.
-        where += (i - where) * static_cast<int64_t>(beats(row[i], row[where]));
-      }
-      return where;
-    }
-    float found = 0;
-    simd_.fold_rows(kLargest ? FoldOp::max : FoldOp::min,
-                    {reinterpret_cast<const float*>(row), 0, &found, 0, 1, length_}, 1);
-    const bool is_nan = std::isnan(found);
-    while (where + 1 < length_ &&
-           (is_nan ? !std::isnan(static_cast<float>(row[where])) : static_cast<float>(row[where]) != found))
-      ++where;
-    return where;
-  }
-
   void search(const T* in, int64_t count, T* __restrict best, int32_t* __restrict where) const {
     std::copy_n(in, count, best);
     std::fill_n(where, count, 0);
     for (int32_t row = 1; row < length_; ++row) {
       const T* line = in + row * inner_;
       for (int64_t i = 0; i < count; ++i) {
-        const bool is_better = beats(line[i], best[i]);
+        const bool is_better = kLargest ? line[i] > best[i] : line[i] < best[i];
         where[i] = is_better ? row : where[i];
         best[i] = is_better ? line[i] : best[i];
       }
@@ -232,9 +204,7 @@ KernelPtr integer_reduction_kernel(const Target& target, const Node& node) {
   if (!fits) return nullptr;
   if (is_byte(dtype))
     return dtype == DType::i8 ? best_kernel<int8_t>(target, node, *op) : best_kernel<uint8_t>(target, node, *op);
-  return dtype == DType::i16   ? best_kernel<int16_t>(target, node, *op)
-         : dtype == DType::f32 ? best_kernel<float>(target, node, *op)
-                               : nullptr;
+  return dtype == DType::i16 ? best_kernel<int16_t>(target, node, *op) : nullptr;
 }
 
 }  // namespace dunnock::cpu

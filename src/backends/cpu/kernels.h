@@ -22,6 +22,8 @@ KernelPtr indexing_kernel(const Target& target, const Node& node);
 KernelPtr integer_kernel(const Target& target, const Node& node);
 KernelPtr cast_kernel(const Target& target, const Node& node);
 KernelPtr reduction_kernel(const Target& target, const Node& node);
+// For a sum or a mean, of the squares of its input.
+KernelPtr square_sum_kernel(const Target& target, const Node& node);
 KernelPtr product_kernel(const Target& target, const Node& node);
 
 KernelPtr attention_kernel(const Target& target, const Node& node);

@@ -138,7 +138,6 @@ using StageMaker = Stage (*)(Target&, Node&, const Nodes&);
 // Each of these takes the main node, which its can_ function accepts, and the element-wise nodes after it.
 bool can_convolve(const Node& node);
 Stage convolution_stage(Target& target, Node& node, const Nodes& tail);
-Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 bool can_convolve_integers(const Node& node);
 Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail);
 Stage integer_depthwise_stage(Target& target, Node& node, const Nodes& tail);

@@ -1,4 +1,4 @@
-// The statistics of batch norm in both directions, and the gradient of norms over the last axis.
+// The statistics of each channel in both directions, and the gradient of norms over the last axis.
 #include "backends/cpu/kernels.h"
 #include "ops/gradients.h"
 
@@ -16,8 +16,9 @@ class ColumnKernel final : public Kernel {
   ColumnKernel(const Target& target, const Node& node)
       : simd_(target.simd()),
         is_moments_(node.as<Moments>()),
-        columns_(node.output().elements()),
-        rows_(node.input(0).elements() / columns_),
+        columns_(node.output().dim(-1)),
+        samples_(node.output().elements() / columns_),
+        rows_(node.input(0).elements() / node.output().elements()),
         pitch_(round_up(columns_, kMaxLanes)),
         chunks_(std::max<int64_t>(rows_ / std::max(kSummedFloats / columns_, kMinSummedRows), 1)),
         tasks_(target.tasks_for(target.streaming_cycles(static_cast<double>(rows_ * columns_)), chunks_)) {
@@ -26,14 +27,19 @@ class ColumnKernel final : public Kernel {
     phases = {{std::string(node.op().name())}};
   }
 
-  // Each chunk has a row of sums, one of products, and for moments one of centres.
   void run(const KernelCall& call) const override {
+    for (int64_t sample = 0; sample < samples_; ++sample) sum_sample(call, sample);
+  }
+
+ private:
+  // Each chunk has a row of sums, one of products, and for moments one of centres.
+  void sum_sample(const KernelCall& call, int64_t sample) const {
     auto* partials = reinterpret_cast<float*>(call.scratch);
     call.in_parallel(tasks_, [&](int task) {
       const Range share = share_of(chunks_, task, tasks_);
       // Backwards, since the end of what was just written is still in the cache.
       for (int64_t chunk = share.end - 1; chunk >= share.begin; --chunk)
-        sum_chunk(call, share_of(rows_, chunk, chunks_), partials + 3 * chunk * pitch_);
+        sum_chunk(call, sample, share_of(rows_, chunk, chunks_), partials + 3 * chunk * pitch_);
     });
     auto* totals = reinterpret_cast<double*>(partials + 3 * chunks_ * pitch_);
     std::fill_n(totals, 2 * pitch_, 0);
@@ -50,15 +56,17 @@ class ColumnKernel final : public Kernel {
     const auto count = static_cast<double>(rows_);
     for (int64_t c = 0; c < columns_; ++c) {
       const double mean = totals[c] / count;
-      call.outputs[0].as<float>()[c] = static_cast<float>(is_moments_ ? partials[2 * pitch_ + c] + mean : totals[c]);
-      call.outputs[1].as<float>()[c] = static_cast<float>(
+      call.outputs[0].as<float>()[sample * columns_ + c] =
+          static_cast<float>(is_moments_ ? partials[2 * pitch_ + c] + mean : totals[c]);
+      call.outputs[1].as<float>()[sample * columns_ + c] = static_cast<float>(
           is_moments_ ? std::max(totals[pitch_ + c] / count - mean * mean, 0.0) : totals[pitch_ + c]);
     }
   }
 
- private:
-  void sum_chunk(const KernelCall& call, Range rows, float* own) const {
-    const auto block = [&](const Operand& x) { return Block{x.as<float>() + rows.begin * x.pitch, x.pitch}; };
+  void sum_chunk(const KernelCall& call, int64_t sample, Range rows, float* own) const {
+    const auto block = [&](const Operand& x) {
+      return Block{x.as<float>() + (sample * rows_ + rows.begin) * x.pitch, x.pitch};
+    };
     const Block a = block(call.inputs[0]);
     std::fill_n(own, 2 * pitch_, 0);
     float* centre = is_moments_ ? own + 2 * pitch_ : call.inputs[2].as<float>();
@@ -73,6 +81,7 @@ class ColumnKernel final : public Kernel {
   const Simd& simd_;
   bool is_moments_;
   int64_t columns_;
+  int64_t samples_;
   int64_t rows_;
   int64_t pitch_;
   int64_t chunks_;

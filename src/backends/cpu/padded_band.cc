@@ -18,18 +18,19 @@ void Converter::operator()(const RowsOf<std::byte, std::byte>& rows) const {
   simd_.copy_bytes(typed<uint8_t, uint8_t>(rows), changes_type() ? 0x80 : 0);
 }
 
-PaddedBand::PaddedBand(const ConvGeometry& g, bool planar, const Converter& convert, const Steps& steps,
+PaddedBand::PaddedBand(const ConvGeometry& g, Planes planes, const Converter& convert, const Steps& steps,
                        int64_t wanted_rows)
-    : g_(g), planar_(planar), convert_(convert) {
+    : g_(g), planes_(planes), convert_(convert) {
   // A band should be taller than the overlap between bands, which is copied twice.
   rows_ = std::min(std::max(wanted_rows, g.y.extent() / g.y.stride), g.out.height);
   const Range columns = g.x.reach({0, g.out.width});
   width_ = std::max(columns.size(), g.in.width + g.x.pad_before);
   height_ = g.y.reach({0, rows_}).size();
-  may_read_in_place_ = !planar && width_ == g.in.width && !convert.changes_type() && !steps.overreaches();
+  may_read_in_place_ =
+      planes == Planes::none && width_ == g.in.width && !convert.changes_type() && !steps.overreaches();
 
-  const int64_t pixel = planar ? 1 : g.in.channels;
-  const int64_t channel = planar ? width_ * height_ : 1;
+  const int64_t pixel = pixel_size();
+  const int64_t channel = planes == Planes::kept ? width_ * height_ : 1;
   if (bytes() / convert.size() > std::numeric_limits<int32_t>::max())
     unsupported("a row of the padded image is past the limit of 2^31 elements");
   for (int64_t i = 0; i < rows_ * g.out.width; ++i) {
@@ -58,19 +59,25 @@ void PaddedBand::load_column(const Image& in, Range reach, std::byte fill, std::
 }
 
 void PaddedBand::load_rows(const Image& in, Range reach, std::byte fill, std::byte* scratch) const {
-  const int64_t pixel = planar_ ? 1 : g_.in.channels;
+  const int64_t pixel = pixel_size();
   const int64_t pixel_bytes = pixel * convert_.size();
   const int64_t left = g_.x.pad_before * pixel_bytes;
   const int64_t right = left + g_.in.width * pixel_bytes;
-  for (int64_t plane = 0; plane < (planar_ ? g_.in.channels : 1); ++plane) {
+  for (int64_t plane = 0; plane < g_.in.channels / pixel; ++plane) {
     for (int64_t y = reach.begin; y < reach.end; y += g_.y.size == 1 ? g_.y.stride : 1) {
-      std::byte* to = scratch + (plane * height_ + y - reach.begin) * width_ * pixel_bytes;
+      std::byte* to = scratch + line_offset(plane, y - reach.begin) * convert_.size();
       const bool is_padding = y < 0 || y >= g_.in.height;
       std::fill(to, to + (is_padding ? right : left), fill);
       std::fill(to + right, to + width_ * pixel_bytes, fill);
       if (is_padding) continue;
-      const std::byte* from = planar_ ? in.data + (plane * g_.in.height + y) * g_.in.width * in.size : in.at(y);
-      convert_({from, planar_ ? 1 : in.pitch, to + left, pixel, g_.in.width, pixel});
+      const std::byte* planar = in.data + (plane * g_.in.height + y) * g_.in.width * in.size;
+      switch (planes_) {
+        case Planes::none: convert_({in.at(y), in.pitch, to + left, pixel, g_.in.width, pixel}); break;
+        case Planes::kept: convert_({planar, 1, to + left, 1, g_.in.width, 1}); break;
+        case Planes::interleaved:
+          convert_.simd().transpose(
+              typed<float, float>({planar, g_.in.pixels(), to + left, pixel, pixel, g_.in.width}));
+      }
     }
   }
 }
@@ -80,8 +87,9 @@ LeftMatrix PaddedBand::load(const Image& in, Range band, std::byte fill, std::by
   const bool is_in_place = may_read_in_place_ && in.pitch == g_.in.channels && reach.begin >= 0 &&
                            reach.end <= std::min(g_.in.height, in.run_end(reach.begin));
   if (!is_in_place)
-    (!planar_ && width_ == 1) ? load_column(in, reach, fill, scratch) : load_rows(in, reach, fill, scratch);
-  return {is_in_place ? in.at(reach.begin) : scratch, 0, pixels_.data(), taps_.data(), convert_.size()};
+    (planes_ == Planes::none && width_ == 1) ? load_column(in, reach, fill, scratch)
+                                             : load_rows(in, reach, fill, scratch);
+  return windows(is_in_place ? in.at(reach.begin) : scratch);
 }
 
 }  // namespace dunnock::cpu

@@ -14,10 +14,10 @@ constexpr std::array<int32_t, kMaxDepth> kContiguous = [] {
 
 }  // namespace
 
-Panels::Panels(const Simd& simd, int64_t depth, int64_t columns, int multiple)
-    : depth_(depth), columns_(columns), lanes_(simd.lanes) {
+Panels::Panels(const Simd& simd, int64_t depth, int64_t columns, int multiple, int narrow_unit)
+    : depth_(depth), columns_(columns), lanes_(narrow_unit > 0 ? narrow_unit : simd.lanes) {
   const int64_t vectors = ceil_div(columns, lanes_);
-  count_ = std::min(round_up(ceil_div(vectors, simd.panel_vectors), multiple), vectors);
+  count_ = narrow_unit > 0 ? 1 : std::min(round_up(ceil_div(vectors, simd.panel_vectors), multiple), vectors);
 }
 
 void Panels::pack(const Simd& simd, const float* source, int64_t pitch, bool transposed, float* packed,
@@ -51,8 +51,8 @@ GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const Floa
 
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
                     int64_t columns, float* c, int64_t c_pitch, const Finish& finish, void (*gemm)(const GemmArgs&),
-                    int64_t max_depth) {
-  const int64_t width = (columns + simd.lanes - 1) & -int64_t{simd.lanes};
+                    int64_t max_depth, int64_t width) {
+  if (width == 0) width = (columns + simd.lanes - 1) & -int64_t{simd.lanes};
   const int64_t block = depth <= max_depth ? depth : ceil_div(depth, ceil_div(depth, max_depth));
   for (int64_t done = 0; done < depth; done += block) {
     GemmArgs args = depth_block(a, {done, std::min(done + block, depth)}, depth, {c, c_pitch, rows, columns, finish});

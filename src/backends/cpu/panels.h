@@ -9,11 +9,13 @@ namespace dunnock::cpu {
 class Panels {
  public:
   // The number of panels is a multiple of `multiple` where it can be, so that threads get equal shares.
-  Panels(const Simd& simd, int64_t depth, int64_t columns, int multiple = 1);
+  // With a `narrow_unit`, there is one panel, whose width is a multiple of that.
+  Panels(const Simd& simd, int64_t depth, int64_t columns, int multiple = 1, int narrow_unit = 0);
 
   int64_t depth() const { return depth_; }
   int64_t count() const { return count_; }
-  int64_t floats() const { return depth_ * round_up(columns_, lanes_); }
+  int64_t total_width() const { return round_up(columns_, lanes_); }
+  int64_t floats() const { return depth_ * total_width(); }
   Range columns(int64_t panel) const { return share_of(columns_, panel, count_, lanes_); }
   int64_t width(int64_t panel) const { return round_up(columns(panel).size(), lanes_); }
   int64_t offset(int64_t panel) const { return depth_ * columns(panel).begin; }
@@ -68,10 +70,10 @@ GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const Floa
 
 // c[rows, columns] = a times one panel of this depth. `c` and `finish` point at the panel's first column.
 // Meanwhile the memory after the panel is prefetched, since that holds the next weights. `gemm` is by default that for
-// fp32.
+// fp32, and the `width` of a step, in words, that of whole vectors.
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,
                     int64_t columns, float* c, int64_t c_pitch, const Finish& finish,
-                    void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth);
+                    void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth, int64_t width = 0);
 
 // The same for all panels, with nothing to finish.
 void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,

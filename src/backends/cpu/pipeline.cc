@@ -7,7 +7,6 @@
 namespace dunnock::cpu {
 namespace {
 
-
 class Pipeline final : public Kernel {
  public:
   Pipeline(const Target& target, std::span<const Stage> stages, Values& operands) {

@@ -1,4 +1,6 @@
 // Products whose right-hand side is computed, and so is packed during the run.
+#include <numeric>
+
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/panels.h"
 #include "backends/cpu/stack.h"
@@ -19,7 +21,9 @@ class BatchedProduct final : public Kernel {
     const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(panels_.depth());
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), stack_.rows());
     scratch_tasks = tasks_;
-    task_scratch_bytes = panels_.floats() * kFloatBytes;
+    if (reads_matrix_once(node)) each_term_.resize(panels_.depth());
+    std::iota(each_term_.begin(), each_term_.end(), 0);
+    task_scratch_bytes = each_term_.empty() ? panels_.floats() * kFloatBytes : 0;
     inputs = {{true, false}, {true, false}};
     output_any_pitch = true;
     phases = {{"matmul", flops}};
@@ -33,12 +37,14 @@ class BatchedProduct final : public Kernel {
       float* packed = call.scratch_of<float>(task);
       stack_.for_each_matrix(task, tasks_, [&](const MatrixStack::Share& share) {
         const int64_t b_rows = transposed_ ? columns_ : panels_.depth();
-        panels_.pack(simd_, b.as<float>() + share.b_matrix * b_rows * b.pitch, b.pitch, transposed_, packed);
+        const float* matrix = b.as<float>() + share.b_matrix * b_rows * b.pitch;
+        if (each_term_.empty()) panels_.pack(simd_, matrix, b.pitch, transposed_, packed);
         for (int64_t row = 0; row < share.rows; row += kRowsPerBlock) {
           const int64_t count = std::min(kRowsPerBlock, share.rows - row);
+          const float* left = a.as<float>() + (share.a_row + row) * a.pitch;
           float* out = c.as<float>() + (share.c_row + row) * c.pitch;
-          multiply(simd_, {a.as<float>() + (share.a_row + row) * a.pitch, a.pitch}, panels_, packed, count, out,
-                   c.pitch);
+          each_term_.empty() ? multiply(simd_, {left, a.pitch}, panels_, packed, count, out, c.pitch)
+                             : multiply_row(left, matrix, b.pitch, out);
           if (has_bias_)
             simd_.map_function(MapOp::add)(
                 {{{out, c.pitch}, {call.inputs[2].as<float>()}}, out, c.pitch, count, columns_});
@@ -48,12 +54,19 @@ class BatchedProduct final : public Kernel {
   }
 
  private:
+  void multiply_row(const float* row, const float* matrix, int64_t pitch, float* out) const {
+    const int64_t depth = panels_.depth();
+    if (transposed_) return simd_.dots({matrix, pitch, nullptr, nullptr, row, out, 1, columns_, depth, 1}, depth);
+    simd_.blend({{matrix, pitch, out, 0, 1, columns_}, each_term_.data(), row, depth});
+  }
+
   const Simd& simd_;
   bool transposed_;
   bool has_bias_;
   int64_t columns_;
   Panels panels_;
   MatrixStack stack_;
+  std::vector<int32_t> each_term_;  // Empty if the matrix is packed.
   int tasks_;
 };
 

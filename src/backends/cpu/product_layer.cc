@@ -2,14 +2,11 @@
 
 #include "ops/integer_layers.h"
 #include "ops/matmul.h"
-#include "ops/movement.h"
 
 namespace dunnock::cpu {
 namespace {
 
 constexpr int64_t kTallestTiles = 24;
-// An image with up to this many channels is read as it is when it comes channels-first.
-constexpr int64_t kMaxPlanarChannels = 4;
 
 // True if the GEMM core stores each result once.
 bool sums_in_one_go(const Target& target, const Node& node) {
@@ -20,41 +17,19 @@ bool sums_in_one_go(const Target& target, const Node& node) {
 
 }  // namespace
 
-Node* planar_source(const Target& target, const Node& node) {
-  const Value x = node.input(0);
-  const auto* op = produced_by<Transpose>(x);
-  const auto* convolution = layer_of<Conv>(node);
-  const bool fits = convolution != nullptr && convolution->groups == 1 && op != nullptr &&
-                    op->order == Dims{0, 2, 3, 1} && x.dim(-1) <= kMaxPlanarChannels && uses_of(x).size() == 1;
-  return fits && target.offered->contains(x.producer()) ? &x.producer() : nullptr;
-}
-
-int64_t run_length(const ConvGeometry& g, bool planar) {
-  const bool is_column = !planar && g.in.width == 1 && g.x.size == 1 && g.x.pad_before + g.x.pad_after == 0;
-  const WindowAxis& along = is_column ? g.y : g.x;
-  if (g.groups > 1) return g.in.channels / g.groups;
-  return (planar ? 1 : g.in.channels) * (along.dilation == 1 ? along.size : 1);
-}
-
-ProductLayer::ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step)
+ProductLayer::ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step,
+                           int narrow_unit)
     : epilogue_(target, &node, tail, true, sums_in_one_go(target, node)),
       simd_(target.simd()),
       g_(node),
       planar_(planar_source(target, node) != nullptr),
+      reads_planes_(planar_ && narrow_unit == 0),
       filters_(g_.out.channels / g_.groups),
-      steps_(g_.depth(), run_length(g_, planar_), step, planar_ ? g_.in.channels : 1),
+      steps_(g_.depth(), run_length(g_, reads_planes_), step, reads_planes_ ? g_.in.channels : 1),
       panels_(simd_, steps_.count() * step * static_cast<int64_t>(size_of(operand)) / kWordBytes, filters_,
-              panel_multiple(target, g_.depth() * g_.out.channels)),
+              panel_multiple(target, g_.depth() * g_.out.channels), narrow_unit),
+      parts_(filter_parts(g_, panels_)),
       convert_(simd_, node.input(0).dtype(), operand) {
-  parts_.reserve(g_.groups * panels_.count());
-  for (int64_t group = 0; group < g_.groups; ++group) {
-    for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-      const Range columns = panels_.columns(panel);
-      parts_.push_back({{group * filters_ + columns.begin, group * filters_ + columns.end},
-                        group * (g_.in.channels / g_.groups),
-                        group * target.padded(filters_) + columns.begin});
-    }
-  }
   channel_parts = std::ssize(parts_);
   is_pixelwise = g_.is_pointwise() && !planar_;
   inputs = {{!planar_, false}};
@@ -76,10 +51,15 @@ void ProductLayer::plan_blocks(const Target& target, int64_t weights_size, int64
   int64_t copy_bytes = 0;
   if (!is_pixelwise) {
     const int64_t bands = ceil_div(g_.out.pixels(), std::max(block_, 4 * kRowsPerBlock));
-    copy_bytes = band_.emplace(g_, planar_, convert_, steps_, ceil_div(g_.out.height, bands)).bytes();
+    copy_bytes = band_
+                     .emplace(g_,
+                              reads_planes_ ? Planes::kept
+                              : planar_     ? Planes::interleaved
+                                            : Planes::none,
+                              convert_, steps_, ceil_div(g_.out.height, bands))
+                     .bytes();
   } else if (steps_.size() > 1) {
-    for (int64_t step = 0; step < steps_.count(); ++step)
-      offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
+    offsets_ = steps_.offsets();
     if (convert_.changes_type() || steps_.overreaches()) {
       copy_pitch_ = g_.in.channels;
       copy_bytes = largest_block * copy_pitch_ * convert_.size() + kCacheLine;

@@ -9,16 +9,10 @@
 
 namespace dunnock::cpu {
 
-// The transpose in front of a first layer, which the layer can do without. Null if there is none.
-Node* planar_source(const Target& target, const Node& node);
-
-// The stretches of a window that are contiguous in memory.
-int64_t run_length(const ConvGeometry& g, bool planar = false);
-
 class ProductLayer : public Layer {
  public:
-  // The core reads the input as `operand`, in steps of `step` elements.
-  ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step);
+  // The core reads the input as `operand`, in steps of `step` elements. For `narrow_unit`, see Panels.
+  ProductLayer(Target& target, const Node& node, const Nodes& tail, DType operand, int step, int narrow_unit = 0);
 
   Range input_rows(Range rows) const final { return g_.input_rows(rows); }
   void run(const LayerCall& call) const final;
@@ -26,16 +20,9 @@ class ProductLayer : public Layer {
   static Stage stage(const std::shared_ptr<ProductLayer>& layer, Node& node, Value last_input = {});
 
  protected:
-  // One panel of one group.
-  struct Part {
-    Range channels;
-    int64_t first_input;
-    int64_t first_column;  // Among the packed columns of all groups.
-  };
-
   // Once the weights are packed. `row_scratch` counts the words that multiply() needs for each pixel.
   void plan_blocks(const Target& target, int64_t weights_size, int64_t row_scratch = 0);
-  int64_t packed_columns() const { return g_.groups * round_up(filters_, simd_.lanes); }
+  int64_t packed_columns() const { return g_.groups * panels_.total_width(); }
 
   // Runs the epilogue's program once a part is computed. A few pixels wait for the last part, which saves calls.
   void after_part(const LayerCall& call, int64_t y, Range pixels, int64_t part) const {
@@ -52,10 +39,11 @@ class ProductLayer : public Layer {
   const Simd& simd_;
   ConvGeometry g_;
   bool planar_;
+  bool reads_planes_;
   int64_t filters_;  // In each group.
   Steps steps_;
   Panels panels_;
-  std::vector<Part> parts_;
+  std::vector<FilterPart> parts_;
 
  private:
   static constexpr int64_t kFewPixels = 4;

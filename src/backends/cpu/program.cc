@@ -24,14 +24,13 @@ constexpr double kLibraryCost = 200;
 // The functions that are too rare for a vector form call the C library.
 template <float (*kFunction)(float, float), int kSecond = 1>
 void map_scalars(const MapArgs& m) {
-  const auto read = [&](const Block& block, int64_t row, int64_t column) {
-    return static_cast<const float*>(block.data)[row * block.pitch + (block.repeats ? 0 : column)];
-  };
+  const int64_t x_step = m.in[0].repeats ? 0 : 1;
+  const int64_t y_step = m.in[kSecond].repeats ? 0 : 1;
   for (int64_t row = 0; row < m.rows; ++row) {
-    for (int64_t column = 0; column < m.columns; ++column) {
-      static_cast<float*>(m.out)[row * m.out_pitch + column] =
-          kFunction(read(m.in[0], row, column), read(m.in[kSecond], row, column));
-    }
+    const float* x = static_cast<const float*>(m.in[0].data) + row * m.in[0].pitch;
+    const float* y = static_cast<const float*>(m.in[kSecond].data) + row * m.in[kSecond].pitch;
+    float* out = static_cast<float*>(m.out) + row * m.out_pitch;
+    for (float* const end = out + m.columns; out < end; ++out, x += x_step, y += y_step) *out = kFunction(*x, *y);
   }
 }
 

@@ -14,11 +14,12 @@ constexpr int64_t kMinChunkRows = 32;
 // [outer, length, inner] to [outer, inner].
 class ReduceKernel final : public Kernel {
  public:
-  ReduceKernel(const Target& target, const Node& node, const Reduce& op)
+  ReduceKernel(const Target& target, const Node& node, const Reduce& op, bool squares)
       : simd_(target.simd()),
         fold_(op.kind == ReduceKind::max   ? FoldOp::max
               : op.kind == ReduceKind::min ? FoldOp::min
-                                           : FoldOp::sum) {
+                                           : FoldOp::sum),
+        first_fold_(squares ? FoldOp::squares : fold_) {
     const Shape& shape = node.input(0).shape();
     const auto end = static_cast<int>(op.axes.back()) + 1;
     outer_ = shape.product(0, static_cast<int>(op.axes[0]));
@@ -42,26 +43,27 @@ class ReduceKernel final : public Kernel {
       const Range columns = splits_inner_ ? share_of(inner_, task, tasks_, kMaxLanes) : Range{0, inner_};
       if (inner_ == 1 && chunks_ == 1) {
         return simd_.fold_rows(
-            fold_, {in + items.begin * length_, length_, out + items.begin, 1, items.size(), length_}, divisor_);
+            first_fold_, {in + items.begin * length_, length_, out + items.begin, 1, items.size(), length_}, divisor_);
       }
       for (int64_t item = items.begin; item < items.end; ++item) {
         const Range rows = share_of(length_, item % chunks_, chunks_);
-        fold(in + (item / chunks_ * length_ + rows.begin) * inner_, rows.size(), partial + item * inner_, columns,
-             chunks_ > 1 ? 1 : divisor_);
+        fold(first_fold_, in + (item / chunks_ * length_ + rows.begin) * inner_, rows.size(), partial + item * inner_,
+             columns, chunks_ > 1 ? 1 : divisor_);
       }
     });
     for (int64_t i = 0; chunks_ > 1 && i < outer_; ++i)
-      fold(partial + i * chunks_ * inner_, chunks_, out + i * inner_, {0, inner_}, divisor_);
+      fold(fold_, partial + i * chunks_ * inner_, chunks_, out + i * inner_, {0, inner_}, divisor_);
   }
 
  private:
-  void fold(const float* in, int64_t rows, float* out, Range columns, float divisor) const {
-    if (inner_ == 1) return simd_.fold_rows(fold_, {in, 0, out, 0, 1, rows}, divisor);
-    simd_.fold_columns(fold_, {in + columns.begin, inner_, out + columns.begin, 0, rows, columns.size()}, divisor);
+  void fold(FoldOp op, const float* in, int64_t rows, float* out, Range columns, float divisor) const {
+    if (inner_ == 1) return simd_.fold_rows(op, {in, 0, out, 0, 1, rows}, divisor);
+    simd_.fold_columns(op, {in + columns.begin, inner_, out + columns.begin, 0, rows, columns.size()}, divisor);
   }
 
   const Simd& simd_;
   FoldOp fold_;
+  FoldOp first_fold_;  // Of the input, and not of partial results.
   int64_t outer_;
   int64_t length_;
   int64_t inner_;
@@ -123,12 +125,19 @@ bool has_row_kernel(const Node& composite) {
   return axis == composite.output().rank() - 1 && composite.output().dtype() == DType::f32;
 }
 
-KernelPtr reduction_kernel(const Target& target, const Node& node) {
-  if (has_row_kernel(node)) return std::make_shared<RowKernel>(target, node);
+static KernelPtr fold_kernel(const Target& target, const Node& node, bool squares) {
   const auto* op = node.as<Reduce>();
-  const bool fits = op != nullptr && op->kind <= ReduceKind::min && node.output().dtype() == DType::f32 &&
-                    op->axes.back() - op->axes[0] < op->axes.size();
-  return fits ? std::make_shared<ReduceKernel>(target, node, *op) : nullptr;
+  const bool fits = op != nullptr && op->kind <= (squares ? ReduceKind::mean : ReduceKind::min) &&
+                    node.output().dtype() == DType::f32 && op->axes.back() - op->axes[0] < op->axes.size();
+  return fits ? std::make_shared<ReduceKernel>(target, node, *op, squares) : nullptr;
+}
+
+KernelPtr reduction_kernel(const Target& target, const Node& node) {
+  return has_row_kernel(node) ? std::make_shared<RowKernel>(target, node) : fold_kernel(target, node, false);
+}
+
+KernelPtr square_sum_kernel(const Target& target, const Node& node) {
+  return fold_kernel(target, node, true);
 }
 
 }  // namespace dunnock::cpu

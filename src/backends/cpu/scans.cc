@@ -1,4 +1,4 @@
-// Top-k and running sums of floats.
+// Top-k, the position of the best entry, and running sums, of floats.
 #include <bit>
 #include <cmath>
 
@@ -73,40 +73,49 @@ class TopKernel final : public Kernel {
   int tasks_;
 };
 
-// The sums are doubles, since their errors would grow along the axis.
-class RunningSumKernel final : public Kernel {
+// A running sum, or the position of the best entry.
+class ScanKernel final : public Kernel {
  public:
-  RunningSumKernel(const Target& target, const Node& node, int axis)
-      : around_(node.output().shape(), axis),
-        tasks_(target.tasks_for(static_cast<double>(node.output().elements()), around_.outer)) {
-    phases = {{"running_sum"}};
+  // `sign` is 1 for the largest entry, -1 for the smallest, and 0 for sums.
+  ScanKernel(const Target& target, const Node& node, int axis, float sign)
+      : simd_(target.simd()),
+        around_(node.input(0).shape(), axis),
+        sign_(sign),
+        splits_columns_(around_.outer < target.threads()),
+        tasks_(target.tasks_for(static_cast<double>(node.input(0).elements()) / 4,
+                                splits_columns_ ? ceil_div(around_.inner, kMaxLanes) : around_.outer)) {
+    phases = {{sign == 0 ? "running_sum" : std::string(node.op().name())}};
   }
 
   void run(const KernelCall& call) const override {
+    const int64_t length = around_.length;
+    const int64_t inner = around_.inner;
     call.in_parallel(tasks_, [&](int task) {
-      const Range share = share_of(around_.outer, task, tasks_);
-      for (int64_t item = share.begin; item < share.end; ++item) {
-        const float* in = call.inputs[0].as<float>() + item * around_.length * around_.inner;
-        float* out = call.outputs[0].as<float>() + item * around_.length * around_.inner;
-        int64_t first = 0;
-        for (; first + kColumns <= around_.inner; first += kColumns) add_up<kColumns>(in + first, out + first);
-        for (; first < around_.inner; ++first) add_up<1>(in + first, out + first);
+      const Range items = splits_columns_ ? Range{0, around_.outer} : share_of(around_.outer, task, tasks_);
+      const Range columns = splits_columns_ ? share_of(inner, task, tasks_, kMaxLanes) : Range{0, inner};
+      for (int64_t item = items.begin; item < items.end; ++item) {
+        const int64_t first = item * length * inner + columns.begin;
+        const float* in = call.inputs[0].as<float>() + first;
+        int64_t* positions = sign_ != 0 ? call.outputs[0].as<int64_t>() + item * inner + columns.begin : nullptr;
+        if (sign_ != 0 && inner == 1)
+          return simd_.best_of_rows({in, length, positions, 1, items.size(), length}, sign_);
+        if (sign_ != 0) {
+          simd_.best_of_columns({in, inner, positions, 0, length, columns.size()}, sign_);
+        } else if (float* out = call.outputs[0].as<float>() + first; inner > 1) {
+          simd_.add_up_columns({in, inner, out, inner, length, columns.size()});
+        } else {
+          double sum = 0;
+          for (int64_t i = 0; i < length; ++i) out[i] = static_cast<float>(sum += in[i]);
+        }
       }
     });
   }
 
  private:
-  static constexpr int kColumns = 16;
-
-  template <int kCount>
-  void add_up(const float* __restrict in, float* __restrict out) const {
-    double sums[kCount] = {};
-    for (int64_t left = around_.length, pitch = around_.inner; left > 0; --left, in += pitch, out += pitch) {
-      for (int i = 0; i < kCount; ++i) out[i] = static_cast<float>(sums[i] += in[i]);
-    }
-  }
-
+  const Simd& simd_;
   AroundAxis around_;
+  float sign_;
+  bool splits_columns_;
   int tasks_;
 };
 
@@ -116,8 +125,11 @@ KernelPtr scan_kernel(const Target& target, const Node& node) {
   if (node.input(0).dtype() != DType::f32) return nullptr;
   if (const auto* op = node.as<ArgSort>(); op != nullptr && node.input(0).dim(-1) <= UINT32_MAX)
     return std::make_shared<TopKernel>(target, node, *op);
+  if (const auto* op = node.as<Reduce>();
+      op != nullptr && op->kind >= ReduceKind::arg_max && node.input(0).dim(op->axes[0]) <= INT32_MAX)
+    return std::make_shared<ScanKernel>(target, node, op->axes[0], op->kind == ReduceKind::arg_max ? 1 : -1);
   const auto* op = node.as<Cumulative>();
-  return op != nullptr && op->kind == CumulativeKind::sum ? std::make_shared<RunningSumKernel>(target, node, op->axis)
+  return op != nullptr && op->kind == CumulativeKind::sum ? std::make_shared<ScanKernel>(target, node, op->axis, 0)
                                                           : nullptr;
 }
 

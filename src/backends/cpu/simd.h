@@ -14,6 +14,8 @@ namespace dunnock::cpu {
 constexpr int kMaxLanes = 16;
 constexpr int kMaxPanelVectors = 4;
 
+using Rows = RowsOf<float, float>;
+
 // What is done to sums while they are in registers: clamp(sum + bias + addend).
 struct Finish {
   const float* bias = nullptr;
@@ -91,6 +93,25 @@ struct WinogradOutputArgs {
   Finish finish;
 };
 
+// The transforms of Winograd's algorithm along one axis, on lines of pixels. A tile has 8 points.
+constexpr int kLinePoints = 8;
+
+struct LineInputArgs {
+  const float* lines[kLinePoints];  // Null for zeros.
+  Rows pixels;                      // `out` is the first point, and `in` is not used.
+  int64_t point_pitch;
+};
+
+struct LineOutputArgs {
+  int tile;
+  int count;    // Of the tile's lines that are wanted.
+  Rows pixels;  // `in` is the first point, and `out` is not used.
+  int64_t point_pitch;
+  float* lines[kLinePoints - 1];
+  const float* addends[kLinePoints - 1];  // As in WinogradOutputArgs.
+  Finish finish;
+};
+
 // Comparisons give 1 or 0, and `select` tests its first operand against 0.
 enum class MapOp : uint8_t {
   // clang-format off
@@ -116,9 +137,7 @@ struct MapArgs {
 
 using MapFunction = void (*)(const MapArgs&);
 
-using Rows = RowsOf<float, float>;
-
-enum class FoldOp : uint8_t { sum, max, min };
+enum class FoldOp : uint8_t { sum, max, min, squares };
 
 struct SoftmaxOptions {
   float scale = 1;  // The logits are in * scale + mask.
@@ -165,6 +184,9 @@ struct Simd {
   int panel_vectors;  // The widest panel that the registers hold.
 
   void (*gemm)(const GemmArgs&);
+  // The same for 1 to 24 or 33 to 40 columns, where they would leave lanes empty. A step is two floats, and b is
+  // [step][columns, rounded up to half vectors][2]. Null if the set has none.
+  void (*paired_gemm)(const GemmArgs&);
   // The same product for a few columns, with vectors along the depth. Here b is [columns][depth], and the offsets of
   // a count up by one within each stretch of `run` entries.
   void (*dots)(const GemmArgs&, int64_t run);
@@ -172,10 +194,18 @@ struct Simd {
   void (*winograd_input)(const WinogradInputArgs&);
   // Returns false if a result is not finite.
   bool (*winograd_output)(const WinogradOutputArgs&);
+  void (*lines_to_points)(const LineInputArgs&);
+  // As winograd_output.
+  bool (*points_to_lines)(const LineOutputArgs&);
   MapFunction (*map_function)(MapOp);
   // Reduces each column to one entry of `out`, or each row to one. Results are divided by `divisor`.
   void (*fold_columns)(FoldOp, const Rows&, float divisor);
   void (*fold_rows)(FoldOp, const Rows&, float divisor);
+  // The position of the first NaN, or else of the first entry that is largest when multiplied by `sign`.
+  void (*best_of_columns)(const RowsOf<float, int64_t>&, float sign);
+  void (*best_of_rows)(const RowsOf<float, int64_t>&, float sign);
+  // Running sums, in double.
+  void (*add_up_columns)(const Rows&);
   void (*softmax)(const Rows&, const SoftmaxOptions&);
   void (*normalize)(const Rows&, const NormOptions&);
   void (*copy)(const Rows&);

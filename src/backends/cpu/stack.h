@@ -4,6 +4,7 @@
 #include "core/axes.h"
 #include "core/integer.h"
 #include "graph/graph.h"
+#include "ops/matmul.h"
 
 namespace dunnock::cpu {
 
@@ -14,6 +15,13 @@ void for_each_matrix(int64_t matrices, int64_t height, int task, int tasks, Visi
   for (int64_t row = share.begin; row < share.end; row += height - row % height) {
     visit(row / height, Range{row % height, std::min(height, row % height + share.end - row)});
   }
+}
+
+// True for one row times a matrix that the run computes, where packing that would cost more than the product.
+inline bool reads_matrix_once(const Node& product) {
+  const Value b = product.input(1);
+  return product.as<MatMul>() && !is_weight(b) && product.input(0).dim(-1) > 1 &&
+         product.input(0).shape().product(b.rank() - 2, product.input(0).rank() - 1) == 1;
 }
 
 // Against one matrix, all of a is one tall matrix.

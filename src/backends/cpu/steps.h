@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "core/digest.h"
 #include "core/integer.h"
@@ -27,6 +28,12 @@ class Steps {
   bool overreaches() const { return run_ < size_; }
   // True if the steps take the terms in order, each once.
   bool is_plain() const { return run_ % size_ == 0 && interleaved_ == 1; }
+  // The first term of each step, which is its offset in a row that is contiguous.
+  std::vector<int32_t> offsets() const {
+    std::vector<int32_t> firsts(count_);
+    for (int64_t step = 0; step < count_; ++step) firsts[step] = static_cast<int32_t>(first_term(step));
+    return firsts;
+  }
   Digest identity() const { return Digest{}.then("steps", depth_, run_, size_, interleaved_); }
 
   // The term whose element a step reads first.

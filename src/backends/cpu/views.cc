@@ -92,7 +92,7 @@ class StridedCopy final : public Kernel {
            rows.out_stride * size_, rows.count, columns.count * size_},
           0);
     }
-    if (size_ == 4 && rows.in_stride == 1 && columns.out_stride == 1 && std::min(rows.count, columns.count) >= 4) {
+    if (size_ == 4 && rows.in_stride == 1 && columns.out_stride == 1 && std::max(rows.count, columns.count) >= 4) {
       return simd_.transpose({from, columns.in_stride, to, rows.out_stride, columns.count, rows.count});
     }
     if (columns.count < 8 && rows.count > columns.count) std::swap(rows, columns);

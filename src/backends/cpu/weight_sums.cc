@@ -22,7 +22,7 @@ class DirectSums final : public WeightSums {
     units = ceil_div(g.out.batch * g.out.pixels(), kSummedPixels);
     scratch_floats = kSummedPixels * panels_.width(0);
     if (g.is_pointwise()) return;
-    band_.emplace(g, false, Converter(simd_, DType::f32, DType::f32), Steps(g.depth(), g.depth(), 1),
+    band_.emplace(g, Planes::none, Converter(simd_, DType::f32, DType::f32), Steps(g.depth(), g.depth(), 1),
                   std::max<int64_t>(2 * kSummedPixels / g.out.width, 1));
     bands_ = ceil_div(g.out.height, band_->rows());
     units = g.out.batch * bands_;
@@ -76,8 +76,7 @@ class DirectSums final : public WeightSums {
         panel = call.scratch;
       }
       const auto multiply = [&](Range rows, const std::byte* next, int64_t floats) {
-        const Range ahead =
-            share_of(floats * kFloatBytes, part - call.parts.begin, call.parts.size());
+        const Range ahead = share_of(floats * kFloatBytes, part - call.parts.begin, call.parts.size());
         const LeftMatrix a = terms.from_column(group * (g_.in.channels / g_.groups)).from_row(rows.begin);
         float* c = call.weights + rows.begin * g_.out.channels + channels.begin;
         simd_.gemm({a.data,

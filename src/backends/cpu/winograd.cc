@@ -1,16 +1,11 @@
 // 3x3 convolution by Winograd's algorithm: tiles are transformed, multiplied point by point on the GEMM core, and
 // transformed back. F(4, 3) needs a quarter of the multiplications, and four times the weights.
-#include <cmath>
-#include <mutex>
-
+#include "backends/cpu/winograd.h"
 #include "backends/cpu/convolution.h"
-#include "backends/cpu/epilogue.h"
-#include "backends/cpu/filter_view.h"
+#include "backends/cpu/direct_sums.h"
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/padded_band.h"
 #include "backends/cpu/panels.h"
-#include "backends/cpu/winograd.h"
-#include "eval/known.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -18,26 +13,6 @@ namespace {
 constexpr int64_t kTaps = kWinogradTaps;
 // An image with fewer tiles than this shares its blocks with the next ones.
 constexpr int64_t kFewTiles = 200;
-
-// The plain filters that a tile with a NaN last needed. One copy serves all layers, so such input costs little memory.
-class PlainFilters {
- public:
-  static Tensor of(const ConstantPtr& source) {
-    const std::lock_guard lock(mutex_);
-    if (source_.lock() != source) std::tie(filters_, source_) = std::pair(source->get(), source);
-    return filters_;
-  }
-
-  static void forget(const ConstantPtr& source) {
-    const std::lock_guard lock(mutex_);
-    if (source && source_.lock() == source) std::tie(filters_, source_) = std::pair(Tensor(), ConstantPtr());
-  }
-
- private:
-  static inline std::mutex mutex_;
-  static inline std::weak_ptr<const Constant> source_;
-  static inline Tensor filters_;
-};
 
 class WinogradLayer final : public Layer {
  public:
@@ -47,37 +22,36 @@ class WinogradLayer final : public Layer {
         g_(node),
         tiles_(target, g_, tile),
         view_(node, *target.offered),
-        panels_(simd_, g_.in.channels, g_.out.channels, panel_multiple(target, g_.in.channels * g_.out.channels)),
-        format_(target, g_.in.channels),
+        format_(PanelFormat::best(target, point_product(g_, tile))),
+        panels_(simd_, g_.in.channels, g_.out.channels, panel_multiple(target, g_.in.channels * g_.out.channels),
+                format_.narrow_unit()),
         steps_(g_.in.channels, g_.in.channels, format_.step()),
         column_bytes_(format_.column_bytes(steps_)),
         convert_(simd_, DType::f32, format_.operand()),
-        source_(is_constant(node.input(1)) ? constant_of(node.input(1)) : nullptr) {
+        direct_(node, view_, false) {
     weight_views = view_.views;
-    weight_bytes = tiles_.points * target.padded(g_.out.channels) * column_bytes_;
+    weight_bytes = tiles_.points * panels_.total_width() * column_bytes_;
     weights_ = hold(
         target, view_.source, panels_.identity().then("winograd", tile, format_.identity()),
         {weight_bytes, panels_.count(),
          (kTaps * kTaps + (format_.is_fp32() ? 0 : tiles_.points)) * g_.in.channels * panels_.width(0),
          [this](const float* from, std::byte* to, Range panels, float* scratch) { pack(from, to, panels, scratch); },
          weight_bytes - weight_bytes / tiles_.points * kTaps * kTaps});
-    for (int64_t step = 0; convert_.changes_type() && step < steps_.count(); ++step)
-      offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
+    if (steps_.size() > 1) offsets_ = steps_.offsets();
     bias_ = hold_bias(target, node.input(2), g_.out.channels);
     stacks_images = g_.out.batch > 1 && tiles_.per_image < kFewTiles && epilogue.spans_batch(node.output().shape());
 
     // Both sets of points of a block stay in the cache, unless that would mean reading large weights more often.
     const int64_t tiles = tiles_.per_image * (stacks_images ? g_.out.batch : 1);
     in_pitch_ = target.padded(g_.in.channels);
-    const int64_t tile_bytes =
-        tiles_.points * (in_pitch_ * convert_.size() + panels_.width(0) * kFloatBytes);
+    out_pitch_ = target.padded(panels_.width(0));
+    const int64_t tile_bytes = tiles_.points * (in_pitch_ * convert_.size() + out_pitch_ * kFloatBytes);
     const int64_t fitting = target.cache_bytes() * 3 / 8 / tile_bytes;
     block_ = std::min(tiles, std::clamp<int64_t>(fitting / 6 * 6, weight_bytes > target.cache_bytes() ? 56 : 18, 96));
     // An odd number of cache lines keeps the points of a tile out of each other's cache sets.
     in_point_pitch_ = round_up(block_ * in_pitch_ * convert_.size() / 4, 32) + 16;
-    out_point_pitch_ = round_up(block_ * panels_.width(0), 32) + 16;
-    scratch_floats =
-        tiles_.points * (in_point_pitch_ + out_point_pitch_) + panels_.width(0) + kMaxLanes * kMaxPanelVectors;
+    out_point_pitch_ = round_up(block_ * out_pitch_, 32) + 16;
+    scratch_floats = tiles_.points * (in_point_pitch_ + out_point_pitch_) + out_pitch_ + kMaxLanes * kMaxPanelVectors;
     wide_offset_ = scratch_floats;
     if (convert_.changes_type()) scratch_floats += tiles_.points * (in_pitch_ + kMaxLanes);
 
@@ -88,8 +62,6 @@ class WinogradLayer final : public Layer {
     phases = {{"winograd_input"}, {text("winograd_{}x{}", tile, tile), g_.flops()}, {"winograd_output"}};
     cycles = winograd_cycles(target, g_, tile, stacks_images ? g_.out.batch : 1);
   }
-
-  ~WinogradLayer() override { PlainFilters::forget(source_); }
 
   Range input_rows(Range rows) const override { return g_.input_rows(rows); }
 
@@ -149,11 +121,11 @@ class WinogradLayer final : public Layer {
         const LeftMatrix a = {in_points + point * in_point_pitch_, in_pitch_, nullptr,
                               offsets_.empty() ? nullptr : offsets_.data(), convert_.size()};
         format_.multiply(a, weights + point * width * column_bytes_, tiles.size(), steps_, width,
-                         out_points + point * out_point_pitch_, width, {});
+                         out_points + point * out_point_pitch_, out_pitch_, {});
       }
       call.charge(1);
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-        transform_output(call, tile, out_points + (tile - tiles.begin) * width, channels);
+        transform_output(call, tile, out_points + (tile - tiles.begin) * out_pitch_, channels);
       }
       if (epilogue.has_program()) run_epilogue(call, tiles, channels);
       call.charge(2);
@@ -179,31 +151,15 @@ class WinogradLayer final : public Layer {
     args.points = points;
     args.point_pitch = out_point_pitch_;
     args.channels = channels.size();
-    if (!simd_.winograd_output(args)) redo_directly(call, tiles_.place(tile), channels, args);
-  }
-
-  // The transforms spread a NaN or an infinity over the whole tile, so such a tile is computed again, tap by tap.
-  // Only the channels whose products show one, or are about to, are redone, which keeps the bits independent of the
-  // panels.
-  void redo_directly(const LayerCall& call, WinogradTiles::Place at, Range channels,
-                     const WinogradOutputArgs& args) const {
-    const Tensor plain = source_ ? PlainFilters::of(source_) : Tensor();
-    const float* filters = source_ ? floats_of(plain) : call.weights[0].as<float>();
-    for (int64_t c = 0; c < channels.size(); ++c) {
-      float probe = 0;
-      for (int64_t point = 0; point < tiles_.points; ++point) probe += args.points[point * args.point_pitch + c] * 64;
-      for (int pixel = 0; pixel < tiles_.tile * tiles_.tile && !std::isfinite(probe); ++pixel) {
-        float sum = args.finish.bias[c];
-        for (int64_t tap = 0; tap < kTaps * kTaps && !std::isnan(sum); ++tap) {
-          const float* x = tiles_.input_pixel(call.inputs[0], at.image, at.top + pixel / tiles_.tile + tap / kTaps,
-                                              at.left + pixel % tiles_.tile + tap % kTaps);
-          for (int64_t i = 0; i < g_.in.channels && !std::isnan(sum); ++i)
-            sum += x[i] * view_.weight(filters, channels.begin + c, tap * g_.in.channels + i);
-        }
-        if (args.finish.addend != nullptr) sum += args.addends[pixel][c];
-        args.pixels[pixel][c] = std::min(std::max(sum, args.finish.low), args.finish.high);
-      }
-    }
+    if (simd_.winograd_output(args)) return;
+    direct_.redo(call, epilogue, bias_.in(call),
+                 {image,
+                  {top, top + tiles_.tile},
+                  {left, left + tiles_.tile},
+                  channels,
+                  points,
+                  tiles_.points,
+                  out_point_pitch_});
   }
 
   void run_epilogue(const LayerCall& call, Range tiles, Range channels) const {
@@ -220,34 +176,32 @@ class WinogradLayer final : public Layer {
   ConvGeometry g_;
   WinogradTiles tiles_;
   FilterView view_;
-  Panels panels_;
   PanelFormat format_;
+  Panels panels_;
   Steps steps_;
   int64_t column_bytes_;
   Converter convert_;
+  DirectSums direct_;
   std::vector<int32_t> offsets_;
   PackedWeights weights_;
   PackedWeights bias_;
   int64_t block_;  // Tiles at a time.
   int64_t in_pitch_;
+  int64_t out_pitch_;
   int64_t in_point_pitch_;
   int64_t out_point_pitch_;
   int64_t wide_offset_;  // Of the points of one tile, before they are narrowed.
-  ConstantPtr source_;
 };
 
 }  // namespace
 
-int best_winograd_tile(const Target& target, const ConvGeometry& g, int64_t images) {
-  if (!fits_winograd(g)) return 0;
+WinogradChoice best_winograd(const Target& target, const ConvGeometry& g, int64_t images) {
+  if (!fits_winograd(g)) return {};
   const auto cycles = [&](int tile) {
-    const int64_t bytes =
-        (tile + 2) * (tile + 2) * g.in.channels * g.out.channels * kFloatBytes;
+    const int64_t bytes = (tile + 2) * (tile + 2) * g.in.channels * g.out.channels * kFloatBytes;
     return bytes > target.economy().largest_weights / 2 ? HUGE_VAL : winograd_cycles(target, g, tile, images);
   };
-  const int tile = cycles(4) < cycles(2) ? 4 : 2;
-  // It has to win clearly, since it also costs memory.
-  return cycles(tile) < 0.85 * direct_cycles(target, g) ? tile : 0;
+  return std::ranges::min({WinogradChoice{2, cycles(2)}, {4, cycles(4)}}, {}, &WinogradChoice::cycles);
 }
 
 Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile) {

@@ -1,11 +1,35 @@
-// What Winograd's algorithm has in common for a 3x3 convolution and for the gradient of its weights.
+// Winograd's algorithm: the choice of its forms, and what they and the gradient of the weights have in common.
 #pragma once
+
+#include <cmath>
 
 #include "backends/cpu/convolution.h"
 
 namespace dunnock::cpu {
 
 constexpr int64_t kWinogradTaps = 3;
+// The weights of a deep layer come from main memory, at about this rate.
+constexpr double kFarBytesPerCycle = 8;
+
+struct WinogradChoice {
+  int tile = 0;  // Outputs along an axis.
+  double cycles = HUGE_VAL;
+};
+
+// It has to take at most this share of the direct algorithm's time, since it also costs memory.
+constexpr double kWinogradMargin = 0.85;
+
+// On square tiles, for a 3x3 convolution. Each reading of the weights serves `images` images.
+WinogradChoice best_winograd(const Target& target, const ConvGeometry& g, int64_t images);
+Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+// Down the rows alone, for a window of any size and stride.
+WinogradChoice best_row_winograd(const Target& target, const ConvGeometry& g, bool planar);
+Stage row_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+
+// [point][tap]: what takes a filter to these points, and then to infinity.
+std::vector<float> filter_matrix(const std::vector<double>& points, int64_t taps);
+// The product at one point of the square form, as a pointwise convolution with a pixel for each tile.
+ConvGeometry point_product(const ConvGeometry& g, int tile);
 
 bool fits_winograd(const ConvGeometry& g);
 // For one image, if each reading of the weights serves `images` of them.
@@ -27,8 +51,6 @@ class WinogradTiles {
   }
   // For a pixel outside the image.
   const float* zeros() const { return floats_of(zeros_); }
-  // The pixel at this place in the padded input.
-  const float* input_pixel(const Image& in, int64_t image, int64_t y, int64_t x) const;
   void transform_input(const Image& in, int64_t number, float* points, int64_t pitch) const;
   // The adjoint of the output's transform, on some channels.
   void transform_gradient(const Image& dy, int64_t number, Range channels, float* points, int64_t pitch) const;

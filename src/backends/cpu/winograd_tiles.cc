@@ -6,28 +6,15 @@
 namespace dunnock::cpu {
 namespace {
 
-// The weights of a deep layer come from main memory, at about this rate.
-constexpr double kWeightFloatsPerCycle = 2;
-
 // Cycles to transform one vector of channels of one tile, in either direction.
 double transform_cycles(int tile) {
   return tile == 4 ? 130 : 45;
 }
 
-// Row p evaluates a filter at point p, and divides by the product of the distances to the other points.
-// The points are those of simd/winograd.cc.
-std::vector<float> filter_matrix(int tile) {
+// Those of simd/winograd.cc.
+std::vector<double> points_for(int tile) {
   constexpr double kRoot = std::numbers::sqrt2;
-  const std::vector<double> points =
-      tile == 4 ? std::vector{0.0, 1 / kRoot, -1 / kRoot, kRoot, -kRoot} : std::vector{0.0, 1.0, -1.0};
-  std::vector<float> rows;
-  for (const double p : points) {
-    double distances = 1;
-    for (const double other : points) distances *= other != p ? p - other : 1;
-    for (const double power : {1.0, p, p * p}) rows.push_back(static_cast<float>(power / distances));
-  }
-  rows.insert(rows.end(), {0, 0, 1});
-  return rows;
+  return tile == 4 ? std::vector{0.0, 1 / kRoot, -1 / kRoot, kRoot, -kRoot} : std::vector{0.0, 1.0, -1.0};
 }
 
 // Lists the pixels of a square, with zeros for those outside the image.
@@ -42,6 +29,27 @@ void list_pixels(const Image& image, const Extent& extent, WinogradTiles::Place 
 
 }  // namespace
 
+// Row p evaluates a filter at point p, and divides by the product of the distances to the other points.
+std::vector<float> filter_matrix(const std::vector<double>& points, int64_t taps) {
+  std::vector<float> rows;
+  for (const double p : points) {
+    double entry = 1;
+    for (const double other : points) entry /= other != p ? p - other : 1;
+    for (int64_t tap = 0; tap < taps; ++tap, entry *= p) rows.push_back(static_cast<float>(entry));
+  }
+  rows.resize(rows.size() + taps);
+  rows.back() = 1;
+  return rows;
+}
+
+ConvGeometry point_product(const ConvGeometry& g, int tile) {
+  ConvGeometry product = g;
+  product.y = product.x = {};
+  product.out.height = ceil_div(g.out.height, tile);
+  product.out.width = ceil_div(g.out.width, tile);
+  return product;
+}
+
 bool fits_winograd(const ConvGeometry& g) {
   const auto fits = [](const WindowAxis& axis) {
     return axis.size == kWinogradTaps && axis.stride == 1 && axis.dilation == 1;
@@ -50,17 +58,11 @@ bool fits_winograd(const ConvGeometry& g) {
 }
 
 double winograd_cycles(const Target& target, const ConvGeometry& g, int tile, int64_t images) {
-  const auto tiles = static_cast<double>(ceil_div(g.out.height, tile) * ceil_div(g.out.width, tile));
-  const auto weights =
-      static_cast<double>(int64_t{tile + 2} * (tile + 2) * g.in.channels * target.padded(g.out.channels));
-  const auto vectors =
-      static_cast<double>(target.padded(g.in.channels) + target.padded(g.out.channels)) / target.simd().lanes;
-  const double speed = PanelFormat(target, g.in.channels).speed();
-  const double floats =
-      weights * static_cast<double>(size_of(target.precision())) / sizeof(float) / static_cast<double>(images);
-  return std::max(gemm_slowdown(target, g) * target.arithmetic_cycles(2 * tiles * weights) / speed,
-                  floats / kWeightFloatsPerCycle) +
-         tiles * vectors * transform_cycles(tile);
+  const ConvGeometry product = point_product(g, tile);
+  const int64_t vectors = (target.padded(g.in.channels) + target.padded(g.out.channels)) / target.simd().lanes;
+  const double each =
+      PanelFormat::best(target, product).cycles(target, product, kFarBytesPerCycle * static_cast<double>(images));
+  return (tile + 2) * (tile + 2) * each + static_cast<double>(product.out.pixels() * vectors) * transform_cycles(tile);
 }
 
 WinogradTiles::WinogradTiles(Target& target, const ConvGeometry& g, int tile)
@@ -72,13 +74,7 @@ WinogradTiles::WinogradTiles(Target& target, const ConvGeometry& g, int tile)
       simd_(target.simd()),
       g_(g),
       zeros_(target.pack_bias({}, std::max(g.in.channels, g.out.channels))),
-      filter_matrix_(filter_matrix(tile)) {}
-
-const float* WinogradTiles::input_pixel(const Image& in, int64_t image, int64_t y, int64_t x) const {
-  const float* pixel = nullptr;
-  list_pixels(in, g_.in, {image, y - g_.y.pad_before, x - g_.x.pad_before}, 1, 0, zeros(), &pixel);
-  return pixel;
-}
+      filter_matrix_(filter_matrix(points_for(tile), kWinogradTaps)) {}
 
 void WinogradTiles::transform_input(const Image& in, int64_t number, float* out, int64_t pitch) const {
   const Place at = place(number);

@@ -1,5 +1,6 @@
 // The gradient of 3x3 weights by Winograd's algorithm. Tiles of x and of dy are transformed, their products are summed
 // over the tiles point by point, and the sums are transformed back to taps.
+#include "backends/cpu/float_weights.h"
 #include "backends/cpu/panels.h"
 #include "backends/cpu/weight_gradient.h"
 #include "backends/cpu/winograd.h"
@@ -126,8 +127,9 @@ class WinogradSums final : public WeightSums {
 }  // namespace
 
 std::unique_ptr<WeightSums> winograd_weight_sums(Target& target, const ConvGeometry& g) {
-  const int tile = best_winograd_tile(target, g, g.out.batch);
-  return tile > 0 ? std::make_unique<WinogradSums>(target, g, tile) : nullptr;
+  const WinogradChoice best = best_winograd(target, g, g.out.batch);
+  const bool pays = best.cycles < kWinogradMargin * PanelFormat::best(target, g).cycles(target, g);
+  return pays ? std::make_unique<WinogradSums>(target, g, best.tile) : nullptr;
 }
 
 }  // namespace dunnock::cpu

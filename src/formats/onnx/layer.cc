@@ -65,7 +65,7 @@ Value live_batch_normalization(const Call& n, TrainingMode& training) {
   const auto vector = [&](size_t input) { return reshape(cast(n.input(input), DType::f32), {x.dim(-1)}); };
   const auto count = static_cast<double>(x.shape().product(0, x.rank() - 1));
   require(count > 1, "live batch norm needs more than one value for each channel; use a larger batch, or freeze it");
-  const Values moments = add_node(std::make_shared<Moments>(), {x}).outputs();
+  const Values moments = add_node(std::make_shared<Moments>(MomentsAttributes()), {x}).outputs();
   const double rest = 1 - double{n.real("momentum", 0.9f)};
   for (const int i : {0, 1}) {
     const Value seen = reshape(moments[i], {-1}) * (i == 0 ? 1 : count / (count - 1));

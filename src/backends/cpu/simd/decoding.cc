@@ -106,7 +106,8 @@ Weighing weigh_scores(float* scores, int64_t seen, int64_t count, float scale) {
   top = hn::MaxOfLanes(kFloats, top) * splat(scale);
   Vec total = splat(0);
   for_each_vector(seen, [&](int64_t i, auto access) DUNNOCK_INLINE_LAMBDA {
-    const Vec weight = access.keep(exp_of(hn::MulSub(access.load(scores + i), splat(scale), top)), splat(0));
+    const Vec weight =
+        access.keep(two_to_the(hn::MulSub(access.load(scores + i), splat(scale), top) * splat(kLog2E)), splat(0));
     Whole().store(weight, scores + i);
     total = total + weight;
   });

@@ -51,7 +51,9 @@ HWY_INLINE void tile(const GemmArgs& g, int64_t run, const float* const (&a)[kRo
   float totals[kColumns][kRows];
   const Finish finish = g.finish;
   for_each_sum(sums, [&](Vec& sum, int j, int i) DUNNOCK_INLINE_LAMBDA {
-    if (i % 4 == 0) hn::StoreU(sum_each(&sum) + hn::Set(kQuad, finish.bias[first + j]), kQuad, &totals[j][i]);
+    if (i % 4 == 0)
+      hn::StoreU(sum_each(&sum) + hn::Set(kQuad, finish.bias != nullptr ? finish.bias[first + j] : 0), kQuad,
+                 &totals[j][i]);
   });
   for (int64_t i = 0; i < count; ++i) {
     for (int j = 0; j < kColumns; ++j) {

@@ -1,5 +1,5 @@
 // Reductions, and the row normalisations that are built on them.
-#include "backends/cpu/simd/functions.h"
+#include "backends/cpu/simd/vector.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
@@ -12,41 +12,45 @@ HWY_INLINE Vec neutral() {
   return splat(kOp == FoldOp::sum ? 0 : kOp == FoldOp::max ? -kInfinity : kInfinity);
 }
 
-template <FoldOp kOp, bool kKeepsNan = true>
+template <FoldOp kOp>
 HWY_INLINE Vec combine(Vec a, Vec b) {
-  if constexpr (kOp == FoldOp::max && !kKeepsNan) return at_least(b, a);
   return kOp == FoldOp::sum ? a + b : kOp == FoldOp::max ? larger_of(a, b) : smaller_of(a, b);
 }
 
 // Folds value(column, access) over a row. Every lane of the result holds it.
-template <FoldOp kOp, bool kKeepsNan = true, class Compute>
+template <FoldOp kOp, class Compute>
 HWY_INLINE Vec fold_row(int64_t columns, Compute value) {
   Vec parts[kChains] = {neutral<kOp>(), neutral<kOp>(), neutral<kOp>(), neutral<kOp>()};
   int64_t done = 0;
   for (; done + kChains * kLanes <= columns; done += kChains * kLanes) {
     DUNNOCK_UNROLL
-    for (int i = 0; i < kChains; ++i) parts[i] = combine<kOp, kKeepsNan>(parts[i], value(done + i * kLanes, Whole()));
+    for (int i = 0; i < kChains; ++i) parts[i] = combine<kOp>(parts[i], value(done + i * kLanes, Whole()));
   }
-  Vec total =
-      combine<kOp, kKeepsNan>(combine<kOp, kKeepsNan>(parts[0], parts[1]), combine<kOp, kKeepsNan>(parts[2], parts[3]));
+  Vec total = combine<kOp>(combine<kOp>(parts[0], parts[1]), combine<kOp>(parts[2], parts[3]));
   for_each_vector(columns - done, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-    total = combine<kOp, kKeepsNan>(total, access.keep(value(done + column, access), neutral<kOp>()));
+    total = combine<kOp>(total, access.keep(value(done + column, access), neutral<kOp>()));
   });
   if constexpr (kOp == FoldOp::sum) return hn::SumOfLanes(kFloats, total);
-  if (kKeepsNan && !hn::AllTrue(kFloats, total == total)) return splat(__builtin_nanf(""));
+  if (!hn::AllTrue(kFloats, total == total)) return splat(__builtin_nanf(""));
   return kOp == FoldOp::max ? hn::MaxOfLanes(kFloats, total) : hn::MinOfLanes(kFloats, total);
 }
 
-template <FoldOp kOp>
+template <bool kSquares>
+HWY_INLINE Vec term(Vec x) {
+  return kSquares ? x * x : x;
+}
+
+template <FoldOp kOp, bool kSquares = false>
 void fold_each_row(const Rows& m, float divisor) {
   for (int64_t row = 0; row < m.rows; ++row) {
     const float* in = m.in + row * m.in_pitch;
-    const auto read = [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA { return access.load(in + column); };
+    const auto read = [&](int64_t column, auto access)
+                          DUNNOCK_INLINE_LAMBDA { return term<kSquares>(access.load(in + column)); };
     m.out[row * m.out_pitch] = hn::GetLane(fold_row<kOp>(m.columns, read)) / divisor;
   }
 }
 
-template <FoldOp kOp>
+template <FoldOp kOp, bool kSquares = false>
 void fold_each_column(const Rows& m, float divisor) {
   for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
     Vec parts[kChains] = {neutral<kOp>(), neutral<kOp>(), neutral<kOp>(), neutral<kOp>()};
@@ -54,9 +58,10 @@ void fold_each_column(const Rows& m, float divisor) {
     int64_t row = 0;
     for (; row + kChains <= m.rows; row += kChains) {
       DUNNOCK_UNROLL
-      for (int i = 0; i < kChains; ++i) parts[i] = combine<kOp>(parts[i], access.load(in + (row + i) * m.in_pitch));
+      for (int i = 0; i < kChains; ++i)
+        parts[i] = combine<kOp>(parts[i], term<kSquares>(access.load(in + (row + i) * m.in_pitch)));
     }
-    for (; row < m.rows; ++row) parts[0] = combine<kOp>(parts[0], access.load(in + row * m.in_pitch));
+    for (; row < m.rows; ++row) parts[0] = combine<kOp>(parts[0], term<kSquares>(access.load(in + row * m.in_pitch)));
     const Vec total = combine<kOp>(combine<kOp>(parts[0], parts[1]), combine<kOp>(parts[2], parts[3]));
     access.store(total / splat(divisor), m.out + column);
   });
@@ -64,54 +69,6 @@ void fold_each_column(const Rows& m, float divisor) {
 
 // Each pass over a row ends in a reduction that the next one waits for, so a pass takes several rows in turn.
 constexpr int64_t kRowsPerPass = 8;
-
-void softmax_rows(const Rows& m, const SoftmaxOptions& options, int64_t first, int64_t count) {
-  const int64_t columns = m.columns;
-  const bool logarithmic = options.logarithmic;
-  const Vec scale = splat(options.scale);
-  const Block mask = options.mask;
-  Vec largest[kRowsPerPass];
-  Vec totals[kRowsPerPass];
-  for (int64_t i = 0; i < count; ++i) {
-    const float* in = m.in + (first + i) * m.in_pitch;
-    float* out = m.out + (first + i) * m.out_pitch;
-    // A NaN need not win here, since it spoils the sum anyway.
-    largest[i] = fold_row<FoldOp::max, false>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-      Vec logit = access.load(in + column) * scale;
-      if (mask.data != nullptr) {
-        const float* added = static_cast<const float*>(mask.data) + (first + i) * mask.pitch;
-        logit = logit + (mask.repeats ? splat(*added) : access.load(added + column));
-      }
-      access.store(logit, out + column);
-      return logit;
-    });
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    float* out = m.out + (first + i) * m.out_pitch;
-    totals[i] =
-        fold_row<FoldOp::sum>(columns, [&, top = largest[i]](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-          const Vec shifted = access.load(out + column) - top;
-          const Vec power = exp_of(shifted);
-          access.store(logarithmic ? shifted : power, out + column);
-          return logarithmic ? hn::IfThenZeroElse(shifted == splat(0), power) : power;
-        });
-    if (!logarithmic) continue;
-    // The sum less the 1 of the largest entry, which keeps the precision of a log-probability near 0.
-    const Vec largest_entries = fold_row<FoldOp::sum>(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-      return hn::IfThenElseZero(access.load(out + column) == splat(0), splat(1));
-    });
-    totals[i] = totals[i] + (largest_entries - splat(1));
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    float* out = m.out + (first + i) * m.out_pitch;
-    const bool zeroed = options.zero_nan && !hn::AllTrue(kFloats, totals[i] == totals[i]);
-    const Vec factor = logarithmic ? log1p_of(totals[i]) : splat(1) / totals[i];
-    for_each_vector(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-      const Vec x = access.load(out + column);
-      access.store(zeroed ? splat(0) : logarithmic ? x - factor : x * factor, out + column);
-    });
-  }
-}
 
 void normalize_rows(const Rows& m, const NormOptions& options, int64_t first, int64_t count) {
   const int64_t columns = m.columns;
@@ -150,18 +107,14 @@ void normalize_rows(const Rows& m, const NormOptions& options, int64_t first, in
 
 void fold_rows(FoldOp op, const Rows& matrix, float divisor) {
   using enum FoldOp;
+  if (op == squares) return fold_each_row<sum, true>(matrix, divisor);
   (op == sum ? fold_each_row<sum> : op == max ? fold_each_row<max> : fold_each_row<min>)(matrix, divisor);
 }
 
 void fold_columns(FoldOp op, const Rows& matrix, float divisor) {
   using enum FoldOp;
+  if (op == squares) return fold_each_column<sum, true>(matrix, divisor);
   (op == sum ? fold_each_column<sum> : op == max ? fold_each_column<max> : fold_each_column<min>)(matrix, divisor);
-}
-
-void softmax(const Rows& matrix, const SoftmaxOptions& options) {
-  for (int64_t row = 0; row < matrix.rows; row += kRowsPerPass) {
-    softmax_rows(matrix, options, row, smaller(kRowsPerPass, matrix.rows - row));
-  }
 }
 
 void softmax_gradient(const Rows& matrix, float scale) {

@@ -6,22 +6,49 @@
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 
+// Horner's rule, from a sum so far.
+template <class... Rest>
+HWY_INLINE Vec continued(Vec sum, Vec x, Rest... rest) {
+  ((sum = hn::MulAdd(sum, x, splat(static_cast<float>(rest)))), ...);
+  return sum;
+}
+
 // The coefficients run from the highest power down.
 template <class... Rest>
-HWY_INLINE Vec polynomial(Vec x, float highest, Rest... rest) {
-  Vec sum = splat(highest);
-  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
-  return sum;
+HWY_INLINE Vec polynomial(Vec x, double highest, Rest... rest) {
+  return continued(splat(static_cast<float>(highest)), x, rest...);
+}
+
+constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
+constexpr float kLog2E = 1.44269504f;
+
+// e^(r * unit), for an exponent within ln(2) / 2 of 0.
+HWY_INLINE Vec exp_near_zero(Vec r, double unit) {
+  const double square = unit * unit;
+  return polynomial(r, 0.00833332109 * square * square * unit, 0.041875625 * square * square,
+                    0.166669363 * square * unit, 0.499993739 * square, 0.999999946 * unit, 1);
+}
+
+// Much faster than exp_of, for an exponent that was rounded anyway. It may overflow from 2^127.5 on.
+HWY_INLINE Vec two_to_the(Vec x) {
+  constexpr double kLn2 = 0.693147180559945;
+#if HWY_TARGET == HWY_AVX3
+  const Vec r = Vec{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  return Vec{_mm512_scalef_ps(exp_near_zero(r, kLn2).raw, (x - r).raw)};
+#else
+  x = clamped(x, -127, 128);
+  const Vec biased = x + splat(kRounder + 127);
+  const Vec r = x - (biased - splat(kRounder + 127));
+  return exp_near_zero(r, kLn2) * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, biased)));
+#endif
 }
 
 // 2^n e^r, with |r| <= ln(2) / 2.
 HWY_INLINE Vec exp_of(Vec x) {
-  constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
   x = clamped(x, -104, 89);
-  const Vec shifted = hn::MulAdd(x, splat(1.44269504f), splat(kRounder));
+  const Vec shifted = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   const Vec n = shifted - splat(kRounder);
-  const Vec r = hn::MulAdd(n, splat(2.12194440e-4f), hn::MulAdd(n, splat(-0.693359375f), x));
-  const Vec power = polynomial(r, 0.00833332109f, 0.041875625f, 0.166669363f, 0.499993739f, 0.999999946f, 1.0f);
+  const Vec power = exp_near_zero(hn::MulAdd(n, splat(2.12194440e-4f), hn::MulAdd(n, splat(-0.693359375f), x)), 1);
 #if HWY_TARGET == HWY_AVX3
   return Vec{_mm512_scalef_ps(power.raw, n.raw)};
 #else
@@ -36,7 +63,7 @@ HWY_INLINE Vec exp_of(Vec x) {
 }
 
 HWY_INLINE Vec sigmoid_of(Vec x) {
-  return splat(1) / (splat(1) + exp_of(hn::Neg(x)));
+  return splat(1) / (splat(1) + two_to_the(x * splat(-kLog2E)));
 }
 
 // With x = 2^n m and m in [sqrt(1/2), sqrt(2)), log(m) = 2 atanh((m - 1) / (m + 1)).
@@ -57,13 +84,28 @@ HWY_INLINE Vec log1p_of(Vec x) {
   return hn::IfThenElse(hn::Or(sum == splat(1), x == splat(kInfinity)), x, log_of(sum) * (x / (sum - splat(1))));
 }
 
-// Past 3.92 the result rounds to 1.
-HWY_INLINE Vec erf_of(Vec x) {
-  const Vec t = x * x;
+// gain * erf(x * scale) / x, from the square of x. Past 3.92, erf rounds to 1 and this does not hold.
+HWY_INLINE Vec erf_slope(Vec t, double scale, double gain) {
+  // Both polynomials are divided by the highest coefficient of the second, which saves a multiplication.
+  const double u = 1 / (scale * scale);
+  const double k = 1 / 3.80916766e-05;
+  const double g = gain * scale * k;
   const Vec p =
-      polynomial(t, 2.05009084e-06f, 0.000284881254f, 0.00376556649f, 0.0527485624f, 0.190405341f, 1.12837915f);
-  const Vec q = polynomial(t, 3.80916766e-05f, 0.00116252273f, 0.0149691143f, 0.114108636f, 0.502075081f, 1.0f);
-  return hn::IfThenElse(t > splat(3.92f * 3.92f), hn::CopySignToAbs(splat(1), x), x * p / q);
+      polynomial(t, 2.05009084e-06 * g, 0.000284881254 * g * u, 0.00376556649 * g * u * u, 0.0527485624 * g * u * u * u,
+                 0.190405341 * g * u * u * u * u, 1.12837915 * g * u * u * u * u * u);
+  const Vec q = continued(t + splat(static_cast<float>(0.00116252273 * k * u)), t, 0.0149691143 * k * u * u,
+                          0.114108636 * k * u * u * u, 0.502075081 * k * u * u * u * u, k * u * u * u * u * u);
+  return p / q;
+}
+
+HWY_INLINE Vec erf_of(Vec x) {
+  return hn::IfThenElse(x * x > splat(3.92f * 3.92f), hn::CopySignToAbs(splat(1), x), x * erf_slope(x * x, 1, 1));
+}
+
+// The share of a standard normal distribution that lies below x.
+HWY_INLINE Vec normal_below(Vec x) {
+  return hn::IfThenElse(x * x > splat(2 * 3.92f * 3.92f), hn::IfThenElseZero(x > splat(0), splat(1)),
+                        hn::MulAdd(x, erf_slope(x * x, 0.707106781186548, 0.5), splat(0.5f)));
 }
 
 // The C library's result in the lanes that are `far`.
@@ -83,7 +125,6 @@ static HWY_NOINLINE HWY_MAYBE_UNUSED Vec exact_wave(Vec x, Vec usual, float far,
 template <bool kIsCosine>
 HWY_INLINE Vec wave_of(Vec x) {
   constexpr float kFar = 6000;
-  constexpr float kRounder = 0x1.8p23f;
   const Vec shifted = hn::MulAdd(x, splat(0.318309886f), splat(kIsCosine ? 0.5f : 0)) + splat(kRounder);
   const Vec n = shifted - splat(kRounder) - splat(kIsCosine ? 0.5f : 0);
   Vec r = hn::NegMulAdd(n, splat(0x1.fb4p-11f), hn::NegMulAdd(n, splat(0x1.92p1f), x));

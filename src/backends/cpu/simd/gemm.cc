@@ -3,9 +3,64 @@
 #include "backends/cpu/simd/instructions.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
+namespace {
+
+// Each column has two lanes, for the first and the second term of a step.
+struct PairedProduct {
+  struct Dot : FloatDot {
+    template <int kRows, int kVectors>
+    static HWY_INLINE void add_step(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows], int64_t k,
+                                    const int32_t* b) {
+      Vec weights[kVectors];
+      DUNNOCK_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector)
+        weights[vector] = in_register(Whole().load(reinterpret_cast<const float*>(b) + vector * kLanes));
+      for_each_sum(sums, [&](Vec& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
+        double pair = 0;
+        __builtin_memcpy(&pair, a[row] + k, sizeof(pair));
+        sum = hn::MulAdd(hn::BitCast(kFloats, hn::Set(hn::ScalableTag<double>(), pair)), weights[vector], sum);
+      });
+    }
+  };
+  static constexpr bool kLaneWise = false;
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void start(Vec (&sums)[kRows][kVectors], const GemmArgs& /*g*/, int64_t /*row*/) const {
+    for_each_sum(sums, [](Vec& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = splat(0); });
+  }
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const GemmArgs& g, int64_t row) const {
+    Vec totals[kRows][(kVectors + 1) / 2];
+    for_each_sum(totals, [&](Vec& total, int i, int vector) DUNNOCK_INLINE_LAMBDA {
+      const Vec low = sums[i][2 * vector];
+      const Vec high = sums[i][smaller(2 * vector + 1, kVectors - 1)];
+      total = hn::ConcatEven(kFloats, high, low) + hn::ConcatOdd(kFloats, high, low) +
+              Whole().load(plain.bias + vector * kLanes);
+    });
+    plain.finish(totals, g, row);
+  }
+
+  FloatProduct<FloatDot> plain;
+};
+
+}  // namespace
 
 void gemm(const GemmArgs& args) {
   FloatProduct<FloatDot>::run(args);
+}
+
+void add_paired_products([[maybe_unused]] Simd& table) {
+  // Narrower vectors waste few lanes.
+#if HWY_TARGET == HWY_AVX3
+  table.paired_gemm = [](const GemmArgs& g) {
+    const PairedProduct product = {FloatProduct<FloatDot>::of(g)};
+    g.columns <= 8    ? multiply_at_width<PairedProduct, 1>(g, product)
+    : g.columns <= 16 ? multiply_at_width<PairedProduct, 2>(g, product)
+    : g.columns <= 24 ? multiply_at_width<PairedProduct, 3>(g, product)
+                      : multiply_at_width<PairedProduct, 5>(g, product);
+  };
+#endif
 }
 
 double spin_multiply_adds(int64_t rounds) {

@@ -30,9 +30,10 @@ HWY_INLINE Vec compute(Vec x, float a, float b) {
   if constexpr (kOp == clamp) return clamped(x, a, b);
   if constexpr (kOp == hard_sigmoid) return hard_gate(x, a, b);
   if constexpr (kOp == hard_swish) return x * hard_gate(x, a, b);
-  if constexpr (kOp == silu) return x / (one + exp_of(hn::Neg(x)));
-  if constexpr (kOp == gelu) return x * splat(0.5f) * (erf_of(x * splat(0.707106781f)) + one);
-  if constexpr (kOp == gelu_tanh) return x / (one + exp_of(x * polynomial(x * x, -0.0713548163f, -1.59576912f)));
+  if constexpr (kOp == silu) return x / (one + two_to_the(x * splat(-kLog2E)));
+  if constexpr (kOp == gelu) return x * normal_below(x);
+  if constexpr (kOp == gelu_tanh)
+    return x / (one + two_to_the(x * polynomial(x * x, -0.0713548163 * kLog2E, -1.59576912 * kLog2E)));
   return x;
 }
 
@@ -49,10 +50,8 @@ HWY_INLINE Vec compute_gradient(Vec dy, Vec x, float a, float b) {
   if constexpr (kOp == hard_sigmoid_gradient) return inside(dy * splat(a), line, 0, 1);
   if constexpr (kOp == hard_swish_gradient) return dy * (clamped(line, 0, 1) + inside(x * splat(a), line, 0, 1));
   if constexpr (kOp == silu_gradient) return dy * gated_slope(x, x);
-  if constexpr (kOp == gelu_gradient) {
-    const Vec below = hn::MulAdd(erf_of(x * splat(0.707106781f)), splat(0.5f), splat(0.5f));
-    return dy * hn::MulAdd(x * splat(0.398942280f), exp_of(x * x * splat(-0.5f)), below);
-  }
+  if constexpr (kOp == gelu_gradient)
+    return dy * hn::MulAdd(x * splat(0.398942280f), two_to_the(x * x * splat(-0.5f * kLog2E)), normal_below(x));
   return dy * gated_slope(x * polynomial(x * x, 0.0713548163f, 1.59576912f),
                           x * polynomial(x * x, 0.214064449f, 1.59576912f));
 }

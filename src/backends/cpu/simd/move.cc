@@ -1,4 +1,4 @@
-// Copying, transposing, resampling and shuffling 32-bit elements.
+// Copying, resampling and shuffling 32-bit elements.
 #include "backends/cpu/simd/vector.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
@@ -21,19 +21,6 @@ void copy_narrow(const Rows& m) {
        --rows, in += in_pitch, out += out_pitch) {
     __builtin_memcpy(out, in, kColumns * sizeof(float));
   }
-}
-
-HWY_INLINE void transpose_4x4(const float* in, int64_t in_pitch, float* out, int64_t out_pitch) {
-  const hn::FixedTag<float, 4> d;
-  const auto row = [&](int i) DUNNOCK_INLINE_LAMBDA { return hn::LoadU(d, in + i * in_pitch); };
-  const auto top_left = hn::InterleaveLower(d, row(0), row(1));
-  const auto top_right = hn::InterleaveUpper(d, row(0), row(1));
-  const auto bottom_left = hn::InterleaveLower(d, row(2), row(3));
-  const auto bottom_right = hn::InterleaveUpper(d, row(2), row(3));
-  hn::StoreU(hn::ConcatLowerLower(d, bottom_left, top_left), d, out);
-  hn::StoreU(hn::ConcatUpperUpper(d, bottom_left, top_left), d, out + out_pitch);
-  hn::StoreU(hn::ConcatLowerLower(d, bottom_right, top_right), d, out + 2 * out_pitch);
-  hn::StoreU(hn::ConcatUpperUpper(d, bottom_right, top_right), d, out + 3 * out_pitch);
 }
 
 template <int kTaps>
@@ -76,28 +63,6 @@ void copy(const Rows& matrix) {
   if (m.in_pitch == m.columns && m.out_pitch == m.columns) return copy_row(m.in, m.out, m.rows * m.columns);
   if (m.columns <= 8) return copy_narrow<8>(m);
   for (int64_t row = 0; row < m.rows; ++row) copy_row(m.in + row * m.in_pitch, m.out + row * m.out_pitch, m.columns);
-}
-
-void transpose(const Rows& matrix) {
-  constexpr int64_t kBand = 16;  // Rows at a time, so that each output cache line is written in one go.
-  const Rows m = matrix;
-  const int64_t whole_columns = m.columns / 4 * 4;
-  const int64_t whole_rows = m.rows / 4 * 4;
-  for (int64_t top = 0; top < whole_rows; top += kBand) {
-    const int64_t bottom = smaller(top + kBand, whole_rows);
-    for (int64_t column = 0; column < whole_columns; column += 4) {
-      for (int64_t row = top; row < bottom; row += 4) {
-        transpose_4x4(m.in + row * m.in_pitch + column, m.in_pitch, m.out + column * m.out_pitch + row, m.out_pitch);
-      }
-    }
-    for (int64_t column = whole_columns; column < m.columns; ++column) {
-      for (int64_t row = top; row < bottom; ++row) m.out[column * m.out_pitch + row] = m.in[row * m.in_pitch + column];
-    }
-  }
-  for (int64_t row = whole_rows; row < m.rows; ++row) {
-    for (int64_t column = 0; column < m.columns; ++column)
-      m.out[column * m.out_pitch + row] = m.in[row * m.in_pitch + column];
-  }
 }
 
 void blend(const BlendArgs& args) {

@@ -24,6 +24,9 @@ void add_all(Simd& table) {
   table.blend = blend;
   table.pick_lanes = pick_lanes;
   table.spin_multiply_adds = spin_multiply_adds;
+  add_paired_products(table);
+  add_scans(table);
+  add_row_winograd(table);
   add_integer_products(table);
   add_quantization(table);
   add_lookup(table);

@@ -208,6 +208,9 @@ void blend(const BlendArgs& args);
 void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
 double spin_multiply_adds(int64_t rounds);
 // These put the entries of one file into a table.
+void add_paired_products(Simd& table);
+void add_scans(Simd& table);
+void add_row_winograd(Simd& table);
 void add_integer_products(Simd& table);
 void add_quantization(Simd& table);
 void add_lookup(Simd& table);
