@@ -18,6 +18,10 @@ function(add_instruction_set name files)
     # Nothing unwinds through these loops.
     target_compile_options(dunnock_${name} PRIVATE -fno-exceptions -fno-asynchronous-unwind-tables)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND name MATCHES "^neon")
+    # Scheduling before registers are given out hoists all loads of a tile, and its sums then spill.
+    target_compile_options(dunnock_${name} PRIVATE -fno-schedule-insns)
+  endif()
   if(DUNNOCK_SANITIZE)
     # In the unrolled kernels these take long to compile, and AddressSanitizer checks each access anyway.
     target_compile_options(dunnock_${name} PRIVATE -fno-sanitize=null,pointer-overflow,object-size)

@@ -26,6 +26,11 @@ target_sources(dunnock_small PRIVATE ${tflite_schema_header})
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT DUNNOCK_SANITIZE AND NOT DUNNOCK_SANITIZE_THREADS)
   target_compile_options(dunnock_small PRIVATE -Os)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC would clear and copy small structures with `rep` instructions, which take dozens of cycles to start.
+  target_compile_options(dunnock_fast PRIVATE -mmemset-strategy=unrolled_loop:256:noalign,libcall:-1:noalign)
+  target_compile_options(dunnock_small PRIVATE -mstringop-strategy=libcall)
+endif()
 set_source_files_properties(src/backends/plugin/loader.cc PROPERTIES COMPILE_DEFINITIONS
                             "DUNNOCK_INSTALL_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";DUNNOCK_PLUGIN_FOLDER=\"${plugin_folder}\"")
 include(${CMAKE_CURRENT_LIST_DIR}/instruction_sets.cmake)

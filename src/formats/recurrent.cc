@@ -8,6 +8,10 @@
 namespace dunnock {
 namespace {
 
+// Up to these sizes an LSTM is one node. A backend without it unrolls it, and threads cannot share one sample.
+constexpr int64_t kMaxWholeSteps = 256;
+constexpr int64_t kMaxWholeUnits = 192;
+
 // One time step. `projected` is the input's part of all gates, which is computed for all steps at once.
 class Step {
  public:
@@ -35,7 +39,8 @@ class Step {
     };
     const Value input = gate(0, c);
     c = (layer_.couples_gates ? 1 - input : gate(2, c)) * c + input * layer_.activations[1](part(all, 3));
-    if (layer_.limit_cell) c = layer_.limit_cell(c);
+    c = limited_cell(c, layer_.cell_limit);
+    if (layer_.round_cell) c = layer_.round_cell(c);
     return {gate(1, c) * layer_.activations[2](c), c};
   }
 
@@ -68,11 +73,13 @@ Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, cons
   Value bias = layer.input_bias;
   if (layer.state_bias && !layer.resets_after_product) bias = bias + layer.state_bias;
 
-  if (lowering.training() && layer.cell == Cell::lstm && layer.is_plain && !lengths && x.elements() > 0) {
+  const bool is_short_and_small = x.dim(0) > 1 && x.dim(0) <= kMaxWholeSteps && layer.state_weights.dim(-1) <= kMaxWholeUnits &&
+                                  x.dtype() == DType::f32 && is_constant(layer.state_weights);
+  if (layer.cell == Cell::lstm && layer.is_plain && !lengths && x.elements() > 0 && (lowering.training() || is_short_and_small)) {
     // With the batch first, a thread has the same samples here as in the products around it.
     const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 1) : steps; };
     const Value sums = dense(in_order(move_axis(x, 0, 1)), layer.input_weights, bias);
-    const Node& all = add_node(std::make_shared<Lstm>(), {sums, layer.state_weights, state[0], state[1]});
+    const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit}), {sums, layer.state_weights, state[0], state[1]});
     return {take(all.output(0), 1, x.dim(0) - 1), take(all.output(1), 1, x.dim(0) - 1),
             move_axis(in_order(all.output(0)), 1, 0)};
   }

@@ -1,6 +1,8 @@
 // Recurrent layers, for any format.
 #pragma once
 
+#include <cmath>
+
 #include "dunnock/ops.h"
 #include "formats/lowering.h"
 
@@ -20,13 +22,14 @@ struct Recurrence {
   Value state_bias = {};
   Value peepholes = {};                                 // [3 * units], for the input, output and forget gates.
   std::function<Value(Lowering&, Value)> project = {};  // From the units to the outputs.
-  Function limit_cell = {};
+  float cell_limit = INFINITY;
+  Function round_cell = {};
   std::function<Value(Value x, Value weights, Value bias)> multiply = dense;
   std::vector<Function> activations = {};  // Of the gates, of the candidate, and of an LSTM's cell.
   bool couples_gates = false;              // The forget gate is one less the input gate.
   bool resets_after_product = false;
   bool backwards = false;
-  bool is_plain = false;  // It has the usual activations, and none of the optional parts but biases.
+  bool is_plain = false;  // It has the usual activations, and none of the optional parts but biases and a limit.
 };
 
 // x is [time, batch, inputs], and `state` holds the hidden state and an LSTM's cell, as [batch, size]. With `lengths`,

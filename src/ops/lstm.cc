@@ -1,11 +1,17 @@
 #include "ops/lstm.h"
 
+#include <cmath>
+
 #include "core/check.h"
 #include "dunnock/ops.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
 namespace dunnock {
+
+Value limited_cell(Value cell, float limit) {
+  return std::isinf(limit) ? cell : clamp(cell, -limit, limit);
+}
 
 Types Lstm::infer(Inputs inputs) const {
   const Value sums = inputs[kProjected];
@@ -27,7 +33,7 @@ Values Lstm::decompose(Inputs inputs) const {
   for (int64_t time = 0; time < inputs[kProjected].dim(1); ++time) {
     Values gates = split_evenly(dense(h, inputs[kWeights]) + take(inputs[kProjected], 1, time), 1, 4);
     gates = {sigmoid(gates[0]), sigmoid(gates[1]), sigmoid(gates[2]), tanh(gates[3])};
-    c = steps[1].emplace_back(gates[2] * c + gates[0] * gates[3]);
+    c = steps[1].emplace_back(limited_cell(gates[2] * c + gates[0] * gates[3], cell_limit));
     h = steps[0].emplace_back(gates[1] * tanh(c));
     steps[2].push_back(concat(gates, 1));
   }

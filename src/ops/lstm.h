@@ -5,9 +5,15 @@
 
 namespace dunnock {
 
+struct LstmAttributes {
+  float cell_limit;  // Infinite wherever a gradient is taken.
+  void fields(auto field) const { field("cell_limit", cell_limit); }
+};
+
 // Inputs: the input's part of the gates as [batch, time, 4 * units], the state's weights as [4 * units, units], and the
 // first hidden state and cell. Gives the hidden state, the cell and the activated gates of every step.
-struct Lstm final : Op {
+struct Lstm final : OpWith<LstmAttributes> {
+  using OpWith::OpWith;
   enum Input : uint8_t { kProjected, kWeights, kHidden, kCell };
 
   std::string_view name() const override { return "lstm"; }
@@ -15,6 +21,8 @@ struct Lstm final : Op {
   bool is_composite() const override { return true; }
   Values decompose(Inputs inputs) const override;
 };
+
+Value limited_cell(Value cell, float limit);
 
 // Gives the gradients of the gates' sums, of the first hidden state, and of the first cell.
 struct LstmGradient final : Op {

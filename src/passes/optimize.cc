@@ -23,6 +23,7 @@ void rewrite_with(Run run) {
   DUNNOCK_PASS(recognize_moments);
   DUNNOCK_PASS(merge_channel_factors);
   DUNNOCK_PASS(fold_affine);
+  DUNNOCK_PASS(shrink_pointwise_layers);
   DUNNOCK_PASS(fold_padding);
   if (DUNNOCK_PASS(reduce_to_common_forms)) {
     DUNNOCK_PASS(merge_views);

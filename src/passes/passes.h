@@ -39,13 +39,15 @@ bool spell_out_group_norms(Graph& graph);
 bool merge_views(Graph& graph);
 // Transposes whole regions of the graph where that saves transposes at their edges.
 bool choose_layouts(Graph& graph);
-// Moves element-wise operations in front of views, next to the producer that they can be fused with.
+// Moves element-wise operations in front of views and concatenations, next to the producer that they can be fused with.
 bool hoist_elementwise(Graph& graph);
 
 // Folds per-channel scales and shifts, such as batch norm, into the weights and bias before them.
 bool fold_affine(Graph& graph);
 // Combines the per-channel scales and shifts that follow a computed one, as after a norm.
 bool merge_channel_factors(Graph& graph);
+// Runs a 1x1 convolution on the smaller side of a resize or an average pool.
+bool shrink_pointwise_layers(Graph& graph);
 // Folds a pad into the window that reads it.
 bool fold_padding(Graph& graph);
 // Clamps after a max pool rather than before it. A training step then masks the smaller gradient.

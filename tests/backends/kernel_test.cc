@@ -223,7 +223,7 @@ TEST(Kernels, TopKPositionsAndRunningSums) {
       value = is_odd && s.chance(3) ? s.one_of({NAN, -NAN, INFINITY, -INFINITY, -0.0f}) : std::round(value);
     const Value x = s.input(values);
     const int axis = static_cast<int>(s.pick(1, 2));
-    s.output(top_k(x, s.pick(1, x.dim(axis)), axis, s.chance(50))[1]);
+    s.output(top_k(x, s.pick(1, std::min(x.dim(axis), s.one_of<int64_t>({9, 90}))), axis, s.chance(50))[1]);
     s.output(reduce(s.one_of({ReduceKind::arg_max, ReduceKind::arg_min}), x, {axis}));
     check(s, cumulative(CumulativeKind::sum, x, axis), 0);
   });
@@ -232,6 +232,7 @@ TEST(Kernels, TopKPositionsAndRunningSums) {
 TEST(Kernels, ShufflesOfPixelsIntoPlanes) {
   for_seeds(12, [](Sample& s) {
     const Value x = s.input({s.pick(1, 3), s.pick(8, 20), 2, s.pick(2, 4), s.pick(8, 20)});
+    s.output(transpose(x, {4, 1, 0, 2, 3}));
     check(s, transpose(x, {4, 0, 2, 1, 3}), 0);
   });
 }

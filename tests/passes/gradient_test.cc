@@ -324,7 +324,7 @@ TEST(Gradients, OfAnLstm) {
     const bool shows_cells = s.chance(50);
     expect_no_fallback(
         check(s, {{batch, steps, 4 * units}, {4 * units, units}, {batch, units}, {batch, units}}, [&](const Values& x) {
-          const Node& all = add_node(std::make_shared<Lstm>(), x);
+          const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{INFINITY}), x);
           return shows_cells ? all.output(0) + all.output(1) : all.output(0);
         }));
   });

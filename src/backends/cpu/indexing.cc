@@ -2,6 +2,7 @@
 #include "ops/indexing.h"
 
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "core/axes.h"
@@ -15,8 +16,14 @@ namespace {
 constexpr int64_t kMaxPlannedIndices = 1 << 16;
 
 // Small rows are common, and a call of memcpy would cost more than the copy.
-void copy_row(std::byte* out, const std::byte* in, int64_t bytes) {
-  bytes == 4 ? std::memcpy(out, in, 4) : bytes == 8 ? std::memcpy(out, in, 8) : std::memcpy(out, in, bytes);
+[[gnu::always_inline]] inline void copy_row(std::byte* out, const std::byte* in, int64_t bytes) {
+  constexpr int64_t kPiece = 16;
+  if (bytes < kPiece || bytes > 8 * kPiece)
+    return void(bytes == 4 ? std::memcpy(out, in, 4) : bytes == 8 ? std::memcpy(out, in, 8) : std::memcpy(out, in, bytes));
+  for (int64_t done = 0; done < bytes; done += kPiece) {
+    const int64_t at = std::min(done, bytes - kPiece);
+    std::memcpy(out + at, in + at, kPiece);
+  }
 }
 
 template <class Index>
@@ -47,22 +54,17 @@ class GatherKernel final : public Kernel {
       const Range share = share_of(from_.outer * count_, task, tasks_);
       int64_t row = share.begin / count_;
       int64_t i = share.begin % count_;
-      for (int64_t position = share.begin; bytes_ == 4 && position < share.end; ++row, i = 0) {
-        const auto pick = [in = call.inputs[0].as<uint32_t>() + row * from_.length, place_of](int64_t index) {
-          return in[place_of(index)];
-        };
+      const int64_t bytes = bytes_;
+      for (int64_t position = share.begin; position < share.end; ++row, i = 0) {
+        const std::byte* in = call.inputs[0].data + row * from_.length * bytes;
+        std::byte* out = call.outputs[0].data + position * bytes;
         const int64_t count = std::min(count_ - i, share.end - position);
-        std::transform(indices + i, indices + i + count, call.outputs[0].as<uint32_t>() + position, pick);
+        const auto copy_rows = [&](int64_t size) __attribute__((always_inline)) {
+          for (const Index index : std::span(indices + i, count))
+            copy_row(std::exchange(out, out + size), in + place_of(index) * size, size);
+        };
+        bytes == 4 ? copy_rows(4) : copy_rows(bytes);
         position += count;
-      }
-      if (bytes_ == 4) return;
-      for (int64_t position = share.begin; position < share.end; ++position) {
-        const std::byte* in = call.inputs[0].data + (row * from_.length + place_of(indices[i])) * bytes_;
-        std::byte* out = call.outputs[0].data + position * bytes_;
-        copy_row(out, in, bytes_);
-        if (++i < count_) continue;
-        i = 0;
-        ++row;
       }
     });
     for (int64_t i = 0; has_bad_index && i < count_; ++i) checked_index(indices[i], from_.length);

@@ -35,19 +35,20 @@ KernelPtr scan_kernel(const Target& target, const Node& node);
 KernelPtr decoding_kernel(const Target& target, const Node& node);
 KernelPtr stored_product_kernel(Target& target, const Node& node);
 
+KernelPtr lstm_kernel(Target& target, const Node& node);
 KernelPtr random_kernel(const Target& target, const Node& node);
 KernelPtr weight_gradient_kernel(Target& target, const Node& node);
 // These take only nodes on fp32, and cost little to make.
 KernelPtr norm_gradient_kernel(const Target& target, const Node& node);
 KernelPtr pool_gradient_kernel(const Target& target, const Node& node);
 KernelPtr attention_gradient_kernel(const Target& target, const Node& node);
-KernelPtr lstm_kernel(const Target& target, const Node& node);
 KernelPtr mask_kernel(const Target& target, const Node& node);
 KernelPtr update_kernel(const Target& target, const Node& node);
 
 // The rows of an attention mask from this sample, head and query on.
 Block mask_block(const Operand& mask, const Dims& strides, const Dims& index);
 
+bool has_lstm_kernel(const Node& composite);
 bool has_row_kernel(const Node& composite);
 bool can_multiply_integers(const Node& composite);
 bool can_reduce_integers(const Node& composite);

@@ -5,13 +5,16 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/panels.h"
+#include "eval/known.h"
+#include "eval/parts.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 namespace {
 
 class SequenceKernel : public Kernel {
  public:
-  SequenceKernel(const Target& target, const Node& node)
+  SequenceKernel(Target& target, const Node& node)
       : simd_(target.simd()),
         is_forward_(node.as<Lstm>()),
         steps_(node.input(0).dim(1)),
@@ -20,7 +23,16 @@ class SequenceKernel : public Kernel {
         panels_(simd_, (is_forward_ ? 1 : 4) * units_, (is_forward_ ? 4 : 1) * units_) {
     const double flops = 8.0 * static_cast<double>(steps_ * batch_) * static_cast<double>(units_ * units_);
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_);
-    scratch_bytes = panels_.floats() * kFloatBytes;
+    if (is_forward_ && is_constant(node.input(1))) {
+      const ConstantPtr source = constant_of(node.input(1));
+      const auto fill = [source, &simd = simd_, panels = panels_](std::byte* to) {
+        panels.pack(simd, floats_of(source->get()), panels.depth(), true, reinterpret_cast<float*>(to));
+      };
+      packed_ = target.prepare({source->identity().then("lstm", panels_.identity()), panels_.floats() * kFloatBytes, fill, working_bytes(*source)});
+      weights = target.take_weights();
+    } else {
+      scratch_bytes = panels_.floats() * kFloatBytes;
+    }
     terms_.resize(panels_.depth());
     std::iota(terms_.begin(), terms_.end(), 0);
     scratch_tasks = tasks_;
@@ -29,10 +41,11 @@ class SequenceKernel : public Kernel {
   }
 
   void run(const KernelCall& call) const final {
-    call.in_parallel(tasks_, [&](int task) {
+    const auto pack = [&](int task) {
       panels_.pack(simd_, call.inputs[1].as<float>(), units_, is_forward_, reinterpret_cast<float*>(call.scratch),
                    share_of(panels_.count(), task, tasks_));
-    });
+    };
+    if (scratch_bytes > 0) call.in_parallel(tasks_, pack);
     call.in_parallel(
         tasks_, [&](int task) { run_samples(call, share_of(batch_, task, tasks_), call.scratch_of<float>(task)); });
   }
@@ -49,7 +62,7 @@ class SequenceKernel : public Kernel {
 
   // Odd steps take the panels in reverse, since the last of them are still in the cache.
   void multiply(const KernelCall& call, int64_t step, const float* a, int64_t a_pitch, int64_t rows, float* c) const {
-    const auto* packed = reinterpret_cast<const float*>(call.scratch);
+    const float* packed = scratch_bytes > 0 ? reinterpret_cast<const float*>(call.scratch) : floats_of(packed_);
     const int64_t direction = step % 2 == 0 ? 1 : -1;
     for (int64_t panel = direction > 0 ? 0 : panels_.count() - 1; panel >= 0 && panel < panels_.count();
          panel += direction) {
@@ -79,13 +92,14 @@ class SequenceKernel : public Kernel {
 
  private:
   Panels panels_;
+  Tensor packed_;  // If the weights are constant.
   std::vector<int32_t> terms_;
   int tasks_;
 };
 
 class ForwardKernel final : public SequenceKernel {
  public:
-  using SequenceKernel::SequenceKernel;
+  ForwardKernel(Target& target, const Node& node) : SequenceKernel(target, node), cell_limit_(node.as<Lstm>()->cell_limit) {}
 
  private:
   void run_samples(const KernelCall& call, Range samples, float* scratch) const override {
@@ -97,15 +111,17 @@ class ForwardKernel final : public SequenceKernel {
         simd_.lstm_cell({units_, at(call.inputs[Lstm::kProjected], i, step, 4),
                          scratch + (i - samples.begin) * 4 * units_, at(call.outputs[2], i, step, 4),
                          step > 0 ? at(call.outputs[1], i, step - 1) : state_of(call.inputs[Lstm::kCell], i),
-                         at(call.outputs[1], i, step), at(call.outputs[0], i, step)});
+                         at(call.outputs[1], i, step), at(call.outputs[0], i, step), cell_limit_});
       }
     }
   }
+
+  float cell_limit_;
 };
 
 class BackwardKernel final : public SequenceKernel {
  public:
-  BackwardKernel(const Target& target, const Node& node)
+  BackwardKernel(Target& target, const Node& node)
       : SequenceKernel(target, node),
         has_cell_gradient_(node.input(LstmGradient::kCellGradient)),
         needs_first_hidden_(!node.uses(1).empty()) {
@@ -140,9 +156,14 @@ class BackwardKernel final : public SequenceKernel {
 
 }  // namespace
 
-KernelPtr lstm_kernel(const Target& target, const Node& node) {
+bool has_lstm_kernel(const Node& composite) {
+  return (composite.as<Lstm>() || composite.as<LstmGradient>()) && composite.input(0).dtype() == DType::f32;
+}
+
+KernelPtr lstm_kernel(Target& target, const Node& node) {
+  if (!has_lstm_kernel(node)) return nullptr;
   if (node.as<Lstm>()) return std::make_shared<ForwardKernel>(target, node);
-  return node.as<LstmGradient>() ? std::make_shared<BackwardKernel>(target, node) : nullptr;
+  return std::make_shared<BackwardKernel>(target, node);
 }
 
 }  // namespace dunnock::cpu

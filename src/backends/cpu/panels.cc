@@ -33,20 +33,24 @@ void Panels::pack(const Simd& simd, const float* source, int64_t pitch, bool tra
 }
 
 GemmArgs depth_block(const LeftMatrix& a, Range steps, int64_t depth, const FloatResult& result) {
-  GemmArgs args = {a.offsets != nullptr ? a.data : a.from_column(steps.begin).data,
-                   a.pitch,
-                   a.rows,
-                   a.offsets != nullptr ? a.offsets + steps.begin : kContiguous.data(),
-                   nullptr,
-                   result.c,
-                   result.pitch,
-                   result.rows,
-                   steps.size(),
-                   result.columns,
-                   steps.begin == 0 ? result.finish : Finish{nullptr, result.c, result.pitch}};
-  args.finish.low = steps.end == depth ? result.finish.low : Finish().low;
-  args.finish.high = steps.end == depth ? result.finish.high : Finish().high;
-  return args;
+  const Finish& finish = result.finish;
+  const bool is_first = steps.begin == 0;
+  const bool is_last = steps.end == depth;
+  return {a.offsets != nullptr ? a.data : a.from_column(steps.begin).data,
+          a.pitch,
+          a.rows,
+          a.offsets != nullptr ? a.offsets + steps.begin : kContiguous.data(),
+          nullptr,
+          result.c,
+          result.pitch,
+          result.rows,
+          steps.size(),
+          result.columns,
+          {is_first ? finish.bias : nullptr, is_first ? finish.addend : result.c,
+           is_first ? finish.addend_pitch : result.pitch, is_last ? finish.low : Finish().low,
+           is_last ? finish.high : Finish().high, is_first && finish.gates},
+          nullptr,
+          0};
 }
 
 void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, int64_t rows, int64_t depth,

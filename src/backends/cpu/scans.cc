@@ -13,7 +13,8 @@ namespace {
 class TopKernel final : public Kernel {
  public:
   TopKernel(const Target& target, const Node& node, const ArgSort& op)
-      : length_(node.input(0).dim(-1)),
+      : simd_(target.simd()),
+        length_(node.input(0).dim(-1)),
         count_(op.count),
         rows_(node.output().elements() / count_),
         sign_(op.descending ? 1 : -1),
@@ -24,6 +25,11 @@ class TopKernel final : public Kernel {
   void run(const KernelCall& call) const override {
     call.in_parallel(tasks_, [&](int task) {
       const Range rows = share_of(rows_, task, tasks_);
+      if (count_ <= kMaxTopCount && length_ <= kMaxTopLength && rows.size() >= 4) {
+        return simd_.top_of_rows({call.inputs[0].as<float>() + rows.begin * length_, length_,
+                                  call.outputs[0].as<int64_t>() + rows.begin * count_, count_, rows.size(), length_},
+                                 count_, sign_ > 0);
+      }
       for (int64_t row = rows.begin; row < rows.end; ++row)
         choose(call.inputs[0].as<float>() + row * length_, call.outputs[0].as<uint64_t>() + row * count_);
     });
@@ -66,6 +72,7 @@ class TopKernel final : public Kernel {
     for (int64_t i = 0; i < count_; ++i) best[i] &= UINT32_MAX;
   }
 
+  const Simd& simd_;
   int64_t length_;
   int64_t count_;
   int64_t rows_;

@@ -70,6 +70,7 @@ struct WindowArgs {
   int64_t out_width;
   int64_t channels;
   Finish finish;
+  int64_t first_channel = 0;  // Left at 0 by the caller.
 };
 
 // The transforms of one tile of Winograd's F(m x m, 3 x 3), for m = 2 or 4. A tile has (m + 2)^2 points.
@@ -139,6 +140,9 @@ using MapFunction = void (*)(const MapArgs&);
 
 enum class FoldOp : uint8_t { sum, max, min, squares };
 
+constexpr int64_t kMaxTopCount = 8;
+constexpr int64_t kMaxTopLength = 256;
+
 struct SoftmaxOptions {
   float scale = 1;  // The logits are in * scale + mask.
   Block mask = {};
@@ -201,9 +205,12 @@ struct Simd {
   // Reduces each column to one entry of `out`, or each row to one. Results are divided by `divisor`.
   void (*fold_columns)(FoldOp, const Rows&, float divisor);
   void (*fold_rows)(FoldOp, const Rows&, float divisor);
-  // The position of the first NaN, or else of the first entry that is largest when multiplied by `sign`.
+  // The position of the first NaN, or else of the first entry that is largest when multiplied by `sign`. The
+  // positions follow each other.
   void (*best_of_columns)(const RowsOf<float, int64_t>&, float sign);
   void (*best_of_rows)(const RowsOf<float, int64_t>&, float sign);
+  // As ArgSort, for up to kMaxTopCount entries of rows of up to kMaxTopLength.
+  void (*top_of_rows)(const RowsOf<float, int64_t>&, int64_t count, bool descending);
   // Running sums, in double.
   void (*add_up_columns)(const Rows&);
   void (*softmax)(const Rows&, const SoftmaxOptions&);
@@ -211,6 +218,9 @@ struct Simd {
   void (*copy)(const Rows&);
   // `rows` and `columns` are those of the input.
   void (*transpose)(const Rows&);
+  // The same for at least 4 rows and columns, where the rows come in groups of 1 << shift, up to 4. `in_pitch` is from
+  // group to group.
+  void (*transpose_groups)(const Rows&, int shift, int64_t member_pitch);
   void (*blend)(const BlendArgs&);
   // `columns` is that of the output. Lanes that no pick fills get `fill`.
   void (*pick_lanes)(const Rows&, int64_t in_columns, const LanePick* picks, int64_t count, float fill);

@@ -54,6 +54,7 @@ struct LstmCellArgs {
   const float* cell_before;
   float* cell;
   float* hidden;
+  float cell_limit;
 };
 
 struct LstmCellGradientArgs {

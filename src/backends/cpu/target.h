@@ -44,7 +44,9 @@ class Target {
   bool packs_pixels(int64_t channels) const { return channels < simd_.lanes && simd_.lanes % channels == 0; }
   // For an image that we lay out ourselves: no pixel straddles more vectors than it needs.
   int64_t best_pitch(int64_t channels, int size) const {
-    return size < 4 || packs_pixels(channels) ? channels : padded(channels);
+    if (size < 4 || packs_pixels(channels)) return channels;
+    // Pixels that are a multiple of 8 cache lines apart would crowd into a few of the cache's sets.
+    return padded(channels) + (padded(channels) % (8 * kLineFloats) == 0 ? kLineFloats : 0);
   }
 
   // Rough costs in cycles of one core, which steer threading and grouping, and never a result.

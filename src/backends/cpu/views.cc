@@ -36,13 +36,23 @@ class StridedCopy final : public Kernel {
     // A transposition whose innermost loop is short, as in a pixel shuffle, steps through that loop around the matrix.
     const auto is_long_run = [](const Loop& loop) { return loop.in_stride == 1 && loop.count >= 8; };
     if (loops[0].count < 8 && loops[0].in_stride != 1 && loops[1].count >= 8 &&
-        std::any_of(loops.begin() + 2, loops.end(), is_long_run))
+        std::any_of(loops.begin() + 2, loops.end(), is_long_run)) {
       std::swap(loops[0], loops[1]);
+      // Pairs and fours of floats stay inside it.
+      if (size_ == 4 && 4 % loops[1].count == 0) {
+        members_ = loops[1];
+        loops.erase(loops.begin() + 1);
+      }
+    }
     columns_ = loops[0];
     // Reading along a loop of stride 1 as well keeps both sides within few cache lines.
     auto second = std::find_if(loops.begin() + 1, loops.end(), [](const Loop& loop) { return loop.in_stride == 1; });
     if (second == loops.end() || columns_.in_stride == 1 || std::max(second->count, columns_.count) < 8)
       second = loops.begin() + 1;
+    // A tiny matrix would not repay its call.
+    if (second == loops.begin() + 1 && loops.size() > 2 && members_.count == 1 && columns_.count * second->count < 32 &&
+        loops[2].count > second->count)
+      ++second;
     rows_ = *second;
     loops.erase(second);
     for (size_t i = loops.size() - 1; i > 0; --i) {
@@ -84,6 +94,12 @@ class StridedCopy final : public Kernel {
     const auto* from = reinterpret_cast<const float*>(in);
     auto* to = reinterpret_cast<float*>(out);
     const bool is_copy = columns.in_stride == 1 && columns.out_stride <= 1;
+    if (members_.count > 1 && rows.in_stride == 1 && rows.count >= 4 && columns.count >= 2) {
+      return simd_.transpose_groups({from, columns.in_stride, to, rows.out_stride, columns.count * members_.count, rows.count},
+                                    static_cast<int>(members_.count / 2), members_.in_stride);
+    }
+    for (int64_t i = 1; i < members_.count; ++i)
+      copy_elements<uint32_t>(in + i * members_.in_stride * size_, out + i * size_, rows, columns);
     if (size_ == 4 && is_copy)
       return simd_.copy({from, rows.in_stride, to, rows.out_stride, rows.count, columns.count});
     if (is_copy && columns.count * size_ >= 8) {
@@ -108,6 +124,7 @@ class StridedCopy final : public Kernel {
   int64_t offset_;
   Loop rows_;
   Loop columns_;
+  Loop members_;  // Of each column.
   Shape outer_;
   Dims in_strides_;
   Dims out_strides_;

@@ -8,6 +8,8 @@
 namespace dunnock::tflite {
 namespace {
 
+constexpr int kTanh = 4;  // Among the fused activations.
+
 // The inputs of one direction. The weights come as four gates in the order input, forget, cell, output.
 struct LstmInputs {
   size_t weights;  // Then: state weights at 4, three peepholes at 8, biases at 11, and a projection at 15.
@@ -48,7 +50,7 @@ void round_as_integers(const Call& n, Recurrence& layer, size_t first_state) {
   layer.activations = {[=](Value x) { return snap(sigmoid(snap(x, sums)), gates); },
                        [=](Value x) { return snap(tanh(snap(x, sums)), gates); },
                        [=](Value c) { return snap(tanh(c), gates); }};
-  layer.limit_cell = [=, limit = layer.limit_cell](Value c) { return snap(limit(c), cell); };
+  layer.round_cell = [=](Value c) { return snap(c, cell); };
   layer.project = [=, project = layer.project](Lowering& inner, Value h) {
     return project ? snap(project(inner, snap(h, hidden)), state)
                    : dequantize(quantize(h, hidden), state.scale, state.zero);
@@ -63,7 +65,7 @@ Value run_lstm(const Call& n, Value x, LstmInputs at, bool backwards = false) {
   Recurrence layer = {Cell::lstm, stacked_gates(n, at.weights, 3, true), stacked_gates(n, at.weights + 4, 3, true),
                       stacked_gates(n, at.weights + 11, 3, true)};
   layer.activations = {sigmoid, activation, activation};
-  layer.limit_cell = [&](Value c) { return limited(c, options.cell_clip()); };
+  if (options.cell_clip() > 0) layer.cell_limit = options.cell_clip();
   layer.backwards = backwards;
   if (n.optional(at.weights + 9)) layer.peepholes = stacked_gates(n, at.weights + 8, 2, false);
   if (n.optional(at.weights + 15)) {
@@ -72,6 +74,8 @@ Value run_lstm(const Call& n, Value x, LstmInputs at, bool backwards = false) {
                      options.proj_clip());
     };
   }
+  layer.is_plain = options.fused_activation_function() == kTanh && !layer.peepholes && !layer.project &&
+                   !n.is_quantized(0);
   if (n.is_quantized(0)) round_as_integers(n, layer, at.state);
   return run_and_store(n, layer, x, at.state, 2);
 }

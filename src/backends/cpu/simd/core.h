@@ -32,6 +32,34 @@ struct Prefetch {
   int64_t step;  // For each step of the depth.
 };
 
+// Where a multiplication can take one lane of a vector, no word of a is broadcast.
+template <class Product>
+concept TakesLanes = !Product::kLaneWise && requires { Product::Dot::kTakesLanes; };
+
+// True if each four steps read four neighbouring words.
+template <class Element>
+HWY_INLINE bool comes_in_fours(const int32_t* offsets, int64_t depth) {
+  constexpr hn::FixedTag<int32_t, 4> kFour;
+  const auto apart = hn::Iota(kFour, 0) * hn::Set(kFour, 4 / sizeof(Element));
+  auto differences = hn::Zero(kFour);
+  for (int64_t k = 0; k + 4 <= depth; k += 4)
+    differences = differences | ((hn::LoadU(kFour, offsets + k) - apart) ^ hn::Set(kFour, offsets[k]));
+  return hn::AllTrue(kFour, differences == hn::Zero(kFour));
+}
+
+// The steps from kLane on, of four whose words of a are loaded. Two vectors of b at a time leave room for those.
+template <class Dot, int kLane = 0, int kRows, int kVectors, class Sum>
+HWY_INLINE void add_four_steps(Sum (&sums)[kRows][kVectors], const Int (&words)[kRows], const int32_t* b) {
+  DUNNOCK_UNROLL
+  for (int first = 0; first < kVectors; first += 2) {
+    const Int weights[] = {hn::LoadU(kInts, b + first * kLanes), hn::LoadU(kInts, b + smaller(first + 1, kVectors - 1) * kLanes)};
+    for_each_sum(sums, [&](Sum& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
+      if (vector / 2 == first / 2) sum = Dot::template add_lane<kLane>(sum, words[row].raw, weights[vector % 2]);
+    });
+  }
+  if constexpr (kLane < 3) add_four_steps<Dot, kLane + 1>(sums, words, b + kVectors * kLanes);
+}
+
 template <class Product, int kRows, int kVectors, class Sum, class Element>
 HWY_INLINE void add_step(Sum (&sums)[kRows][kVectors], const Element* const (&a)[kRows], int64_t k, const int32_t* b) {
   using Dot = typename Product::Dot;
@@ -49,10 +77,30 @@ HWY_INLINE void add_step(Sum (&sums)[kRows][kVectors], const Element* const (&a)
       DUNNOCK_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         const auto left = Product::kLaneWise ? Dot::left(hn::LoadU(kInts, words + vector * kLanes)) : shared;
-        sums[i][vector] = Dot::add(sums[i][vector], left, weights[vector]);
+        if constexpr (TakesLanes<Product>) {
+          sums[i][vector] = Dot::template add_lane<0>(sums[i][vector], word_at(words), weights[vector]);
+        } else {
+          sums[i][vector] = Dot::add(sums[i][vector], left, weights[vector]);
+        }
       }
     }
   }
+}
+
+// A sum or two would wait for each other's steps. Integers add up in any order, so this takes all but the last steps in
+// several chains.
+template <class Product, int kRows, int kVectors, class Sum, class Element>
+HWY_INLINE void add_in_chains(Sum (&sums)[kRows][kVectors], const Element* const (&a)[kRows], const int32_t*& offset,
+                              const int32_t* end, const int32_t*& b) {
+  constexpr int kChains = 4;
+  Sum parts[kChains][kRows][kVectors] = {};
+  for (; offset + kChains < end; offset += kChains) {
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kChains; ++i, b += kVectors * kLanes) add_step<Product>(parts[i], a, offset[i], b);
+  }
+  for_each_sum(sums, [&](Sum& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
+    sum = sum + parts[0][row][v] + parts[1][row][v] + parts[2][row][v] + parts[3][row][v];
+  });
 }
 
 template <class Product, int kRows, int kVectors>
@@ -61,6 +109,8 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int6
   using Dot = typename Product::Dot;
   using Element = typename Dot::Element;
   const auto* matrix = static_cast<const Element*>(g.a);
+  constexpr bool kHasFours = TakesLanes<Product> && kRows >= 4 && kRows * (kVectors + 1) + 2 <= kRegisters;
+  const bool in_fours = kHasFours && comes_in_fours<Element>(g.a_offsets, g.depth);
   for (int64_t row = first_row; row < first_row + tiles * kRows; row += kRows) {
     const Element* a[kRows];
     DUNNOCK_UNROLL
@@ -75,14 +125,26 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int6
     const auto* b = static_cast<const int32_t*>(g.b);
     const int32_t* offset = g.a_offsets;
     const int32_t* const end = offset + g.depth;
+    if constexpr (kRows == 1 && kVectors <= 2 && requires { Product::kIsExact; } && Dot::kWords == 1)
+      add_in_chains<Product>(sums, a, offset, end, b);
     uintptr_t ahead = prefetch.address;
     const int64_t step = prefetch.step;
-    do {
+    if constexpr (kHasFours) {
+      for (const int32_t* last = offset + (in_fours ? g.depth & -4 : 0); offset != last; offset += 4, b += 4 * kVectors * kLanes) {
+        Int words[kRows];
+        DUNNOCK_UNROLL
+        for (int i = 0; i < kRows; ++i) words[i] = hn::BitCast(kInts, hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(a[i] + *offset)));
+        add_four_steps<Dot>(sums, words, b);
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT
+        ahead += smaller(4 * step, 64);
+      }
+    }
+    for (bool has_more = !kHasFours || offset != end; has_more; has_more = ++offset != end) {
       add_step<Product>(sums, a, *offset, b);
       if constexpr (!Product::kLaneWise) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT
       ahead += step;
       b += kVectors * kLanes * step_bytes<Dot>() / 4;
-    } while (++offset != end);
+    }
     prefetch.address = ahead;
     if constexpr (Dot::kWords > 1) Dot::swap_layout(sums);
     product.finish(sums, g, row);
@@ -161,9 +223,13 @@ struct FloatProduct {
         sum = Dot::to_floats(sum) + Whole().load(bias + vector * kLanes);
       });
     }
+    store(sums, g, row, Part(g.columns - (kVectors - 1) * kLanes));
+  }
+
+  template <int kRows, int kVectors, class Access>
+  static HWY_INLINE void store(Vec (&sums)[kRows][kVectors], const GemmArgs& g, int64_t row, const Access& last) {
     const float* addend = g.finish.addend != nullptr ? g.finish.addend + row * g.finish.addend_pitch : nullptr;
-    finish_tile(sums, g.finish, addend, static_cast<float*>(g.c) + row * g.c_pitch, g.c_pitch,
-                Part(g.columns - (kVectors - 1) * kLanes));
+    finish_tile(sums, g.finish, addend, static_cast<float*>(g.c) + row * g.c_pitch, g.c_pitch, last);
   }
 
   const float* bias;

@@ -5,6 +5,21 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
 
+// Narrower vectors waste few lanes.
+#if HWY_TARGET == HWY_AVX3
+
+// A Part of up to half a vector. A whole one would often straddle two cache lines, whatever its mask.
+class LowerPart {
+ public:
+  HWY_INLINE explicit LowerPart(int64_t count) : mask_(hn::FirstN(kHalf, count)) {}
+  HWY_INLINE Vec load(const float* from) const { return hn::ZeroExtendVector(kFloats, hn::MaskedLoad(mask_, kHalf, from)); }
+  HWY_INLINE void store(Vec value, float* to) const { hn::BlendedStore(hn::LowerHalf(kHalf, value), mask_, kHalf, to); }
+
+ private:
+  static constexpr hn::Half<hn::ScalableTag<float>> kHalf = {};
+  hn::Mask<hn::Half<hn::ScalableTag<float>>> mask_;
+};
+
 // Each column has two lanes, for the first and the second term of a step.
 struct PairedProduct {
   struct Dot : FloatDot {
@@ -38,11 +53,17 @@ struct PairedProduct {
       total = hn::ConcatEven(kFloats, high, low) + hn::ConcatOdd(kFloats, high, low) +
               Whole().load(plain.bias + vector * kLanes);
     });
-    plain.finish(totals, g, row);
+    if constexpr (kVectors % 2 == 0) {
+      plain.finish(totals, g, row);
+    } else {
+      plain.store(totals, g, row, LowerPart(g.columns - kVectors / 2 * kLanes));
+    }
   }
 
   FloatProduct<FloatDot> plain;
 };
+
+#endif
 
 }  // namespace
 
@@ -51,7 +72,6 @@ void gemm(const GemmArgs& args) {
 }
 
 void add_paired_products([[maybe_unused]] Simd& table) {
-  // Narrower vectors waste few lanes.
 #if HWY_TARGET == HWY_AVX3
   table.paired_gemm = [](const GemmArgs& g) {
     const PairedProduct product = {FloatProduct<FloatDot>::of(g)};

@@ -1,7 +1,8 @@
 // The few instructions that Highway 1.0.3 lacks for integers and 16-bit floats, with a branch for each set.
 //
 // A Dot adds the products of two vectors of words to a vector of sums. `left` and `right` prepare its operands, each
-// into kParts registers. A step of the core takes kWords words of depth.
+// into kParts registers. A step of the core takes kWords words of depth. `add_lane`, if there is one, takes one lane
+// of a register as the word of a. It is spelled out, since no intrinsic takes a scalar as such a register.
 #pragma once
 
 #include "backends/cpu/simd/vector.h"
@@ -41,6 +42,14 @@ struct FloatDot : WordDot<float, Vec> {
   static HWY_INLINE Vec add(Vec sum, Int a, Int b) {
     return hn::MulAdd(hn::BitCast(kFloats, a), hn::BitCast(kFloats, b), sum);
   }
+#if HWY_ARCH_ARM_A64
+  static constexpr bool kTakesLanes = true;
+  template <int kLane>
+  static HWY_INLINE Vec add_lane(Vec sum, auto a, Int b) {
+    asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum.raw) : "w"(b.raw), "w"(a), "i"(kLane));
+    return sum;
+  }
+#endif
 };
 
 #if HWY_ARCH_X86
@@ -129,6 +138,12 @@ struct LaneByteDot : WordDot<uint8_t, IntSum> {
   static HWY_INLINE Int add(Int sum, Int a, Int b) {
     return Int(vdotq_s32(sum.raw, vreinterpretq_s8_s32(a.raw), vreinterpretq_s8_s32(b.raw)));
   }
+  static constexpr bool kTakesLanes = true;
+  template <int kLane>
+  static HWY_INLINE Int add_lane(Int sum, auto a, Int b) {
+    asm volatile("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sum.raw) : "w"(b.raw), "w"(a), "i"(kLane));
+    return sum;
+  }
 };
 #else
 // Each word's bytes go to the same lane of four 16-bit half vectors.
@@ -210,6 +225,12 @@ struct BFloatDot : WordDot<uint16_t, Vec> {
   static HWY_INLINE Vec add(Vec sum, Int a, Int b) {
     return Vec(vbfdotq_f32(sum.raw, vreinterpretq_bf16_s32(a.raw), vreinterpretq_bf16_s32(b.raw)));
   }
+  static constexpr bool kTakesLanes = true;
+  template <int kLane>
+  static HWY_INLINE Vec add_lane(Vec sum, auto a, Int b) {
+    asm volatile("bfdot %0.4s, %1.8h, %2.2h[%3]" : "+w"(sum.raw) : "w"(b.raw), "w"(a), "i"(kLane));
+    return sum;
+  }
 };
 #endif
 
@@ -218,8 +239,9 @@ struct BFloatDot : WordDot<uint16_t, Vec> {
 struct HalfDot : WordDot<uint16_t, Vec> {
   static constexpr bool kSumsAreFloats = false;
   static HWY_INLINE Vec add(Vec sums, Int a, Int b) {
-    const float16x8_t halves = vreinterpretq_f16_f32(sums.raw);
-    return Vec(vreinterpretq_f32_f16(vfmaq_f16(halves, vreinterpretq_f16_s32(a.raw), vreinterpretq_f16_s32(b.raw))));
+    // With the intrinsic, GCC keeps each sum in both types.
+    asm volatile("fmla %0.8h, %1.8h, %2.8h" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
+    return sums;
   }
   static HWY_INLINE Vec to_floats(Vec sums) {
     const float16x8_t halves = vreinterpretq_f16_f32(sums.raw);

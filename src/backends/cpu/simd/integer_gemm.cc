@@ -106,11 +106,8 @@ HWY_INLINE void finish_reals(const Int (&sums)[kRows][kVectors], const GemmArgs&
 }
 
 // Any finish, for tiles in memory. That saves much code, and costs little after deep sums.
-template <int kVectors, int kRows = kRegisters < 32 ? 2
-                                                    : kVectors<4 ? 4 : 3>
-                                                          HWY_NOINLINE void finish_from_memory(
-                                                              const Int (*tile)[kVectors], int64_t rows,
-                                                              const GemmArgs& g, const IntegerFinish& f, int64_t top) {
+template <int kVectors, int kRows = (kRegisters < 32 ? 2 : kVectors == 4 ? 3 : 4)>
+HWY_NOINLINE void finish_from_memory(const Int (*tile)[kVectors], int64_t rows, const GemmArgs& g, const IntegerFinish& f, int64_t top) {
   for (; rows >= kRows; rows -= kRows, tile += kRows, top += kRows) {
     Int sums[kRows][kVectors];
     for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = tile[row][v]; });
@@ -144,6 +141,7 @@ template <class IntegerDot, bool kIsLaneWise, bool kIsPlain>
 struct IntegerProduct {
   using Dot = IntegerDot;
   static constexpr bool kLaneWise = kIsLaneWise;
+  static constexpr bool kIsExact = true;
 
   template <int kRows, int kVectors>
   HWY_INLINE void start(IntSum (&sums)[kRows][kVectors], const GemmArgs& g, int64_t top) const {

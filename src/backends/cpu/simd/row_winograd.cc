@@ -12,7 +12,7 @@ constexpr float kSquareSum = 5.25f;
 void lines_to_points(const LineInputArgs& args) {
   const LineInputArgs t = args;
   for (int64_t pixel = 0; pixel < t.pixels.rows; ++pixel) {
-    for_each_vector(t.pixels.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    for_each_part(t.pixels.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec d[kLinePoints];
       const int64_t from = pixel * t.pixels.in_pitch + column;
       DUNNOCK_UNROLL
@@ -41,7 +41,7 @@ bool points_to_lines(const LineOutputArgs& args) {
   const LineOutputArgs t = args;
   Vec poison = splat(0);
   for (int64_t pixel = 0; pixel < t.pixels.rows; ++pixel) {
-    for_each_vector(t.pixels.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+    for_each_part(t.pixels.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
       Vec m[kLinePoints];
       const float* from = t.pixels.in + pixel * t.pixels.in_pitch + column;
       DUNNOCK_UNROLL

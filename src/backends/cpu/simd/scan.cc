@@ -1,4 +1,4 @@
-// Loops that go along an axis in order: the position of the best entry, and running sums.
+// Loops that go along an axis in order: the positions of the best entries, and running sums.
 #include "backends/cpu/simd/vector.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
@@ -21,9 +21,17 @@ void best_of_columns(const RowsOf<float, int64_t>& matrix, float sign) {
   });
 }
 
-// The best value is found first, and then its place.
+// Short rows become columns. In a long one the best value is found first, and then its place.
 void best_of_rows(const RowsOf<float, int64_t>& m, float sign) {
-  for (int64_t row = 0; row < m.rows; ++row) {
+  constexpr int64_t kShort = 32;
+  constexpr int64_t kBlock = 64;
+  for (int64_t top = 0; m.columns <= kShort && top < m.rows; top += kBlock) {
+    float columns[kShort * kBlock];
+    const int64_t count = smaller(kBlock, m.rows - top);
+    transpose({m.in + top * m.in_pitch, m.in_pitch, columns, kBlock, count, m.columns});
+    best_of_columns({columns, kBlock, m.out + top, 0, m.columns, count}, sign);
+  }
+  for (int64_t row = 0; m.columns > kShort && row < m.rows; ++row) {
     const float* in = m.in + row * m.in_pitch;
     float best = 0;
     fold_rows(sign > 0 ? FoldOp::max : FoldOp::min, {in, 0, &best, 0, 1, m.columns}, 1);
@@ -33,7 +41,49 @@ void best_of_rows(const RowsOf<float, int64_t>& m, float sign) {
       const int64_t lane = hn::FindFirstTrue(kFloats, hn::Or(x == splat(best), hn::Not(x == x)));
       first = smaller(first, lane < 0 ? first : column + lane);
     });
-    m.out[row * m.out_pitch] = first;
+    m.out[row] = first;
+  }
+}
+
+// Integers in the order of the floats, with NaN as the largest and both zeros the same.
+HWY_INLINE Int rank_of(Vec x) {
+  const Int size = hn::BitCast(kInts, hn::Abs(x));
+  const Int rank = hn::IfThenElse(hn::RebindMask(kInts, x < splat(0)), hn::Neg(size), size);
+  return hn::IfThenElse(hn::RebindMask(kInts, x == x), rank, hn::Set(kInts, INT32_MAX));
+}
+
+// Each lane takes a row, and inserts its entries into a sorted list.
+void top_of_rows(const RowsOf<float, int64_t>& m, int64_t count, bool descending) {
+  float columns[kMaxTopLength * kLanes];
+  for (int64_t top = 0; top < m.rows; top += kLanes) {
+    const Part rows(smaller(kLanes, m.rows - top));
+    transpose({m.in + top * m.in_pitch, m.in_pitch, columns, kLanes, rows.count(), m.columns});
+    Int ranks[kMaxTopCount];
+    Int places[kMaxTopCount];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kMaxTopCount; ++i) ranks[i] = places[i] = hn::Set(kInts, INT32_MIN);
+    for (int32_t column = 0; column < m.columns; ++column) {
+      const Int own = rank_of(rows.load(columns + column * kLanes));
+      const Int wanted = descending ? own : hn::Neg(own);
+      Int rank = wanted;
+      Int place = hn::Set(kInts, column);
+      DUNNOCK_UNROLL
+      for (int i = 0; i < kMaxTopCount; ++i) {
+        if (i == count) break;
+        const auto moves = ranks[i] < wanted;
+        const Int held[] = {ranks[i], places[i]};
+        ranks[i] = hn::IfThenElse(moves, rank, held[0]);
+        places[i] = hn::IfThenElse(moves, place, held[1]);
+        rank = hn::IfThenElse(moves, held[0], rank);
+        place = hn::IfThenElse(moves, held[1], place);
+      }
+    }
+    int32_t found[kMaxTopCount][kLanes];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kMaxTopCount; ++i) hn::StoreU(places[i], kInts, found[i]);
+    for (int64_t row = 0; row < rows.count(); ++row) {
+      for (int64_t i = 0; i < count; ++i) m.out[(top + row) * m.out_pitch + i] = found[i][row];
+    }
   }
 }
 
@@ -59,6 +109,7 @@ void add_up_columns(const Rows& matrix) {
 void add_scans(Simd& table) {
   table.best_of_columns = best_of_columns;
   table.best_of_rows = best_of_rows;
+  table.top_of_rows = top_of_rows;
   table.add_up_columns = add_up_columns;
 }
 

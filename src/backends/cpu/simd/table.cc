@@ -21,6 +21,7 @@ void add_all(Simd& table) {
   table.normalize_gradient = normalize_gradient;
   table.copy = copy;
   table.transpose = transpose;
+  table.transpose_groups = transpose_groups;
   table.blend = blend;
   table.pick_lanes = pick_lanes;
   table.spin_multiply_adds = spin_multiply_adds;

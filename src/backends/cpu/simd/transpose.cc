@@ -16,11 +16,11 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const float* from, int64_t step) {
   }
 }
 
-// Four columns of as many rows as there are lanes.
+// Four columns of as many rows as there are lanes. `starts` are those of the first five.
 template <class D>
-HWY_INLINE void transpose_tile(D tag, const float* in, int64_t in_pitch, float* out, int64_t out_pitch) {
+HWY_INLINE void transpose_tile(D tag, const float* in, const int64_t (&starts)[5], float* out, int64_t out_pitch) {
   const hn::Repartition<uint64_t, D> pairs;
-  const auto row = [&](int i) DUNNOCK_INLINE_LAMBDA { return load_blocks(tag, in + i * in_pitch, 4 * in_pitch); };
+  const auto row = [&](int i) DUNNOCK_INLINE_LAMBDA { return load_blocks(tag, in + starts[i], starts[4]); };
   const auto store = [&](auto top, auto bottom, float* to) DUNNOCK_INLINE_LAMBDA {
     hn::StoreU(hn::BitCast(tag, hn::InterleaveLower(pairs, hn::BitCast(pairs, top), hn::BitCast(pairs, bottom))), tag,
                to);
@@ -32,19 +32,21 @@ HWY_INLINE void transpose_tile(D tag, const float* in, int64_t in_pitch, float* 
   store(hn::InterleaveUpper(tag, rows[0], rows[1]), hn::InterleaveUpper(tag, rows[2], rows[3]), out + 2 * out_pitch);
 }
 
-// For at least four rows and columns. It goes block by block, so that both sides use their cache lines up.
+// It goes block by block, so that both sides use their cache lines up.
 template <int64_t kHeight>
-void transpose_tiles(const Rows m) {
+void transpose_tiles(const Rows m, int shift, int64_t member_pitch) {
   if constexpr (kHeight > 4) {
-    if (m.rows < kHeight) return transpose_tiles<kHeight / 2>(m);
+    if (m.rows < kHeight) return transpose_tiles<kHeight / 2>(m, shift, member_pitch);
   }
-  constexpr int64_t kBand = 48;
-  for (int64_t top = 0; top < m.rows; top += kBand) {
+  const auto start = [&](int64_t row) { return (row >> shift) * m.in_pitch + (row & ((1 << shift) - 1)) * member_pitch; };
+  const int64_t starts[] = {0, start(1), start(2), start(3), start(4)};
+  const int64_t band = m.rows > m.columns ? 128 : 48;
+  for (int64_t top = 0; top < m.rows; top += band) {
     for (int64_t next = 0; next < m.columns; next += 4) {
       const int64_t column = smaller(next, m.columns - 4);
-      for (int64_t wanted = top; wanted < smaller(top + kBand, m.rows); wanted += kHeight) {
+      for (int64_t wanted = top; wanted < smaller(top + band, m.rows); wanted += kHeight) {
         const int64_t row = smaller(wanted, m.rows - kHeight);
-        transpose_tile(hn::FixedTag<float, kHeight>(), m.in + row * m.in_pitch + column, m.in_pitch,
+        transpose_tile(hn::FixedTag<float, kHeight>(), m.in + (row >> shift) * m.in_pitch + column, starts,
                        m.out + column * m.out_pitch + row, m.out_pitch);
       }
     }
@@ -74,9 +76,13 @@ void transpose_planes(const Rows m) {
 
 }  // namespace
 
+void transpose_groups(const Rows& matrix, int shift, int64_t member_pitch) {
+  transpose_tiles<kLanes>(matrix, shift, member_pitch);
+}
+
 void transpose(const Rows& matrix) {
   const Rows m = matrix;
-  if (m.rows >= 4 && m.columns >= 4) return transpose_tiles<kLanes>(m);
+  if (m.rows >= 4 && m.columns >= 4) return transpose_groups(m, 0, 0);
   if (m.rows > 1 && m.rows == m.out_pitch && m.columns >= kLanes)
     return m.rows == 2 ? transpose_planes<2, true>(m) : transpose_planes<3, true>(m);
   if (m.columns > 1 && m.columns == m.in_pitch && m.rows >= kLanes)

@@ -49,11 +49,15 @@ HWY_INLINE Vec splat(float value) {
   return hn::Set(kFloats, value);
 }
 
-// The four bytes at `from`, in every lane.
-HWY_INLINE Int broadcast_word(const void* from) {
+// The four bytes at `from`, in a vector register.
+HWY_INLINE float word_at(const void* from) {
   float word = 0;
   __builtin_memcpy(&word, from, sizeof(word));
-  return hn::BitCast(kInts, splat(word));
+  return word;
+}
+
+HWY_INLINE Int broadcast_word(const void* from) {
+  return hn::BitCast(kInts, splat(word_at(from)));
 }
 
 // Stores the first `count` lanes, which may be more than there are. AVX2's masked store is microcoded on AMD cores, so
@@ -153,6 +157,16 @@ HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
   if (column < columns) visit(column, Part(columns - column));
 }
 
+// The same for a long visit, which is then compiled once: masks cost AVX-512 nothing, and SSSE3 is not worth the code.
+template <class Visit>
+HWY_INLINE void for_each_part(int64_t columns, Visit visit) {
+  if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SSSE3) {
+    for (int64_t column = 0; column < columns; column += kLanes) visit(column, Part(smaller(columns - column, kLanes)));
+  } else {
+    for_each_vector(columns, visit);
+  }
+}
+
 // These two pass on a NaN in x. On x86 that is the second operand; on Arm, Highway picks the forms that drop NaN.
 #if HWY_ARCH_ARM_A64
 HWY_INLINE Vec at_least(Vec bound, Vec x) {
@@ -204,6 +218,7 @@ void softmax_gradient(const Rows& matrix, float scale);
 void normalize_gradient(const Rows& matrix, const float* x, const NormOptions& options);
 void copy(const Rows& matrix);
 void transpose(const Rows& matrix);
+void transpose_groups(const Rows& matrix, int shift, int64_t member_pitch);
 void blend(const BlendArgs& args);
 void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
 double spin_multiply_adds(int64_t rounds);

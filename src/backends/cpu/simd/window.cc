@@ -16,8 +16,7 @@ struct Form {
     const auto is_inside = [width = w.in_width](int64_t x) DUNNOCK_INLINE_LAMBDA {
       return !kAtEdge || static_cast<uint64_t>(x) < static_cast<uint64_t>(width);
     };
-    // Narrower vectors seldom leave a part.
-    if constexpr (kSize > 0 && (Access::kIsWhole || kLanes == 16)) {
+    if constexpr (kSize > 0) {
       Vec taps[kSize];
       DUNNOCK_UNROLL
       for (int tap = 0; tap < kSize; ++tap) taps[tap] = in_register(weight(weights, tap));
@@ -60,19 +59,25 @@ struct Form {
       add_row<kWidth, kAtEdge>(sums, w, w.rows[row] + channel, weights, x * w.stride - w.pad, access);
       if constexpr (kOp == WindowOp::weighted_sum) weights += w.size * kLanes;
     }
+    const int64_t count = kAtEdge && kWidth < 8 ? smaller(kWidth, w.out_width - x) : kWidth;
     if (kOp == WindowOp::sum && w.divisors != nullptr) {
       for_each_sum(sums, [&](Vec& sum, int i, int)
-                             DUNNOCK_INLINE_LAMBDA { sum = sum / splat(w.divisors[x + i] * w.row_divisor); });
+                             DUNNOCK_INLINE_LAMBDA { sum = sum / splat(w.divisors[x + smaller(i, count - 1)] * w.row_divisor); });
     }
     const float* addend = w.finish.addend != nullptr ? w.finish.addend + x * w.finish.addend_pitch + channel : nullptr;
-    finish_tile(sums, w.finish, addend, w.out + x * w.out_pitch + channel, w.out_pitch, access);
+    finish_tile(sums, w.finish, addend, w.out + x * w.out_pitch + channel, w.out_pitch, access, count);
   }
 
   template <int kWidth, bool kAtEdge>
   static HWY_NOINLINE void tiles(const WindowArgs& w, int64_t begin, int64_t end) {
     for (int64_t x = begin; x < end; x += kWidth) {
-      for_each_vector(w.channels, [&](int64_t channel, auto access)
-                                      DUNNOCK_INLINE_LAMBDA { tile<kWidth, kAtEdge>(w, x, channel, access); });
+      if constexpr (kSize > 0 && kLanes < 16) {
+        for (int64_t channel = 0; channel < w.channels; channel += kLanes) tile<kWidth, kAtEdge>(w, x, channel, Whole());
+      } else {
+        const int64_t first = kLanes < 16 ? w.first_channel : 0;
+        for_each_part(w.channels - first, [&](int64_t channel, auto access)
+                                      DUNNOCK_INLINE_LAMBDA { tile<kWidth, kAtEdge>(w, x, first + channel, access); });
+      }
     }
   }
 
@@ -97,8 +102,8 @@ struct Form {
     span<8>(w, 0, x);
     span<7>(w, x, x + narrow);
     x += narrow;
-    for (; x + 3 <= w.out_width; x += 3) tiles<3, true>(w, x, x + 3);
-    if (x < w.out_width) tiles<1, true>(w, x, w.out_width);
+    const int64_t rest = w.out_width - x;
+    if (rest > 0) (rest > 3 ? tiles<7, true> : rest > 1 ? tiles<3, true> : tiles<1, true>)(w, x, w.out_width);
   }
 
   static HWY_INLINE Vec weight(const float* weights, int64_t tap) {
@@ -111,26 +116,46 @@ struct Form {
   }
 };
 
+using FormFunction = void (*)(const WindowArgs&);
+
+FormFunction general_form(WindowOp op) {
+  using enum WindowOp;
+  return op == max ? Form<max, 0, 0>::run : op == sum ? Form<sum, 0, 0>::run : Form<weighted_sum, 0, 0>::run;
+}
+
+// Null if there is none.
+FormFunction known_form(const WindowArgs& w) {
+  using enum WindowOp;
+  const auto is = [&](WindowOp op, int size, int stride) {
+    return w.op == op && w.size == size && w.stride == stride && w.dilation == 1;
+  };
+  if (is(weighted_sum, 3, 1)) return Form<weighted_sum, 3, 1>::run;
+  if (is(weighted_sum, 3, 2)) return Form<weighted_sum, 3, 2>::run;
+  if (is(weighted_sum, 5, 1)) return Form<weighted_sum, 5, 1>::run;
+  // On SSSE3 the rarer windows are not worth their code.
+  if constexpr (HWY_TARGET != HWY_SSSE3) {
+    if (is(weighted_sum, 1, 1)) return Form<weighted_sum, 1, 1>::run;
+    if (is(weighted_sum, 2, 1)) return Form<weighted_sum, 2, 1>::run;
+    if (is(weighted_sum, 5, 2)) return Form<weighted_sum, 5, 2>::run;
+    if (is(weighted_sum, 7, 1)) return Form<weighted_sum, 7, 1>::run;
+    if (is(max, 3, 1)) return Form<max, 3, 1>::run;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void window(const WindowArgs& args) {
-  constexpr WindowOp kWeighted = WindowOp::weighted_sum;
-  if (args.op == WindowOp::max) return Form<WindowOp::max, 0, 0>::run(args);
-  if (args.op == WindowOp::sum) return Form<WindowOp::sum, 0, 0>::run(args);
-  const auto is = [&](int size, int stride) {
-    return args.size == size && args.stride == stride && args.dilation == 1;
-  };
-  if (is(3, 1)) return Form<kWeighted, 3, 1>::run(args);
-  if (is(3, 2)) return Form<kWeighted, 3, 2>::run(args);
-  if (is(5, 1)) return Form<kWeighted, 5, 1>::run(args);
-  // On SSSE3 the rarer windows are not worth their code.
-  if constexpr (HWY_TARGET != HWY_SSSE3) {
-    if (is(1, 1)) return Form<kWeighted, 1, 1>::run(args);
-    if (is(2, 1)) return Form<kWeighted, 2, 1>::run(args);
-    if (is(5, 2)) return Form<kWeighted, 5, 2>::run(args);
-    if (is(7, 1)) return Form<kWeighted, 7, 1>::run(args);
-  }
-  Form<kWeighted, 0, 0>::run(args);
+  const FormFunction known = known_form(args);
+  if (known == nullptr || (kLanes < 16 && args.channels < kLanes)) return general_form(args.op)(args);
+  if (kLanes == 16 || args.channels % kLanes == 0) return known(args);
+  // Narrower vectors seldom leave a part, so only the general form has code for one.
+  WindowArgs part = args;
+  part.channels = args.channels / kLanes * kLanes;
+  known(part);
+  part.first_channel = part.channels;
+  part.channels = args.channels;
+  general_form(args.op)(part);
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

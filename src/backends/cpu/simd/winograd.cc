@@ -97,7 +97,7 @@ HWY_INLINE void transform_tile(Load load, Transform transform, Emit emit) {
 template <int kSide, int kGiven>
 void transform_input(const WinogradInputArgs& t) {
   const int64_t pitch = t.point_pitch;
-  for_each_vector(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+  for_each_part(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
     float* to = t.points + channel;
     transform_tile<kSide, kGiven, kSide>(
         [&](int pixel) DUNNOCK_INLINE_LAMBDA { return access.load(t.pixels[pixel] + channel); },
@@ -119,7 +119,7 @@ void transform_filters(const WinogradFilterArgs& args) {
     });
     for_each_sum(sums, [&](Vec& sum, int to, int) DUNNOCK_INLINE_LAMBDA { line[to] = sum; });
   };
-  for_each_vector(t.planes.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+  for_each_part(t.planes.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
     transform_tile<kSide, kGiven, kKept>(
         [&](int plane) DUNNOCK_INLINE_LAMBDA { return access.load(t.planes.in + plane * t.planes.in_pitch + column); },
         transform,
@@ -137,7 +137,7 @@ bool transform_output(const WinogradOutputArgs& t) {
   const Vec low = splat(t.finish.low);
   const Vec high = splat(t.finish.high);
   Vec poison = splat(0);
-  for_each_vector(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+  for_each_part(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
     const float* from = t.points + channel;
     const Vec bias = Whole().load(t.finish.bias + channel);
     const auto emit = [&](int pixel, Vec sum) DUNNOCK_INLINE_LAMBDA {
