@@ -19,7 +19,7 @@ export PATH := $(PATH):$(VENVS)/tosa/bin
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 export PYTHONPATH := $(CURDIR)/build/python
 
-.PHONY: all deps python demo wheel deb board federated test sanitize threads arm fuzz lint format bench clean
+.PHONY: all deps python demo wheel deb board federated test sanitize threads arm arm_loops fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: deps
@@ -95,6 +95,10 @@ arm: deps
 	@# The cross compiler's loader would take the C library that `make board` installs, and then hang at the first thread.
 	printf '%s\n' cortex-a53 max | xargs -P $(JOBS) -I CPU timeout 900 \
 	  qemu-aarch64 -L $(ARM_ROOT) -E LD_LIBRARY_PATH=$(ARM_ROOT)/lib -cpu CPU build/arm/tests/dunnock_tests --gtest_brief=1
+
+arm_loops: arm $(VENVS)/build/ready
+	@cmake/install_packages.sh llvm-$(CLANG)
+	LLVM_MCA=llvm-mca-$(CLANG) $(VENVS)/build/bin/python bench/arm_loops.py
 
 # The tests leave their small models and input files as seeds.
 SECONDS ?= 600

@@ -1,6 +1,6 @@
 """Models the inner loops of the Arm kernels with llvm-mca, since they cannot be timed here.
 
-Usage: python bench/arm_loops.py [BUILD_FOLDER], after `make arm`. LLVM_MCA names the tool, from version 19 on.
+`make arm_loops` runs it. LLVM_MCA names the tool, from version 19 on.
 """
 
 import os

@@ -169,7 +169,24 @@ BF16_MODELS: dict[str, Entry] = {
     f"{name}_bf16": replace(MODELS[name], tolerance=0.05, precision="bf16") for name in [*IMAGE_EXPORTS, "minilm"]
 }
 
-SUITES = {"float": MODELS, "integer": INTEGER_MODELS, "bf16": BF16_MODELS}
+
+def batch_of(make_inputs: Callable[[], Arrays], size: int) -> Callable[[], Arrays]:
+    return lambda: [np.repeat(array, size, 0) for array in make_inputs()]
+
+
+LARGE_MODELS: dict[str, Entry] = {
+    **{
+        f"{name}_batch_32": Entry(EXPORTS / f"{name}_batch_32.onnx", batch_of(imagenet_input, 32))
+        for name in ("resnet18", "mobilenet_v2")
+    },
+    "minilm_batch_32": Entry(EXPORTS / "minilm.onnx", batch_of(lambda: tokens(64), 32)),
+    "yunet_1024": replace(MODELS["yunet_n_dynamic_fp32"], make_inputs=lambda: [planar(photo(1024)[..., ::-1] * 255)]),
+    "ppocr_v3_det_1024": replace(
+        MODELS["ppocr_v3_det_fp32"], make_inputs=lambda: [planar(photo(1024, "text") * 4 - 2)]
+    ),
+}
+
+SUITES = {"float": MODELS, "integer": INTEGER_MODELS, "bf16": BF16_MODELS, "large": LARGE_MODELS}
 
 
 def inputs_for_file(path: Path) -> Arrays:

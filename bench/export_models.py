@@ -102,10 +102,10 @@ def export(name: str) -> Path:
     elif name == "whisper_step":
         export_whisper_step(path)
     else:
-        model = ARCHITECTURES[name]().eval()
-        torch.onnx.export(
-            model, (torch.randn(IMAGE_SHAPE),), path, input_names=["image"], output_names=["logits"], verbose=False
-        )
+        kind, _, batch = name.partition("_batch_")
+        images = torch.randn(int(batch or 1), *IMAGE_SHAPE[1:])
+        model = ARCHITECTURES[kind]().eval()
+        torch.onnx.export(model, (images,), path, input_names=["image"], output_names=["logits"], verbose=False)
     return path
 
 

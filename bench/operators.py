@@ -132,7 +132,8 @@ def moves() -> Iterator[Case]:
 
 def seconds_of(work: Callable[[], object], limit: float) -> float:
     times: list[float] = []
-    while sum(times) < limit or len(times) < 3:
+    end = time.perf_counter() + limit
+    while time.perf_counter() < end or len(times) < 3:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

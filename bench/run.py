@@ -1,4 +1,4 @@
-"""Times Dunnock beside its peers, checks every engine's outputs, and prints a table for each thread count."""
+"""Times Dunnock beside its peers, checks every engine's outputs, and prints a table."""
 
 import argparse
 import os
@@ -7,7 +7,6 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,37 +14,26 @@ import dunnock
 
 from catalog import EXPORTS, SUITES, Entry, inputs_for_file
 from engines import ENGINES, PEERS, relative_error
+from report import Row, draw, summary, table_head, table_line
 from signals import Arrays
 from worker import Worker
 
 # A peer is taken to be wrong, and does not count, if its error is past both this and twice the model's tolerance.
 PEER_TOLERANCE = 1e-2
+# Products of narrower numbers, against fp32, on the instruction sets that have dot instructions for them.
+INTEGER_GAINS = {"avx2_vnni": 4, "avx512_vnni": 4, "avx512_bf16": 4, "neon_dot": 4, "neon_i8mm": 8}
+BF16_GAINS = {"avx512_bf16": 2, "neon_i8mm": 2}
 
 
-@dataclass
-class Row:
-    name: str
-    flops: float
-    tolerance: float
-
-    seconds: dict[str, float] = field(default_factory=dict)
-    memory: dict[str, tuple[int, int]] = field(default_factory=dict)
-    remarks: dict[str, str] = field(default_factory=dict)
-    error: float = float("inf")
-    peer_error: float | None = None
-
-    @property
-    def fastest_peer(self) -> str:
-        return min((engine for engine in self.seconds if engine != "dunnock"), key=self.seconds.__getitem__)
-
-    @property
-    def speedup(self) -> float:
-        return self.seconds[self.fastest_peer] / self.seconds["dunnock"]
-
-
-def count_flops(path: Path, feeds: list[Arrays]) -> float:
-    session = dunnock.Session(path, threads=1)
-    return statistics.mean(sum(record.flops for record in session.profile(inputs, repeats=1)) for inputs in feeds)
+def fp32_work(entry: Entry, feeds: list[Arrays]) -> float:
+    """The operations of a call, where each narrower one counts as the share of an fp32 one that it takes."""
+    session = dunnock.Session(entry.path, threads=1)
+    isa = dunnock.devices()[0].instruction_sets[0]
+    gain = BF16_GAINS.get(isa, 1) if entry.precision == "bf16" else 1
+    records = [record for inputs in feeds for record in session.profile(inputs, repeats=1)]
+    return sum(each.flops / (INTEGER_GAINS.get(isa, 1) if "int8" in each.kernel else gain) for each in records) / len(
+        feeds
+    )
 
 
 @contextmanager
@@ -56,16 +44,15 @@ def noting_failure(row: Row, engine: str) -> Iterator[None]:
         if engine == "dunnock":
             raise
         print(f"{row.name}: {engine} fails: {str(error)[:200]}", file=sys.stderr)
-        row.remarks[engine] = "fails"
 
 
-def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, skipped: list[str]) -> Row:
+def measure(name: str, entry: Entry, threads: int, peak: float, arguments: argparse.Namespace) -> Row:
     feeds = entry.make_stream() if entry.make_stream else [entry.make_inputs()]
-    row = Row(name, count_flops(entry.path, feeds), entry.tolerance)
+    row = Row(name, fp32_work(entry, feeds) / peak / threads, entry.tolerance)
     workers: dict[str, Worker] = {}
     try:
         peers = PEERS[entry.path.suffix] if entry.precision == "fp32" else ["openvino"]
-        for engine in [*(peer for peer in peers if peer not in skipped), "dunnock"]:
+        for engine in [*(peer for peer in peers if peer not in arguments.skip), "dunnock"]:
             with noting_failure(row, engine):
                 path = entry.path if engine == "dunnock" else entry.path_for_peers()
                 workers[engine] = Worker(engine, path, feeds, threads, entry.precision)
@@ -77,30 +64,20 @@ def measure(name: str, entry: Entry, threads: int, rounds: int, seconds: float, 
         for engine in [engine for engine in workers if engine != "dunnock"]:
             if relative_error(workers[engine].outputs, expected) > max(PEER_TOLERANCE, 2 * entry.tolerance):
                 workers.pop(engine).close()
-                row.remarks[engine] = "differs"
-        for _ in range(rounds):
+                print(f"{name}: {engine} differs", file=sys.stderr)
+        for _ in range(arguments.rounds):
             for engine in list(workers):
                 with noting_failure(row, engine):
                     worker = workers.pop(engine)
-                    worker.take_turn(seconds)
+                    worker.take_turn(arguments.seconds)
                     workers[engine] = worker
     finally:
         for worker in workers.values():
             worker.close()
     for engine, worker in workers.items():
         row.seconds[engine] = statistics.median(worker.times)
-        row.memory[engine] = (worker.peak_bytes, worker.peak_bytes - worker.idle_bytes)
+        row.memory[engine] = worker.peak_bytes - worker.idle_bytes
     return row
-
-
-def format_row(row: Row, peak_flops: float) -> str:
-    times = [f"{row.seconds[e] * 1e3:.4g}" if e in row.seconds else row.remarks.get(e, "") for e in ENGINES]
-    memory = [
-        "{:.0f} / {:.0f}".format(*(size / 2**20 for size in row.memory[e])) for e in ("dunnock", row.fastest_peer)
-    ]
-    share = row.flops / row.seconds["dunnock"] / peak_flops
-    error = f"{row.error:.0e}" if row.peer_error is None else f"{row.error:.1e} / {row.peer_error:.1e}"
-    return "| " + " | ".join([row.name, *times, f"{row.speedup:.2f}x", f"{share:.0%}", error, *memory]) + " |"
 
 
 def chosen_models(names: list[str]) -> dict[str, Entry]:
@@ -133,7 +110,12 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="turns for each engine")
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
     parser.add_argument("--skip", nargs="+", default=[], metavar="PEER", help="for a quick look only")
+    parser.add_argument("--avx2", action="store_true", help="caps Dunnock and OpenVINO, and skips the others")
+    parser.add_argument("--chart", type=Path, metavar="SVG")
     arguments = parser.parse_args()
+    if arguments.avx2:
+        os.environ |= {"DUNNOCK_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+        arguments.skip += ["onnxruntime", "litert", "ncnn"]
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own pool would spin beside the engines.
     models = chosen_models(arguments.models)
     if not models:
@@ -144,17 +126,20 @@ def main() -> int:
     print(", ".join(f"{package} {version(package)}" for package in packages))
     print(f"One core ({dunnock.devices()[0].instruction_sets[0]}): {peak / 1e9:.0f} GFLOP/s, ", end="")
     print(f"{dunnock.measure_memory_bandwidth() / 1e9:.0f} GB/s from memory")
-    all_right = True
-    for threads in arguments.threads:
-        header = ["Model", *ENGINES, "Speed-up", "Of peak", "Error", "MiB", "Peer's MiB"]
-        print(f"\n{threads} thread(s), median ms\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-        rows = []
-        for name, entry in models.items():
-            rows.append(measure(name, entry, threads, arguments.rounds, arguments.seconds, arguments.skip))
-            print(format_row(rows[-1], peak * threads), flush=True)
-        speedups = [row.speedup for row in rows]
-        print(f"\nGeometric mean {statistics.geometric_mean(speedups):.2f}x, lowest {min(speedups):.2f}x")
-        all_right &= all(row.error <= row.tolerance for row in rows)
+    print(f"\n{table_head(arguments.threads)}")
+    results = {}
+    for name, entry in models.items():
+        results[name] = [measure(name, entry, threads, peak, arguments) for threads in arguments.threads]
+        print(table_line(results[name]), flush=True)
+    print()
+    groups = {"All": [*results.values()]}
+    for name, rows in results.items():
+        suite = next((suite for suite, members in SUITES.items() if name in members), "other")
+        groups.setdefault(f"{suite}, {'exported' if models[name].path.parent == EXPORTS else 'given'}", []).append(rows)
+    print("\n".join(summary(*group) for group in groups.items()))
+    if arguments.chart:
+        draw(groups["All"], arguments.threads, arguments.chart)
+    all_right = all(row.error <= row.tolerance for rows in results.values() for row in rows)
     if not all_right:
         print("An error is above its model's tolerance.", file=sys.stderr)
     return 0 if all_right else 1

@@ -73,13 +73,16 @@ Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, cons
   Value bias = layer.input_bias;
   if (layer.state_bias && !layer.resets_after_product) bias = bias + layer.state_bias;
 
-  const bool is_short_and_small = x.dim(0) > 1 && x.dim(0) <= kMaxWholeSteps && layer.state_weights.dim(-1) <= kMaxWholeUnits &&
-                                  x.dtype() == DType::f32 && is_constant(layer.state_weights);
-  if (layer.cell == Cell::lstm && layer.is_plain && !lengths && x.elements() > 0 && (lowering.training() || is_short_and_small)) {
+  const bool is_short_and_small = x.dim(0) > 1 && x.dim(0) <= kMaxWholeSteps &&
+                                  layer.state_weights.dim(-1) <= kMaxWholeUnits && x.dtype() == DType::f32 &&
+                                  is_constant(layer.state_weights);
+  if (layer.cell == Cell::lstm && layer.is_plain && !lengths && x.elements() > 0 &&
+      (lowering.training() || is_short_and_small)) {
     // With the batch first, a thread has the same samples here as in the products around it.
     const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 1) : steps; };
     const Value sums = dense(in_order(move_axis(x, 0, 1)), layer.input_weights, bias);
-    const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit}), {sums, layer.state_weights, state[0], state[1]});
+    const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit}),
+                               {sums, layer.state_weights, state[0], state[1]});
     return {take(all.output(0), 1, x.dim(0) - 1), take(all.output(1), 1, x.dim(0) - 1),
             move_axis(in_order(all.output(0)), 1, 0)};
   }

@@ -51,14 +51,17 @@ Value hoist_into_parts(const Node& node) {
   };
   const auto can_follow = [&](Value other) { return other == *whole || is_constant(other); };
   const auto is_computed_layer = [&](Value part) { return !is_constant(part) && is_layer(part); };
-  if (!std::ranges::all_of(node.inputs(), can_follow) || !std::ranges::all_of(whole->producer().inputs(), is_computed_layer))
+  if (!std::ranges::all_of(node.inputs(), can_follow) ||
+      !std::ranges::all_of(whole->producer().inputs(), is_computed_layer))
     return {};
   Values parts = whole->producer().operands();
   int64_t first = 0;
   for (Value& part : parts) {
     Values operands = node.operands();
     for (Value& other : operands)
-      other = other == *whole ? part : other.dim(op->axis) > 1 ? slice(other, op->axis, first, part.dim(op->axis)) : other;
+      other = other == *whole           ? part
+              : other.dim(op->axis) > 1 ? slice(other, op->axis, first, part.dim(op->axis))
+                                        : other;
     first += part.dim(op->axis);
     part = add_node(node.shared_op(), operands).output();
     part.producer().origins = node.origins;

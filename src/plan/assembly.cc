@@ -6,6 +6,8 @@
 namespace dunnock {
 namespace {
 
+constexpr int64_t kBriefBytes = 256 << 10;
+
 using Kind = Action::Kind;
 
 Plan assembled(Graph& graph, std::span<Backend* const> backends, const Terms& terms, bool optimized) {
@@ -100,7 +102,8 @@ void Plan::add_steps(const Draft& draft, const Arrangement& arrangement, const W
     }
     const Draft::Step& step = draft.steps[index];
     if (step.changed_inputs > 0) first_change_ = std::min(first_change_, steps_.size());
-    steps_.push_back({step.kernel, first, first + step.input_count, arrangement.offsets[position]});
+    steps_.push_back(
+        {step.kernel, first, first + step.input_count, arrangement.offsets[position], step.notes.bytes < kBriefBytes});
     notes_.push_back(step.notes);
     for (Slot slot : step.operands) {
       if (slot.base == Slot::Base::arena) slot.offset += offsets[slot.index];

@@ -11,9 +11,9 @@
 namespace dunnock {
 namespace {
 
-void check_not_cancelled(const RunContext& context) {
+void check_not_cancelled(const RunContext& context, bool polls = true) {
   if (context.is_cancelled()) throw Cancelled("the run was cancelled");
-  if (context.interruption != nullptr && context.cancellations != nullptr) context.interruption->poll();
+  if (polls && context.interruption != nullptr && context.cancellations != nullptr) context.interruption->poll();
 }
 
 }  // namespace
@@ -96,7 +96,7 @@ double* Plan::run_steps(std::byte* memory, const Operand* inputs, RunContext& co
   const auto place = [&] { return text("node '{}'", join(notes_[current].origins, "', '")); };
   with_context(place, [&] {
     for (; current < steps_.size(); ++current) {
-      check_not_cancelled(context);
+      check_not_cancelled(context, !steps_[current].is_brief || current % 64 == 63);
       if (pager && current > 0) pager->leave(current - 1);
       if (pager) pager->enter(current);
       if (current == first_change_)

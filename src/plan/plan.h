@@ -54,6 +54,7 @@ class Plan {
     int first_input;  // In `slots_`, as is `first_output`.
     int first_output;
     int64_t scratch_offset = 0;
+    bool is_brief = false;  // A look at the clock would cost a good part of its time.
   };
 
   // Returns the entry of `seconds` after those of the steps.

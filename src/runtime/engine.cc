@@ -171,7 +171,12 @@ void Session::Engine::execute(const Stage& stage, Lane& lane, RunContext& contex
 // Returns the last stage, whose arguments are then in the lane.
 std::shared_ptr<const Stage> Session::Engine::run_early_stages(Lane& lane, RunContext& context,
                                                                std::vector<KernelRecord>* records) {
-  Digest key = identity_of_types(lane.arguments);
+  if (!std::ranges::equal(lane.keyed_types, lane.arguments, {}, {}, &Tensor::type)) {
+    lane.keyed_types.clear();
+    std::ranges::transform(lane.arguments, std::back_inserter(lane.keyed_types), &Tensor::type);
+    lane.key = identity_of_types(lane.arguments);
+  }
+  Digest key = lane.key;
   std::shared_ptr<const Stage> stage = stage_for(key, lane.arguments, {});
   for (std::vector<Tensor> answers; !stage->is_last;) {
     lane.results = {stage->output_types.begin(), stage->output_types.end()};

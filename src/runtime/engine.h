@@ -42,6 +42,8 @@ class Session::Engine {
     std::vector<Tensor> arguments;
     std::vector<Tensor> results;
     std::span<const BoundBuffer> buffers;
+    Types keyed_types;  // Those of the last arguments, whose digest is `key`.
+    Digest key;
     std::vector<Tensor> padded;  // For a growing past: buffers for the arguments, the length and the results.
   };
 

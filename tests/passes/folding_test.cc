@@ -4,7 +4,9 @@
 #include "ops/activation.h"
 #include "ops/constants.h"
 #include "ops/movement.h"
+#include "ops/resize.h"
 #include "ops/window.h"
+#include "passes/passes.h"
 #include "support/sample.h"
 
 namespace dunnock {
@@ -24,6 +26,51 @@ class Folding : public testing::Test {
   Sample s;
   Value x = s.input({1, 6, 6, 4});
 };
+
+// The elements of the inputs of all convolutions, once the sample is optimised and checked.
+int64_t convolved_elements(Sample& s, Value y) {
+  s.output(y);
+  s.optimized_ops();
+  optimize(s.graph);
+  int64_t total = 0;
+  for (const Node* node : s.graph.topological_order()) total += node->as<Conv>() ? node->input(0).elements() : 0;
+  return total;
+}
+
+Value mixed(Sample& s, Value image) {
+  return conv(image, s.weights({16, 1, 1, image.dim(-1)}), s.constant({16}));
+}
+
+Value enlarged(Value image, float gain = 1) {
+  Taps taps = filter_taps(3, 6, [](int64_t i) { return static_cast<double>(i) * 0.4; });
+  for (float& weight : taps.weights) weight *= gain;
+  return resize(image, {{1, taps}, {2, taps}});
+}
+
+TEST_F(Folding, APointwiseLayerRunsBeforeItsImageIsEnlarged) {
+  EXPECT_EQ(convolved_elements(s, mixed(s, enlarged(s.input({1, 3, 3, 32})))), 9 * 32);
+}
+
+TEST_F(Folding, ItDoesSoForPartsOfItsChannels) {
+  const Value joined = concat({x, enlarged(s.input({1, 3, 3, 32})), tanh(x), enlarged(s.input({1, 3, 3, 40}))}, 3);
+  EXPECT_EQ(convolved_elements(s, mixed(s, joined)), 36 * 8 + 9 * 72);
+}
+
+TEST_F(Folding, ItStaysAfterAResizeThatWouldScaleItsBias) {
+  EXPECT_EQ(convolved_elements(s, mixed(s, enlarged(s.input({1, 3, 3, 32}), 2))), 36 * 32);
+}
+
+TEST_F(Folding, ItRunsAfterAnAverageUnlessThatCountsPadding) {
+  s.output(pool(PoolKind::padded_average, mixed(s, x), {{3, 3}, {2, 2}, {}, {1, 1}, {1, 1}}));
+  s.output(max_pool(mixed(s, x), {{2, 2}, {2, 2}}));
+  EXPECT_EQ(convolved_elements(s, average_pool(mixed(s, x), {{2, 2}, {2, 2}})), (36 + 36 + 9) * 4);
+}
+
+TEST_F(Folding, AScaleAfterAConcatenationGoesIntoItsLayers) {
+  const Value joined = concat({convolved(x), convolved(x)}, 3);
+  EXPECT_EQ(ops_of(relu(joined * s.constant({8}) + s.constant({8}))),
+            (Names{"clamp", "clamp", "concat", "conv", "conv"}));
+}
 
 TEST_F(Folding, ConstantsDuplicatesAndDeadNodesGo) {
   tanh(x);

@@ -32,6 +32,11 @@ def blocks_of(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
 
 
+def mentions(start):
+    """What stands in backticks in the running text of any page, and starts so."""
+    return {found for text in PAGES.values() for found in re.findall(rf"(?<!`)`({start}[^`\n]*)`", text)}
+
+
 def test_the_operator_table_is_current():
     assert generate_operators.PAGE.read_text() == generate_operators.render(), "run docs/generate_operators.py"
 
@@ -89,6 +94,32 @@ def test_the_blocks_of_a_page_run(page, tmp_path, monkeypatch):
             "-",
             input=CPP_FRAME + "".join(fragments),
         )
+
+
+# A name alone, such as `dunnock train`, is no command. The words in capitals stand for the user's own.
+def test_the_commands_in_running_text_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sample_files.write_all(tmp_path)
+    Path("RECIPE.toml").write_text('model = "model.onnx"\nepochs = 1\n[data]\nfolder = "photos"')
+    stand_ins = {
+        "MODEL": "model.onnx",
+        "-i FILE": "-i photo.jpg",
+        "-o FILE": "-o out.onnx --max-error 1",
+        "PATH": "photos",
+    }
+    commands = {command for command in mentions("dunnock ") if re.search("[A-Z]|devices", command)}
+    assert len(commands) >= 9
+    for command in commands:
+        words = command.replace("generate MODEL", "generate model.gguf --max-tokens 2")
+        run(PROGRAM, *re.sub("|".join(stand_ins), lambda found: stand_ins[found[0]], words).split()[1:])
+    for command in mentions("dunnock ") - commands:
+        assert set(re.findall(r"--[\w-]+", command)) <= set(
+            re.findall(r"--[\w-]+", run(PROGRAM, command.split()[1], "-h"))
+        )
+    for command in mentions("pytest "):
+        run(sys.executable, "-m", *command.split(), "--collect-only", cwd=ROOT)
+    for command in mentions("make"):
+        run("bash", "-c", f"{command} -n", cwd=ROOT)
 
 
 @pytest.mark.skipif("DUNNOCK_SLOW_TESTS" not in os.environ, reason="DUNNOCK_SLOW_TESTS is not set")

@@ -19,8 +19,8 @@ constexpr int64_t kMinLayerChannels = 8;
 
 KernelPtr training_kernel(const Target& target, const Node& node) {
   if (node.input(0).dtype() != DType::f32) return nullptr;
-  for (const auto make : {norm_gradient_kernel, pool_gradient_kernel, attention_gradient_kernel,
-                          mask_kernel, update_kernel}) {
+  for (const auto make :
+       {norm_gradient_kernel, pool_gradient_kernel, attention_gradient_kernel, mask_kernel, update_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   return nullptr;
@@ -156,8 +156,8 @@ class CpuBackend final : public Backend {
         can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
     return !has_empty_operand(composite) &&
            (is_attention || is_integer || composite.as<StoredMatMul>() || composite.as<Rotate>() ||
-            Program::supports(composite) || has_row_kernel(composite) || has_lstm_kernel(composite) || stage_maker(composite) != nullptr ||
-            training_kernel(target_, composite));
+            Program::supports(composite) || has_row_kernel(composite) || has_lstm_kernel(composite) ||
+            stage_maker(composite) != nullptr || training_kernel(target_, composite));
   }
 
   Answer take(const Subgraph& offered, const Terms& terms) override {

@@ -19,7 +19,9 @@ constexpr int64_t kMaxPlannedIndices = 1 << 16;
 [[gnu::always_inline]] inline void copy_row(std::byte* out, const std::byte* in, int64_t bytes) {
   constexpr int64_t kPiece = 16;
   if (bytes < kPiece || bytes > 8 * kPiece)
-    return void(bytes == 4 ? std::memcpy(out, in, 4) : bytes == 8 ? std::memcpy(out, in, 8) : std::memcpy(out, in, bytes));
+    return void(bytes == 4   ? std::memcpy(out, in, 4)
+                : bytes == 8 ? std::memcpy(out, in, 8)
+                             : std::memcpy(out, in, bytes));
   for (int64_t done = 0; done < bytes; done += kPiece) {
     const int64_t at = std::min(done, bytes - kPiece);
     std::memcpy(out + at, in + at, kPiece);

@@ -28,7 +28,8 @@ class SequenceKernel : public Kernel {
       const auto fill = [source, &simd = simd_, panels = panels_](std::byte* to) {
         panels.pack(simd, floats_of(source->get()), panels.depth(), true, reinterpret_cast<float*>(to));
       };
-      packed_ = target.prepare({source->identity().then("lstm", panels_.identity()), panels_.floats() * kFloatBytes, fill, working_bytes(*source)});
+      packed_ = target.prepare({source->identity().then("lstm", panels_.identity()), panels_.floats() * kFloatBytes,
+                                fill, working_bytes(*source)});
       weights = target.take_weights();
     } else {
       scratch_bytes = panels_.floats() * kFloatBytes;
@@ -99,7 +100,8 @@ class SequenceKernel : public Kernel {
 
 class ForwardKernel final : public SequenceKernel {
  public:
-  ForwardKernel(Target& target, const Node& node) : SequenceKernel(target, node), cell_limit_(node.as<Lstm>()->cell_limit) {}
+  ForwardKernel(Target& target, const Node& node)
+      : SequenceKernel(target, node), cell_limit_(node.as<Lstm>()->cell_limit) {}
 
  private:
   void run_samples(const KernelCall& call, Range samples, float* scratch) const override {

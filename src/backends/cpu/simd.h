@@ -82,6 +82,7 @@ struct WinogradInputArgs {
   float* points;
   int64_t point_pitch;
   int64_t channels;
+  int64_t ahead = 0;  // The pixels this far on are prefetched.
 };
 
 struct WinogradOutputArgs {

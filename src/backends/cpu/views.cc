@@ -95,8 +95,9 @@ class StridedCopy final : public Kernel {
     auto* to = reinterpret_cast<float*>(out);
     const bool is_copy = columns.in_stride == 1 && columns.out_stride <= 1;
     if (members_.count > 1 && rows.in_stride == 1 && rows.count >= 4 && columns.count >= 2) {
-      return simd_.transpose_groups({from, columns.in_stride, to, rows.out_stride, columns.count * members_.count, rows.count},
-                                    static_cast<int>(members_.count / 2), members_.in_stride);
+      return simd_.transpose_groups(
+          {from, columns.in_stride, to, rows.out_stride, columns.count * members_.count, rows.count},
+          static_cast<int>(members_.count / 2), members_.in_stride);
     }
     for (int64_t i = 1; i < members_.count; ++i)
       copy_elements<uint32_t>(in + i * members_.in_stride * size_, out + i * size_, rows, columns);

@@ -85,6 +85,7 @@ void WinogradTiles::transform_input(const Image& in, int64_t number, float* out,
   args.points = out;
   args.point_pitch = pitch;
   args.channels = g_.in.channels;
+  args.ahead = 2 * in.pitch * tile;
   simd_.winograd_input(args);
 }
 

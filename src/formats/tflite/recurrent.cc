@@ -74,8 +74,8 @@ Value run_lstm(const Call& n, Value x, LstmInputs at, bool backwards = false) {
                      options.proj_clip());
     };
   }
-  layer.is_plain = options.fused_activation_function() == kTanh && !layer.peepholes && !layer.project &&
-                   !n.is_quantized(0);
+  layer.is_plain =
+      options.fused_activation_function() == kTanh && !layer.peepholes && !layer.project && !n.is_quantized(0);
   if (n.is_quantized(0)) round_as_integers(n, layer, at.state);
   return run_and_store(n, layer, x, at.state, 2);
 }

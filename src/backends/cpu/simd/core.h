@@ -34,7 +34,9 @@ struct Prefetch {
 
 // Where a multiplication can take one lane of a vector, no word of a is broadcast.
 template <class Product>
-concept TakesLanes = !Product::kLaneWise && requires { Product::Dot::kTakesLanes; };
+concept TakesLanes = !Product::kLaneWise && requires {
+  Product::Dot::kTakesLanes;
+};
 
 // True if each four steps read four neighbouring words.
 template <class Element>
@@ -52,7 +54,8 @@ template <class Dot, int kLane = 0, int kRows, int kVectors, class Sum>
 HWY_INLINE void add_four_steps(Sum (&sums)[kRows][kVectors], const Int (&words)[kRows], const int32_t* b) {
   DUNNOCK_UNROLL
   for (int first = 0; first < kVectors; first += 2) {
-    const Int weights[] = {hn::LoadU(kInts, b + first * kLanes), hn::LoadU(kInts, b + smaller(first + 1, kVectors - 1) * kLanes)};
+    const Int weights[] = {hn::LoadU(kInts, b + first * kLanes),
+                           hn::LoadU(kInts, b + smaller(first + 1, kVectors - 1) * kLanes)};
     for_each_sum(sums, [&](Sum& sum, int row, int vector) DUNNOCK_INLINE_LAMBDA {
       if (vector / 2 == first / 2) sum = Dot::template add_lane<kLane>(sum, words[row].raw, weights[vector % 2]);
     });
@@ -130,10 +133,12 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int6
     uintptr_t ahead = prefetch.address;
     const int64_t step = prefetch.step;
     if constexpr (kHasFours) {
-      for (const int32_t* last = offset + (in_fours ? g.depth & -4 : 0); offset != last; offset += 4, b += 4 * kVectors * kLanes) {
+      for (const int32_t* last = offset + (in_fours ? g.depth & -4 : 0); offset != last;
+           offset += 4, b += 4 * kVectors * kLanes) {
         Int words[kRows];
         DUNNOCK_UNROLL
-        for (int i = 0; i < kRows; ++i) words[i] = hn::BitCast(kInts, hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(a[i] + *offset)));
+        for (int i = 0; i < kRows; ++i)
+          words[i] = hn::BitCast(kInts, hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(a[i] + *offset)));
         add_four_steps<Dot>(sums, words, b);
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT
         ahead += smaller(4 * step, 64);

@@ -12,7 +12,9 @@ namespace {
 class LowerPart {
  public:
   HWY_INLINE explicit LowerPart(int64_t count) : mask_(hn::FirstN(kHalf, count)) {}
-  HWY_INLINE Vec load(const float* from) const { return hn::ZeroExtendVector(kFloats, hn::MaskedLoad(mask_, kHalf, from)); }
+  HWY_INLINE Vec load(const float* from) const {
+    return hn::ZeroExtendVector(kFloats, hn::MaskedLoad(mask_, kHalf, from));
+  }
   HWY_INLINE void store(Vec value, float* to) const { hn::BlendedStore(hn::LowerHalf(kHalf, value), mask_, kHalf, to); }
 
  private:

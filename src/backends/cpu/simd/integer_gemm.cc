@@ -106,8 +106,11 @@ HWY_INLINE void finish_reals(const Int (&sums)[kRows][kVectors], const GemmArgs&
 }
 
 // Any finish, for tiles in memory. That saves much code, and costs little after deep sums.
-template <int kVectors, int kRows = (kRegisters < 32 ? 2 : kVectors == 4 ? 3 : 4)>
-HWY_NOINLINE void finish_from_memory(const Int (*tile)[kVectors], int64_t rows, const GemmArgs& g, const IntegerFinish& f, int64_t top) {
+template <int kVectors, int kRows = (kRegisters < 32 ? 2
+                                     : kVectors == 4 ? 3
+                                                     : 4)>
+HWY_NOINLINE void finish_from_memory(const Int (*tile)[kVectors], int64_t rows, const GemmArgs& g,
+                                     const IntegerFinish& f, int64_t top) {
   for (; rows >= kRows; rows -= kRows, tile += kRows, top += kRows) {
     Int sums[kRows][kVectors];
     for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = tile[row][v]; });

@@ -69,7 +69,8 @@ void lstm_cell(const LstmCellArgs& args) {
       gates[i] = i < 3 ? sigmoid_of(sum) : tanh_of(sum);
       access.store(gates[i], s.gates + at);
     }
-    const Vec cell = clamped(hn::MulAdd(gates[2], access.load(s.cell_before + unit), gates[0] * gates[3]), -s.cell_limit, s.cell_limit);
+    const Vec cell = clamped(hn::MulAdd(gates[2], access.load(s.cell_before + unit), gates[0] * gates[3]),
+                             -s.cell_limit, s.cell_limit);
     access.store(cell, s.cell + unit);
     access.store(gates[1] * tanh_of(cell), s.hidden + unit);
   });

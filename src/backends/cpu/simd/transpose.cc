@@ -38,7 +38,9 @@ void transpose_tiles(const Rows m, int shift, int64_t member_pitch) {
   if constexpr (kHeight > 4) {
     if (m.rows < kHeight) return transpose_tiles<kHeight / 2>(m, shift, member_pitch);
   }
-  const auto start = [&](int64_t row) { return (row >> shift) * m.in_pitch + (row & ((1 << shift) - 1)) * member_pitch; };
+  const auto start = [&](int64_t row) {
+    return (row >> shift) * m.in_pitch + (row & ((1 << shift) - 1)) * member_pitch;
+  };
   const int64_t starts[] = {0, start(1), start(2), start(3), start(4)};
   const int64_t band = m.rows > m.columns ? 128 : 48;
   for (int64_t top = 0; top < m.rows; top += band) {

@@ -61,8 +61,9 @@ struct Form {
     }
     const int64_t count = kAtEdge && kWidth < 8 ? smaller(kWidth, w.out_width - x) : kWidth;
     if (kOp == WindowOp::sum && w.divisors != nullptr) {
-      for_each_sum(sums, [&](Vec& sum, int i, int)
-                             DUNNOCK_INLINE_LAMBDA { sum = sum / splat(w.divisors[x + smaller(i, count - 1)] * w.row_divisor); });
+      for_each_sum(sums, [&](Vec& sum, int i, int) DUNNOCK_INLINE_LAMBDA {
+        sum = sum / splat(w.divisors[x + smaller(i, count - 1)] * w.row_divisor);
+      });
     }
     const float* addend = w.finish.addend != nullptr ? w.finish.addend + x * w.finish.addend_pitch + channel : nullptr;
     finish_tile(sums, w.finish, addend, w.out + x * w.out_pitch + channel, w.out_pitch, access, count);
@@ -72,11 +73,13 @@ struct Form {
   static HWY_NOINLINE void tiles(const WindowArgs& w, int64_t begin, int64_t end) {
     for (int64_t x = begin; x < end; x += kWidth) {
       if constexpr (kSize > 0 && kLanes < 16) {
-        for (int64_t channel = 0; channel < w.channels; channel += kLanes) tile<kWidth, kAtEdge>(w, x, channel, Whole());
+        for (int64_t channel = 0; channel < w.channels; channel += kLanes)
+          tile<kWidth, kAtEdge>(w, x, channel, Whole());
       } else {
         const int64_t first = kLanes < 16 ? w.first_channel : 0;
-        for_each_part(w.channels - first, [&](int64_t channel, auto access)
-                                      DUNNOCK_INLINE_LAMBDA { tile<kWidth, kAtEdge>(w, x, first + channel, access); });
+        for_each_part(w.channels - first, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+          tile<kWidth, kAtEdge>(w, x, first + channel, access);
+        });
       }
     }
   }

@@ -97,10 +97,16 @@ HWY_INLINE void transform_tile(Load load, Transform transform, Emit emit) {
 template <int kSide, int kGiven>
 void transform_input(const WinogradInputArgs& t) {
   const int64_t pitch = t.point_pitch;
+  const int64_t ahead = t.ahead;
   for_each_part(t.channels, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
     float* to = t.points + channel;
     transform_tile<kSide, kGiven, kSide>(
-        [&](int pixel) DUNNOCK_INLINE_LAMBDA { return access.load(t.pixels[pixel] + channel); },
+        [&](int pixel) DUNNOCK_INLINE_LAMBDA {
+          const float* from = t.pixels[pixel] + channel;
+          // The first rows and columns are those of other tiles too.
+          if (kGiven == kSide && pixel % kSide >= 2 && pixel / kSide >= 2) __builtin_prefetch(from + ahead, 0, 2);
+          return access.load(from);
+        },
         [](auto& line) DUNNOCK_INLINE_LAMBDA { kGiven == kSide ? to_points(line) : from_pixels(line); },
         [&](int point, Vec value) DUNNOCK_INLINE_LAMBDA { Whole().store(value, to + point * pitch); });
   });
