@@ -12,7 +12,8 @@ namespace {
 template <class Work>
 double median_seconds(Work work) {
   std::vector<double> times;
-  for (double total = 0; total < 0.3 || times.size() < 3; total += times.back()) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
+  while (std::chrono::steady_clock::now() < end || times.size() < 3) {
     const auto start = std::chrono::steady_clock::now();
     work();
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

@@ -51,6 +51,10 @@ function(compile_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${DUNNOCK_BY_FOLDER} UNITY_BUILD_MODE GROUP)
+  if(DUNNOCK_BY_FOLDER AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC takes the included sources for headers.
+    target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  endif()
 endfunction()
 
 find_program(FLATC flatc REQUIRED)

@@ -3,9 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
-
-#include "core/text.h"
 
 namespace dunnock {
 
@@ -23,10 +22,15 @@ void ProgressBar::show(std::string_view stage, int64_t done, int64_t total) {
 }
 
 void ProgressBar::draw() const {
-  constexpr int64_t kWidth = 30;
-  const std::string filled(total_ > 0 ? std::min(done_ * kWidth / total_, kWidth) : 0, '#');
-  const std::string state = total_ > 0 ? text("[{:<{}}] {}/{}", filled, kWidth, done_, total_) : text("{}", done_);
-  std::fputs(text("{}{:<24}{}", is_terminal_ ? "\r" : "", stage_, state).c_str(), stderr);
+  constexpr std::string_view kFull = "##############################";
+  // The destructor draws too, so this uses nothing that throws.
+  std::fprintf(stderr, "%s%-24s", is_terminal_ ? "\r" : "", stage_.c_str());
+  if (total_ > 0) {
+    const auto filled = static_cast<int>(std::min(done_ * std::ssize(kFull) / total_, std::ssize(kFull)));
+    std::fprintf(stderr, "[%-30.*s] %" PRId64 "/%" PRId64, filled, kFull.data(), done_, total_);
+  } else {
+    std::fprintf(stderr, "%" PRId64, done_);
+  }
 }
 
 void ProgressBar::end_stage() const {

@@ -6,6 +6,7 @@
 #include "ops/attention.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
+#include "ops/lstm.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
@@ -215,6 +216,13 @@ TEST(Kernels, ReductionsAndNorms) {
   });
 }
 
+TEST(Kernels, SoftmaxKeepsTheManySmallTermsOfALongRow) {
+  Sample s;
+  const Tensor x = s.tensor({1, 100000}, 0.1f);
+  x.values<float>()[0] = 17;
+  check(s, softmax(s.input(x), 1), 1e-5);
+}
+
 TEST(Kernels, TopKPositionsAndRunningSums) {
   for_seeds(60, [](Sample& s) {
     const Tensor values = s.tensor({s.pick(1, 3), s.pick(1, 90), s.one_of({1, 3, 37})}, 9);
@@ -289,6 +297,17 @@ TEST(Kernels, FiltersOverOneChannel) {
     const int64_t filters = s.pick(1, 3);
     check(s, with_epilogue(s, conv(image_for(s, window, 9, 1), s.weights(Dims{filters} + window.size + Dims{1}),
                                    s.constant({filters}), window)));
+  });
+}
+
+TEST(Kernels, AWholeLstmLimitsItsCell) {
+  for_seeds(10, [](Sample& s) {
+    const auto [batch, units] = std::pair(s.pick(1, 3), s.pick(1, 40));
+    const Values operands = {s.input({batch, s.pick(1, 6), 4 * units}, 3), s.weights({4 * units, units}),
+                             s.input({batch, units}), s.input({batch, units})};
+    const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{s.one_of({0.5f, INFINITY})}), operands);
+    s.output(all.output(1));
+    EXPECT_TRUE(check(s, all.output(0)).contains("lstm"));
   });
 }
 

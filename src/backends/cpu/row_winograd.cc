@@ -3,9 +3,9 @@
 //
 // The taps of a taller or a strided filter are dealt into chunks of n. Each chunk has lines of its own, which add to
 // the depth of the products.
-#include "backends/cpu/direct_sums.h"
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/padded_band.h"
+#include "backends/cpu/tile_repair.h"
 #include "backends/cpu/winograd.h"
 
 namespace dunnock::cpu {
@@ -68,7 +68,7 @@ class RowWinogradLayer final : public Layer {
         planar_(planar),
         form_(target, g_, tile, planar),
         view_(node, *target.offered),
-        direct_(node, view_, planar),
+        repair_(node, view_, planar),
         steps_(form_.product.depth(), run_length(form_.product, planar), form_.format.step()),
         panels_(simd_, steps_.count(), g_.out.channels / g_.groups,
                 panel_multiple(target, g_.depth() * g_.out.channels), form_.format.narrow_unit()),
@@ -221,7 +221,7 @@ class RowWinogradLayer final : public Layer {
     }
     if (simd_.points_to_lines(args)) return;
     for (int64_t x = columns.begin; x < columns.end; ++x, products += out_pitch_)
-      direct_.redo(call, epilogue, bias_.in(call),
+      repair_.redo(call, epilogue, bias_.in(call),
                    {0, rows, {x, x + 1}, channels, products, kLinePoints, out_point_pitch_});
   }
 
@@ -240,7 +240,7 @@ class RowWinogradLayer final : public Layer {
   bool planar_;
   RowForm form_;
   FilterView view_;
-  DirectSums direct_;
+  TileRepair repair_;
   Steps steps_;
   Panels panels_;
   std::vector<FilterPart> parts_;

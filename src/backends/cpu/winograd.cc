@@ -2,10 +2,10 @@
 // transformed back. F(4, 3) needs a quarter of the multiplications, and four times the weights.
 #include "backends/cpu/winograd.h"
 #include "backends/cpu/convolution.h"
-#include "backends/cpu/direct_sums.h"
 #include "backends/cpu/float_weights.h"
 #include "backends/cpu/padded_band.h"
 #include "backends/cpu/panels.h"
+#include "backends/cpu/tile_repair.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -28,7 +28,7 @@ class WinogradLayer final : public Layer {
         steps_(g_.in.channels, g_.in.channels, format_.step()),
         column_bytes_(format_.column_bytes(steps_)),
         convert_(simd_, DType::f32, format_.operand()),
-        direct_(node, view_, false) {
+        repair_(node, view_, false) {
     weight_views = view_.views;
     weight_bytes = tiles_.points * panels_.total_width() * column_bytes_;
     weights_ = hold(
@@ -152,7 +152,7 @@ class WinogradLayer final : public Layer {
     args.point_pitch = out_point_pitch_;
     args.channels = channels.size();
     if (simd_.winograd_output(args)) return;
-    direct_.redo(call, epilogue, bias_.in(call),
+    repair_.redo(call, epilogue, bias_.in(call),
                  {image,
                   {top, top + tiles_.tile},
                   {left, left + tiles_.tile},
@@ -181,7 +181,7 @@ class WinogradLayer final : public Layer {
   Steps steps_;
   int64_t column_bytes_;
   Converter convert_;
-  DirectSums direct_;
+  TileRepair repair_;
   std::vector<int32_t> offsets_;
   PackedWeights weights_;
   PackedWeights bias_;

@@ -4,6 +4,9 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
 
+// Long rows are summed in blocks, so that a large term does not swallow all the small ones after it.
+constexpr int64_t kBlock = 64 * kLanes;
+
 // A row has the same bits whatever kRows is.
 template <int kRows, bool kLogarithmic>
 class SoftmaxRows {
@@ -73,8 +76,10 @@ class SoftmaxRows {
   // The logarithm's total leaves out the 1 of the largest entry, which keeps the precision of a result near 0.
   HWY_INLINE void exponentiate(float scale) {
     Vec ties[kRows];
+    Vec earlier[kRows];
     each_row([&](int i) DUNNOCK_INLINE_LAMBDA {
       largest_[i] = hn::MaxOfLanes(kFloats, largest_[i]);
+      earlier[i] = splat(0);
       ties[i] = hn::IfThenElseZero(hn::FirstN(kFloats, 1), splat(-1));
     });
     each_vector(input(), [&](int i, Vec x, int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
@@ -84,9 +89,12 @@ class SoftmaxRows {
       const Vec tie = kLogarithmic ? hn::IfThenElseZero(shifted == splat(0), power) : splat(0);
       ties[i] = ties[i] + tie;
       totals_[i] = totals_[i] + (kLogarithmic ? power - tie : power);
+      if (column % kBlock != kBlock - kLanes) return;
+      earlier[i] = earlier[i] + totals_[i];
+      totals_[i] = splat(0);
     });
     each_row([&](int i) DUNNOCK_INLINE_LAMBDA {
-      totals_[i] = hn::SumOfLanes(kFloats, totals_[i]);
+      totals_[i] = hn::SumOfLanes(kFloats, earlier[i] + totals_[i]);
       if (kLogarithmic) totals_[i] = totals_[i] + hn::SumOfLanes(kFloats, ties[i]);
       in_[i] = out_[i];
     });

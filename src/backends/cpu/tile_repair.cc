@@ -1,4 +1,4 @@
-#include "backends/cpu/direct_sums.h"
+#include "backends/cpu/tile_repair.h"
 
 #include <cmath>
 #include <mutex>
@@ -30,17 +30,17 @@ class PlainFilters {
 
 }  // namespace
 
-DirectSums::DirectSums(const Node& node, const FilterView& view, bool planar)
+TileRepair::TileRepair(const Node& node, const FilterView& view, bool planar)
     : g_(node),
       view_(view),
       planar_(planar),
       source_(is_constant(node.input(1)) ? constant_of(node.input(1)) : nullptr) {}
 
-DirectSums::~DirectSums() {
+TileRepair::~TileRepair() {
   PlainFilters::forget(source_);
 }
 
-float DirectSums::sum(const Image& in, const float* filters, int64_t image, int64_t y, int64_t x,
+float TileRepair::sum(const Image& in, const float* filters, int64_t image, int64_t y, int64_t x,
                       int64_t filter) const {
   const int64_t channels = g_.in.channels / g_.groups;
   const int64_t first = filter / (g_.out.channels / g_.groups) * channels;
@@ -62,7 +62,7 @@ float DirectSums::sum(const Image& in, const float* filters, int64_t image, int6
   return total;
 }
 
-void DirectSums::redo(const LayerCall& call, const Epilogue& epilogue, const float* bias, const Tile& tile) const {
+void TileRepair::redo(const LayerCall& call, const Epilogue& epilogue, const float* bias, const Tile& tile) const {
   const Tensor plain = source_ ? PlainFilters::of(source_) : Tensor();
   const float* filters = source_ ? floats_of(plain) : call.weights[0].as<float>();
   for (int64_t c = tile.channels.begin; c < tile.channels.end; ++c) {

@@ -7,7 +7,7 @@
 
 namespace dunnock::cpu {
 
-class DirectSums {
+class TileRepair {
  public:
   struct Tile {
     int64_t image;  // Among those that lie one below the other.
@@ -20,9 +20,9 @@ class DirectSums {
   };
 
   // A `planar` input is channels-first.
-  DirectSums(const Node& node, const FilterView& view, bool planar);
-  DirectSums(const DirectSums&) = delete;
-  ~DirectSums();
+  TileRepair(const Node& node, const FilterView& view, bool planar);
+  TileRepair(const TileRepair&) = delete;
+  ~TileRepair();
 
   // Only the channels whose products are not finite, or nearly so, are redone. The bits thus do not depend on panels.
   void redo(const LayerCall& call, const Epilogue& epilogue, const float* bias, const Tile& tile) const;
