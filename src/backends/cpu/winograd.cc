@@ -201,7 +201,8 @@ WinogradChoice best_winograd(const Target& target, const ConvGeometry& g, int64_
     const int64_t bytes = (tile + 2) * (tile + 2) * g.in.channels * g.out.channels * kFloatBytes;
     return bytes > target.economy().largest_weights / 2 ? HUGE_VAL : winograd_cycles(target, g, tile, images);
   };
-  return std::ranges::min({WinogradChoice{2, cycles(2)}, {4, cycles(4)}}, {}, &WinogradChoice::cycles);
+  const int tile = cycles(4) < cycles(2) ? 4 : 2;
+  return {tile, cycles(tile)};
 }
 
 Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile) {

@@ -96,7 +96,11 @@ template <class Product, int kRows, int kVectors, class Sum, class Element>
 HWY_INLINE void add_in_chains(Sum (&sums)[kRows][kVectors], const Element* const (&a)[kRows], const int32_t*& offset,
                               const int32_t* end, const int32_t*& b) {
   constexpr int kChains = 4;
-  Sum parts[kChains][kRows][kVectors] = {};
+  Sum parts[kChains][kRows][kVectors];
+  DUNNOCK_UNROLL
+  for (auto& part : parts)
+    for_each_sum(part,
+                 [](Sum& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = __builtin_bit_cast(Sum, hn::Zero(kInts)); });
   for (; offset + kChains < end; offset += kChains) {
     DUNNOCK_UNROLL
     for (int i = 0; i < kChains; ++i, b += kVectors * kLanes) add_step<Product>(parts[i], a, offset[i], b);

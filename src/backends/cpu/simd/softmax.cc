@@ -90,8 +90,10 @@ class SoftmaxRows {
       ties[i] = ties[i] + tie;
       totals_[i] = totals_[i] + (kLogarithmic ? power - tie : power);
       if (column % kBlock != kBlock - kLanes) return;
-      earlier[i] = earlier[i] + totals_[i];
-      totals_[i] = splat(0);
+      // What this sum rounds off starts the next block.
+      const Vec sum = earlier[i] + totals_[i];
+      totals_[i] = totals_[i] - (sum - earlier[i]);
+      earlier[i] = sum;
     });
     each_row([&](int i) DUNNOCK_INLINE_LAMBDA {
       totals_[i] = hn::SumOfLanes(kFloats, earlier[i] + totals_[i]);
