@@ -191,6 +191,7 @@ class WindowLayer final : public Layer {
     const int64_t vectors = std::max<int64_t>(limit - first, 0) / pixels;
     WindowArgs inner = part_of({first, first + vectors});
     inner.stride = pixels;
+    inner.in_width -= pixels - 1;  // No vector may start past here, even for the spare columns of a last tile.
     inner.channels = inner.out_pitch = inner.finish.addend_pitch = simd_.lanes;
     for (const WindowArgs& part : {part_of({0, first}), inner, part_of({first + vectors * pixels, whole.out_width})})
       simd_.window(part);
