@@ -9,6 +9,9 @@ list(FILTER small_sources EXCLUDE REGEX "/src/core/(digest|dims|element|memory|t
 list(FILTER small_sources EXCLUDE REGEX "/src/(graph/graph|ops/(coded|encodings|stored_matrix)|generate/sampler)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/plan/(lifetimes|offset_search|offsets|plan|relief)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statistics|weights)|train/batches)\\.cc$")
+# Nor is what a new input shape spends most of its time in.
+list(FILTER small_sources EXCLUDE REGEX "/src/(core/axes|graph/(origins|rewrite)|ops/(movement|strided_view))\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/passes/(merge_common_subexpressions|merge_views|pattern)\\.cc$")
 foreach(name eval/evaluate eval/known eval/parts backends/cpu/backend backends/cpu/bands backends/cpu/convolution
              backends/cpu/filter_view backends/cpu/fusion backends/cpu/instruction_set backends/cpu/layer)
   list(APPEND small_sources ${PROJECT_SOURCE_DIR}/src/${name}.cc)
