@@ -157,7 +157,8 @@ HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
   if (column < columns) visit(column, Part(columns - column));
 }
 
-// The same for a long visit, which is then compiled once: masks cost AVX-512 nothing, and SSSE3 is not worth the code.
+// The same for a long visit, which is then compiled once on AVX-512 and SSSE3. It is not for streaming through memory,
+// which takes up to twice as long with masks.
 template <class Visit>
 HWY_INLINE void for_each_part(int64_t columns, Visit visit) {
   if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SSSE3) {

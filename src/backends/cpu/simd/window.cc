@@ -8,6 +8,9 @@ namespace {
 // every form, so the bits do not depend on where tiles begin.
 template <WindowOp kOp, int kSize, int kStride>
 struct Form {
+  // The others leave a last part of a vector to the general form. Narrower vectors seldom have one.
+  static constexpr bool kTakesParts = kSize == 0 || (kLanes == 16 && (kSize == 3 || (kSize == 5 && kStride == 1)));
+
   // A known window loads each input once for all the outputs that it feeds.
   template <int kWidth, bool kAtEdge, class Access>
   static HWY_INLINE void add_row(Vec (&sums)[kWidth][1], const WindowArgs& w, const float* row, const float* weights,
@@ -72,14 +75,14 @@ struct Form {
   template <int kWidth, bool kAtEdge>
   static HWY_NOINLINE void tiles(const WindowArgs& w, int64_t begin, int64_t end) {
     for (int64_t x = begin; x < end; x += kWidth) {
-      if constexpr (kSize > 0 && kLanes < 16) {
-        for (int64_t channel = 0; channel < w.channels; channel += kLanes)
-          tile<kWidth, kAtEdge>(w, x, channel, Whole());
-      } else {
-        const int64_t first = kLanes < 16 ? w.first_channel : 0;
-        for_each_part(w.channels - first, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
+      if constexpr (kTakesParts) {
+        const int64_t first = kSize == 0 ? w.first_channel : 0;
+        for_each_vector(w.channels - first, [&](int64_t channel, auto access) DUNNOCK_INLINE_LAMBDA {
           tile<kWidth, kAtEdge>(w, x, first + channel, access);
         });
+      } else {
+        for (int64_t channel = 0; channel < w.channels; channel += kLanes)
+          tile<kWidth, kAtEdge>(w, x, channel, Whole());
       }
     }
   }
@@ -99,6 +102,16 @@ struct Form {
 
   // Tiles of 8 and 7 cover most widths exactly, and eight sums in flight hide the latency of a multiply-add.
   static void run(const WindowArgs& w) {
+    if constexpr (!kTakesParts) {
+      if (w.channels % kLanes != 0) {
+        WindowArgs part = w;
+        part.channels = w.channels / kLanes * kLanes;
+        if (part.channels > 0) run(part);
+        part.first_channel = part.channels;
+        part.channels = w.channels;
+        return Form<kOp, 0, 0>::run(part);
+      }
+    }
     const int64_t sevens = (8 - w.out_width % 8) % 8;
     const int64_t narrow = sevens * 7 <= w.out_width ? sevens * 7 : 0;
     int64_t x = (w.out_width - narrow) / 8 * 8;
@@ -135,13 +148,15 @@ FormFunction known_form(const WindowArgs& w) {
   if (is(weighted_sum, 3, 1)) return Form<weighted_sum, 3, 1>::run;
   if (is(weighted_sum, 3, 2)) return Form<weighted_sum, 3, 2>::run;
   if (is(weighted_sum, 5, 1)) return Form<weighted_sum, 5, 1>::run;
+  if constexpr (kLanes == 16) {
+    if (is(max, 3, 1)) return Form<max, 3, 1>::run;
+  }
   // On SSSE3 the rarer windows are not worth their code.
   if constexpr (HWY_TARGET != HWY_SSSE3) {
     if (is(weighted_sum, 1, 1)) return Form<weighted_sum, 1, 1>::run;
     if (is(weighted_sum, 2, 1)) return Form<weighted_sum, 2, 1>::run;
     if (is(weighted_sum, 5, 2)) return Form<weighted_sum, 5, 2>::run;
     if (is(weighted_sum, 7, 1)) return Form<weighted_sum, 7, 1>::run;
-    if (is(max, 3, 1)) return Form<max, 3, 1>::run;
   }
   return nullptr;
 }
@@ -150,15 +165,7 @@ FormFunction known_form(const WindowArgs& w) {
 
 void window(const WindowArgs& args) {
   const FormFunction known = known_form(args);
-  if (known == nullptr || (kLanes < 16 && args.channels < kLanes)) return general_form(args.op)(args);
-  if (kLanes == 16 || args.channels % kLanes == 0) return known(args);
-  // Narrower vectors seldom leave a part, so only the general form has code for one.
-  WindowArgs part = args;
-  part.channels = args.channels / kLanes * kLanes;
-  known(part);
-  part.first_channel = part.channels;
-  part.channels = args.channels;
-  general_form(args.op)(part);
+  (known != nullptr ? known : general_form(args.op))(args);
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA
