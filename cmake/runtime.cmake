@@ -1,6 +1,10 @@
 # The runtime library. Its objects come in three kinds: for speed, for size, and for each instruction set.
-file(GLOB_RECURSE fast_sources CONFIGURE_DEPENDS src/*.cc)
-list(FILTER fast_sources EXCLUDE REGEX "/src/(media|text|backends/(cpu/simd|opencl|tosa))/")
+# Linux maps code 64 KiB at a time, so the folders that every run needs are linked side by side.
+foreach(folder core graph ops passes plan runtime backends eval formats generate train quantize c_api)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.cc)
+  list(APPEND fast_sources ${found})
+endforeach()
+list(FILTER fast_sources EXCLUDE REGEX "/src/backends/(cpu/simd|opencl|tosa)/")
 
 # Code that runs once for a model or a plan is compiled for size, unless it loops over elements or searches.
 set(small_sources ${fast_sources})
@@ -14,7 +18,7 @@ list(FILTER small_sources EXCLUDE REGEX "/src/(core/axes|graph/(origins|rewrite)
 list(FILTER small_sources EXCLUDE REGEX "/src/passes/(merge_common_subexpressions|merge_views|pattern)\\.cc$")
 foreach(name eval/evaluate eval/known eval/parts backends/cpu/backend backends/cpu/bands backends/cpu/convolution
              backends/cpu/filter_view backends/cpu/fusion backends/cpu/instruction_set backends/cpu/layer)
-  list(APPEND small_sources ${PROJECT_SOURCE_DIR}/src/${name}.cc)
+  list(PREPEND small_sources ${PROJECT_SOURCE_DIR}/src/${name}.cc)
 endforeach()
 list(REMOVE_ITEM fast_sources ${small_sources})
 

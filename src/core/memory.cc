@@ -100,6 +100,15 @@ void SlabAllocator::settle(bool is_written) const {
   if (is_written || used_ >= kMinHugeBytes) use_huge_pages(slab_.get(), used_);
 }
 
+void* PieceAllocator::do_allocate(size_t bytes, size_t alignment) {
+  if (std::align(alignment, bytes, next_, left_) == nullptr) {
+    left_ = std::max(bytes, size_t{4096} << std::min<size_t>(blocks_.size(), 5));
+    next_ = blocks_.emplace_back(dunnock::allocate(static_cast<int64_t>(left_))).get();
+  }
+  left_ -= bytes;
+  return std::exchange(next_, static_cast<std::byte*>(next_) + bytes);
+}
+
 TemporaryMemory::TemporaryMemory(bool reuses) : outer_(std::exchange(temporary_memory, this)), reuses_(reuses) {}
 
 TemporaryMemory::~TemporaryMemory() {
@@ -109,7 +118,7 @@ TemporaryMemory::~TemporaryMemory() {
 std::shared_ptr<std::byte> TemporaryMemory::allocate(int64_t bytes) {
   const auto is_free = [](const auto& block) { return block.second.use_count() == 1; };
   for (const auto& block : blocks_) {
-    if (is_free(block) && block.first >= bytes && block.first <= std::max(4 * bytes, kHugePage)) return block.second;
+    if (is_free(block) && block.first >= bytes && block.first <= 4 * bytes) return block.second;
   }
   std::erase_if(blocks_, is_free);
   std::shared_ptr<std::byte> memory = allocate_resident(bytes);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -34,6 +35,17 @@ class SlabAllocator {
   std::shared_ptr<std::byte> slab_;
   int64_t used_ = 0;
   int64_t capacity_ = 0;
+};
+
+// Hands out small pieces of blocks from allocate(), and frees them all at its end.
+class PieceAllocator final : public std::pmr::memory_resource {
+  void* do_allocate(size_t bytes, size_t alignment) override;
+  void do_deallocate(void* /*piece*/, size_t /*bytes*/, size_t /*alignment*/) override {}
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+
+  std::vector<std::shared_ptr<std::byte>> blocks_;
+  void* next_ = nullptr;
+  size_t left_ = 0;
 };
 
 // While it lives, the large blocks that allocate() gives this thread bypass the heap, which would keep their pages.

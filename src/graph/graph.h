@@ -2,10 +2,10 @@
 #pragma once
 
 #include <deque>
-#include <memory_resource>
 #include <string_view>
 #include <unordered_set>
 
+#include "core/memory.h"
 #include "graph/op.h"
 
 namespace dunnock {
@@ -171,7 +171,7 @@ class Graph {
   void connect(Use use, Value value);
   void disconnect(Use use);
 
-  std::pmr::monotonic_buffer_resource arena_{4096};
+  PieceAllocator arena_;
   std::pmr::deque<Node> nodes_{&arena_};
   // Every live node, and perhaps erased ones. Passes ask for the order far more often than they change it.
   mutable Nodes order_;

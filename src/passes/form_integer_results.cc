@@ -1,7 +1,9 @@
 // A quantisation joins the operation in front of it, where that then goes from integers to integers.
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 
+#include "eval/parts.h"
 #include "graph/rewrite.h"
 #include "ops/activation.h"
 #include "ops/constants.h"
@@ -18,6 +20,8 @@ namespace {
 
 // The longest function that becomes a table.
 constexpr size_t kMaxTabulatedNodes = 48;
+// The inner results of so many entries stay in the cache.
+constexpr int64_t kTablePart = 8192;
 
 // Keeps a sum of two terms far within 32 bits.
 constexpr float kMaxFactor = 1 << 16;
@@ -34,6 +38,16 @@ bool is_exact(const Node& node) {
   return !node.as<Binary>() || node.as<Binary>()->kind <= BinaryKind::max;
 }
 
+template <class T>
+ConstantPtr all_values() {
+  static const ConstantPtr constant = [] {
+    const Tensor values({dtype_of<T>(), {std::numeric_limits<T>::max() + 1}});
+    std::iota(values.values<T>().begin(), values.values<T>().end(), T{0});
+    return Constant::of(values);
+  }();
+  return constant;
+}
+
 // Evaluates an element-wise function of one narrow tensor for each of its bit patterns.
 class Tabulator {
  public:
@@ -42,7 +56,7 @@ class Tabulator {
     const Value table = entries_of(node);
     // A table for 16 bits is slow to make and to read, so it only stands in for an inexact function.
     if (!table || !source_ || (is_exact_ && !is_byte(source_.dtype()))) return {};
-    return add_node(std::make_shared<Lookup>(constant_of(table)), {source_}).output();
+    return add_node(std::make_shared<Lookup>(in_parts(constant_of(table), kTablePart)), {source_}).output();
   }
 
  private:
@@ -65,9 +79,8 @@ class Tabulator {
     }
     if (source_) return {};
     source_ = value;
-    const int64_t patterns = int64_t{1} << 8 * size_of(value.dtype());
-    return tabulate(value.graph(), {value.dtype(), {patterns}}, Digest{}.then("patterns"),
-                    [](int64_t i) { return static_cast<double>(i); });
+    return cast(value.graph().add_constant(is_byte(value.dtype()) ? all_values<uint8_t>() : all_values<uint16_t>()),
+                   value.dtype());
   }
 
   std::unordered_map<Value, Value, ValueHash> tables_;

@@ -54,7 +54,9 @@ Planner::Planner(std::shared_ptr<const ModelFiles> model, const SessionOptions& 
 }
 
 Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry) {
-  const std::optional<TemporaryMemory> temporaries = budget_ ? std::make_optional<TemporaryMemory>() : std::nullopt;
+  // Most jobs plan once. One that goes on to new shapes is quicker on the heap.
+  const bool is_frugal = budget_ || !has_planned_;
+  const std::optional<TemporaryMemory> temporaries = is_frugal ? std::make_optional<TemporaryMemory>() : std::nullopt;
   Holdings holdings = request.build(graph, choice.parts);
   holdings.has_gradients = request.has_gradients;
   holdings.model += model_bytes_;
@@ -65,7 +67,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
     holdings.data += graph.outputs()[i]->input(0).type().bytes();
   holdings.entries += model_->entries;
   // What lowering has read of the file would otherwise stay.
-  if (held_plans_.empty() || budget_) model_->file.release(model_->file.view());
+  if (is_frugal) model_->file.release(model_->file.view());
   const Economy& economy = kEconomies[choice.economy];
   const int64_t largest_matrix = std::max(model_->file_bytes / kLargestShare, kUnsplitBytes);
   if (choice.economy > 0 && request.has_gradients) compact_masks(graph);
@@ -136,7 +138,7 @@ FittedPlan Planner::plan(const PlanRequest& request) {
   if (request.provide_state) request.provide_state(choice.parts);
   FittedPlan fitted = assemble(draft(request, *std::make_unique<Graph>(), choice, false), choice);
   if (is_probing_ && budget_) probes_need_ = std::max(probes_need_, choice.budget);
-  if (!budget_) held_plans_ = {0};
+  has_planned_ = true;
   store_.publish();
   rest();
   return fitted;

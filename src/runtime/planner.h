@@ -89,6 +89,7 @@ class Planner {
   BackendList backends_;
   WeightStore store_;
   int64_t model_bytes_ = 0;
+  bool has_planned_ = false;
   bool is_probing_ = false;
   int64_t probes_need_ = 0;
 

@@ -8,6 +8,7 @@
 #include "backends/cpu/program.h"
 #include "ops/attention.h"
 #include "ops/decoding.h"
+#include "ops/lstm.h"
 #include "ops/movement.h"
 #include "ops/strided_view.h"
 
@@ -115,7 +116,13 @@ class Responder {
   }
 
   void answer_alone(Node& node) {
-    if (KernelPtr kernel = single_kernel(target_, node)) {
+    KernelPtr kernel = single_kernel(target_, node);
+    if (kernel && node.as<Lstm>() && !kernel->weights.empty()) {
+      // It has packed its weights, so another operand fills their place.
+      Values operands = node.operands();
+      operands[Lstm::kWeights] = operands[Lstm::kHidden];
+      answer_.substituted.push_back(Substitution::compiled({&node}, operands, std::move(kernel)));
+    } else if (kernel) {
       kernels_[&node] = std::move(kernel);
       answer_.untouched.push_back(&node);
     } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 
 #include "core/check.h"
 
@@ -30,17 +31,22 @@ namespace neon_i8mm { Installer add_half_products, add_integer_products, add_nar
 
 namespace {
 
+// A table is filled only if it is asked for, so the code of the other sets is never paged in.
 struct Candidate {
-  Candidate(const char* name, bool is_supported, std::initializer_list<Installer*> installers)
-      : is_supported(is_supported) {
-    table.name = name;
-    for (Installer* install : installers) {
-      if (is_supported) install(table);
+  const Simd& table() const {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    if (filled.name == nullptr) {
+      for (Installer* install : installers) install(filled);
+      filled.name = name;
     }
+    return filled;
   }
 
-  Simd table{};
+  const char* name;
   bool is_supported;
+  std::vector<Installer*> installers;
+  mutable Simd filled{};
 };
 
 // The features are those that cmake/instruction_sets.cmake compiles each set with.
@@ -90,14 +96,14 @@ const std::vector<Candidate>& candidates() {
 std::vector<const Simd*> supported_instruction_sets() {
   std::vector<const Simd*> tables;
   for (const Candidate& candidate : candidates()) {
-    if (candidate.is_supported) tables.push_back(&candidate.table);
+    if (candidate.is_supported) tables.push_back(&candidate.table());
   }
   return tables;
 }
 
 const Simd& chosen_instruction_set() {
   const std::vector<Candidate>& all = candidates();
-  const auto name_of = [](const Candidate& candidate) { return std::string_view(candidate.table.name); };
+  const auto name_of = [](const Candidate& candidate) { return std::string_view(candidate.name); };
   auto first = all.begin();
   if (const char* cap = std::getenv("DUNNOCK_ISA"); cap != nullptr && *cap != '\0') {
     first = std::ranges::find(all, cap, name_of);
@@ -106,7 +112,7 @@ const Simd& chosen_instruction_set() {
   const auto best = std::ranges::find(first, all.end(), true, &Candidate::is_supported);
   if (best == all.end())
     unsupported("this CPU lacks {}, the oldest instruction set that Dunnock supports", name_of(all.back()));
-  return best->table;
+  return best->table();
 }
 
 }  // namespace dunnock::cpu

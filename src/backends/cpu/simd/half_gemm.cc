@@ -4,7 +4,7 @@
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 
-void add_half_products([[maybe_unused]] Simd& table) {
+[[gnu::cold]] void add_half_products([[maybe_unused]] Simd& table) {
 #if defined(__AVX512BF16__) || defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
   table.bf16.gemm = FloatProduct<BFloatDot>::run;
 #elif defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)

@@ -223,19 +223,19 @@ void transpose_groups(const Rows& matrix, int shift, int64_t member_pitch);
 void blend(const BlendArgs& args);
 void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
 double spin_multiply_adds(int64_t rounds);
-// These put the entries of one file into a table.
-void add_paired_products(Simd& table);
-void add_scans(Simd& table);
-void add_row_winograd(Simd& table);
-void add_integer_products(Simd& table);
-void add_quantization(Simd& table);
-void add_lookup(Simd& table);
-void add_byte_functions(Simd& table);
-void add_narrow_weights(Simd& table);
-void add_training(Simd& table);
-void add_window_gradients(Simd& table);
-void add_coded_products(Simd& table);
-void add_decoding(Simd& table);
+// These put the entries of one file into a table. Cold code lies apart, so that pages in none of the loops.
+[[gnu::cold]] void add_paired_products(Simd& table);
+[[gnu::cold]] void add_scans(Simd& table);
+[[gnu::cold]] void add_row_winograd(Simd& table);
+[[gnu::cold]] void add_integer_products(Simd& table);
+[[gnu::cold]] void add_quantization(Simd& table);
+[[gnu::cold]] void add_lookup(Simd& table);
+[[gnu::cold]] void add_byte_functions(Simd& table);
+[[gnu::cold]] void add_narrow_weights(Simd& table);
+[[gnu::cold]] void add_training(Simd& table);
+[[gnu::cold]] void add_window_gradients(Simd& table);
+[[gnu::cold]] void add_coded_products(Simd& table);
+[[gnu::cold]] void add_decoding(Simd& table);
 
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 
