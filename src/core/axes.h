@@ -10,6 +10,10 @@ int normalize_axis(int64_t axis, int rank);
 // The same for a list, which comes back sorted. Throws on a repeat.
 Dims normalize_axes(const Dims& axes, int rank);
 Dims without_axes(const Shape& shape, const Dims& axes);
+// True if sorted axes follow each other, and there are any.
+inline bool are_neighbours(const Dims& axes) {
+  return !axes.empty() && axes.back() - axes[0] < axes.size();
+}
 
 // NumPy's rule. Throws if the shapes do not fit.
 Shape broadcast_shapes(const Shape& a, const Shape& b);

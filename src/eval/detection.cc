@@ -30,31 +30,45 @@ float overlap_of(const float* a, const float* b) {
   return shared > 0 ? shared / (area(a) + area(b) - shared) : 0;
 }
 
-// Each round keeps the best box that is left, and sifts the rest.
+// The best box that is left meets the kept ones that it has not met yet. If that lowers its score, it waits again.
 void eval_suppress(const Suppress& op, Arrays in, Arrays out) {
+  struct Waiting {
+    uint32_t box;
+    uint32_t met;
+  };
   const Shape& shape = in[1].shape();
   const float* settings = elements_of<float>(in[2]);
   const auto [max_overlap, min_score, sigma] = std::array{settings[0], settings[1], settings[2]};
-  auto* left = elements_of<int64_t>(out[2]);
-  auto* scores = elements_of<float>(out[3]);
+  auto* const heap = elements_of<Waiting>(out[2]);
+  auto* const scores = elements_of<float>(out[3]);
+  const auto is_worse = [&](Waiting a, Waiting b) {
+    return scores[a.box] < scores[b.box] || (scores[a.box] == scores[b.box] && a.box > b.box);
+  };
+  std::fill_n(elements_of<int64_t>(out[0]), out[0].elements(), -1);
+  std::fill_n(elements_of<float>(out[1]), out[1].elements(), 0);
   for (int64_t list = 0; list < shape[0] * shape[1]; ++list) {
     const float* boxes = elements_of<float>(in[0]) + list / shape[1] * shape[2] * 4;
-    int64_t count = 0;
-    const auto offer = [&, min_score = min_score](int64_t box, float score) {
-      if (!(score > min_score)) return;
-      left[count] = box;
-      scores[count++] = score;
-    };
-    for (int64_t box = 0; box < shape[2]; ++box) offer(box, elements_of<float>(in[1])[list * shape[2] + box]);
-    for (int64_t round = 0; round < op.limit; ++round) {
-      const int64_t best = std::max_element(scores, scores + count) - scores;
-      const int64_t kept = count > 0 ? left[best] : -1;
-      elements_of<int64_t>(out[0])[list * op.limit + round] = kept;
-      elements_of<float>(out[1])[list * op.limit + round] = count > 0 ? scores[best] : 0;
-      for (int64_t i = 0, before = round + 1 < op.limit ? std::exchange(count, 0) : 0; i < before; ++i) {
-        const float overlap = overlap_of(boxes + 4 * kept, boxes + 4 * left[i]);
-        if (i == best || overlap > max_overlap) continue;
-        offer(left[i], sigma > 0 ? scores[i] * std::exp(-0.5f * overlap * overlap / sigma) : scores[i]);
+    int64_t* kept = elements_of<int64_t>(out[0]) + list * op.limit;
+    std::copy_n(elements_of<float>(in[1]) + list * shape[2], shape[2], scores);
+    Waiting* end = heap;
+    for (int64_t box = 0; box < shape[2]; ++box) {
+      if (scores[box] > min_score) *end++ = {static_cast<uint32_t>(box), 0};
+    }
+    std::make_heap(heap, end, is_worse);
+    for (int64_t count = 0; count < op.limit && end > heap;) {
+      std::pop_heap(heap, end--, is_worse);
+      float& score = scores[end->box];
+      const float before = score;
+      for (; end->met < count && score > min_score; ++end->met) {
+        const float overlap = overlap_of(boxes + 4 * kept[end->met], boxes + int64_t{4} * end->box);
+        if (sigma > 0) score *= std::exp(-0.5f * overlap * overlap / sigma);
+        if (overlap > max_overlap) score = min_score;
+      }
+      if (score == before) {
+        elements_of<float>(out[1])[list * op.limit + count] = score;
+        kept[count++] = end->box;
+      } else if (score > min_score) {
+        std::push_heap(heap, ++end, is_worse);
       }
     }
   }

@@ -103,6 +103,14 @@ TEST(Kernels, Winograd) {
   EXPECT_TRUE(seen.contains("winograd_4x4") || seen.contains("winograd_2x2"));
 }
 
+TEST(Kernels, ALayerIsFinishedOnceWhereItsReaderSkipsRows) {
+  for_seeds(8, [](Sample& s) {
+    const Value x = sigmoid(three_by_three(s, s.input({1, s.pick(40, 70), 8, 16}), 64));
+    const int64_t stride = s.one_of({2, 5, 8});
+    check(s, conv(x, s.weights({16, 1, 1, 64}), {}, {.stride = {stride, 2}}), 2e-5);
+  });
+}
+
 TEST(Kernels, WinogradKeepsNanAndInfinityWhereTheyBelong) {
   Sample s;
   const Tensor image = s.tensor({1, 16, 16, 32});
@@ -340,6 +348,11 @@ TEST(Kernels, IntegersAndBooleans) {
     s.output(less_equal(a, b));
     check(s, select(mask, a * b - minimum(a, b), maximum(a, b) + operand()), 0);
   });
+}
+
+TEST(Kernels, ConcatWithAnEmptyPart) {
+  Sample s;
+  check(s, concat({s.input({3, 4}), s.input({3, 0})}, 1));
 }
 
 TEST(Kernels, ElementwiseChainsWithAnyBroadcast) {

@@ -7,7 +7,8 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kGradientRows = 72;
+// Queries at a time: whole tiles, and enough to repay adding their sums to the keys' gradients.
+constexpr int64_t kGradientRows = 3 * kWholeTiles;
 
 class AttentionGradientKernel final : public Kernel {
  public:

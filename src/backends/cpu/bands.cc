@@ -103,9 +103,11 @@ std::vector<BandPlanner::Work> BandPlanner::schedule(Range rows, std::vector<int
     const std::vector<Range> wanted = needs({rows.begin + share.begin, rows.begin + share.end}, done);
     for (int stage = 0; stage < std::ssize(stages_); ++stage) {
       if (wanted[stage].empty()) continue;
+      // A call also makes the rows that its readers skip, and they need room too.
+      const int64_t first = std::min(done[stage], wanted[stage].begin);
       if (wanted[stage].end > done[stage]) calls.push_back({stage, {done[stage], wanted[stage].end}});
       done[stage] = std::max(done[stage], wanted[stage].end);
-      rings[stage] = std::max(rings[stage], done[stage] - wanted[stage].begin);
+      rings[stage] = std::max(rings[stage], done[stage] - first);
     }
   }
   return calls;

@@ -132,12 +132,6 @@ bool has_fixed_weights(const std::shared_ptr<const Taps>& taps) {
   return taps->per_output == 2;
 }
 
-template <class T>
-Stage stage_of(Target& target, Node& node, const Nodes& tail) {
-  const auto layer = std::make_shared<T>(target, node, tail);
-  return layer->epilogue.complete(layer, {&node}, node.input(0));
-}
-
 }  // namespace
 
 StageMaker byte_stage_maker(const Node& node) {

@@ -18,7 +18,6 @@ using enum CachedAttention::Input;
 constexpr int64_t kStretch = 256;
 // The scores of so many rows stay in the first-level cache.
 constexpr int64_t kTileRows = 24;
-constexpr int64_t kFloat = sizeof(float);
 
 class CachedAttentionKernel final : public Kernel {
  public:
@@ -38,8 +37,8 @@ class CachedAttentionKernel final : public Kernel {
         offsets_(std::max(kStretch, size)) {
     std::iota(offsets_.begin(), offsets_.end(), 0);
     scratch_tasks = target.threads();
-    task_scratch_bytes = tile_ * group_ * (kStretch + padded_ + 2 * share_pitch_) * kFloat;
-    scratch_bytes = rows_ == 1 ? heads_ * ceil_div(capacity_, kStretch) * group_ * share_pitch_ * kFloat : 0;
+    task_scratch_bytes = tile_ * group_ * (kStretch + padded_ + 2 * share_pitch_) * kFloatBytes;
+    scratch_bytes = rows_ == 1 ? heads_ * ceil_div(capacity_, kStretch) * group_ * share_pitch_ * kFloatBytes : 0;
     inputs = {{}, {}, {true, false}, {true, false}, {true, false}};
     phases = {{"cached_attention"}};
   }
@@ -91,7 +90,7 @@ class CachedAttentionKernel final : public Kernel {
   void attend(const KernelCall& call, const Tile& tile, int64_t stretch, float* scores, float* shares) const {
     const auto gemm = simd_.stored_gemm[static_cast<int>(is_half_ ? PanelKind::f16 : PanelKind::f32)];
     const auto panel = [&](int input, int64_t offset) {
-      return call.inputs[input].data + (tile.head * capacity_ * padded_ + offset) * (is_half_ ? 2 : kFloat);
+      return call.inputs[input].data + (tile.head * capacity_ * padded_ + offset) * (is_half_ ? 2 : kFloatBytes);
     };
     const int64_t rows = tile.rows.size() * group_;
     const int64_t first = stretch * kStretch;

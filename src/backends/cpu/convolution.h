@@ -12,6 +12,7 @@ struct ConvGeometry {
   explicit ConvGeometry(const Node& node);
 
   bool is_pointwise() const;
+  bool is_depthwise() const { return groups > 1 && groups == in.channels && groups == out.channels; }
   // The terms in each sum.
   int64_t depth() const { return y.size * x.size * (in.channels / groups); }
   double flops() const {

@@ -12,6 +12,15 @@ namespace {
 // Below this many columns, a chain would spend its time on ragged ends.
 constexpr int64_t kNarrowRow = 8;
 
+void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count) {
+  with_storage_type(from, [&]<class From>(From) {
+    with_storage_type(to, [&]<class To>(To) {
+      std::transform(reinterpret_cast<const From*>(in), reinterpret_cast<const From*>(in) + count,
+                     reinterpret_cast<To*>(out), [](From value) { return convert<To>(value); });
+    });
+  });
+}
+
 // Booleans are widened to floats in scratch memory on the way in, and narrowed on the way out.
 class ChainKernel final : public Kernel {
  public:
@@ -120,15 +129,6 @@ class CastKernel final : public Kernel {
 };
 
 }  // namespace
-
-void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count) {
-  with_storage_type(from, [&]<class From>(From) {
-    with_storage_type(to, [&]<class To>(To) {
-      std::transform(reinterpret_cast<const From*>(in), reinterpret_cast<const From*>(in) + count,
-                     reinterpret_cast<To*>(out), [](From value) { return convert<To>(value); });
-    });
-  });
-}
 
 Substitution elementwise_chain(const Target& target, const Nodes& chain) {
   const Values operands = Subgraph(chain).inputs();

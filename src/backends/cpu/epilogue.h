@@ -75,6 +75,13 @@ class Epilogue {
   int lanes_;
 };
 
+// The stage of one node, for a layer that has a public `epilogue`.
+template <class T, class... More>
+Stage stage_of(Target& target, Node& node, const Nodes& tail, More... more) {
+  const auto layer = std::make_shared<T>(target, node, tail, more...);
+  return layer->epilogue.complete(layer, {&node}, node.input(0));
+}
+
 // "+add+clamp".
 std::string tail_suffix(const Nodes& tail);
 

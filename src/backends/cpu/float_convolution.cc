@@ -17,8 +17,6 @@ namespace {
 
 // Images of this many times the second-level cache come from main memory.
 constexpr int64_t kStreamedCaches = 4;
-// The rows of one call of the core, when it fetches images. A multiple of both tile heights.
-constexpr int64_t kStreamedRows = 24;
 
 // Deals the next block of each image that a layer streams through to the calls that compute this one.
 class Lookahead {
@@ -130,14 +128,14 @@ class FloatConvolution final : public ProductLayer {
   }
 
   void multiply_streamed(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const {
-    Lookahead ahead(call, y, pixels, call.parts.size() * ceil_div(pixels.size(), kStreamedRows));
+    Lookahead ahead(call, y, pixels, call.parts.size() * ceil_div(pixels.size(), kWholeTiles));
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
       const FilterPart& part = parts_[i];
-      for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += kStreamedRows) {
+      for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += kWholeTiles) {
         LeftMatrix left = a.from_column(part.first_input).from_row(pixel - pixels.begin);
         left.ahead = ahead.next();
         format_.multiply(left, weights_.in<std::byte>(call) + part.first_column * column_bytes_,
-                         std::min(kStreamedRows, pixels.end - pixel), steps_, part.channels.size(),
+                         std::min(kWholeTiles, pixels.end - pixel), steps_, part.channels.size(),
                          call.out.row(y) + pixel * call.out.pitch + part.channels.begin, call.out.pitch,
                          epilogue_.finish(call, bias_.in(call), y, pixel, part.channels.begin));
       }

@@ -95,7 +95,7 @@ class ScatterKernel final : public Kernel {
         count_(node.input(1).elements()),
         bytes_(node.output().type().bytes() / rows_) {
     if (is_constant(node.input(1)) && count_ <= kMaxPlannedIndices) {
-      for (const int64_t index : to_vector<int64_t>(constant_of(node.input(1))->get())) {
+      for (const int64_t index : numbers_of<int64_t>(node.input(1))) {
         const int64_t row = checked_index(index, rows_);
         if (runs_.empty() || runs_.back().row + runs_.back().count != row) runs_.push_back({row, 0});
         ++runs_.back().count;

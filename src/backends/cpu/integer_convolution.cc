@@ -104,8 +104,7 @@ bool can_convolve_integers(const Node& node) {
 
 Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail) {
   const ConvGeometry g(node);
-  if (g.groups > 1 && g.groups == g.in.channels && g.groups == g.out.channels)
-    return integer_depthwise_stage(target, node, tail);
+  if (g.is_depthwise()) return integer_depthwise_stage(target, node, tail);
   if (const int64_t count = best_pixel_group(target, node); count > 1)
     return pixel_group_stage(target, node, tail, count);
   return ProductLayer::stage(std::make_shared<IntegerConvolution>(target, node, tail), node,

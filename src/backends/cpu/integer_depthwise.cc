@@ -24,6 +24,15 @@ int weight_copies(const Node& node) {
   return std::ranges::count(to_vector<int64_t>(zeros), Grid::of(zeros.dtype()).low) > 0 ? 3 : 2;
 }
 
+// Neighbouring pixels of few channels are one row of the core, whose tiles are then full.
+int64_t pixels_per_row(const Simd& simd, const Node& node, const Nodes& tail) {
+  const ConvGeometry g(node);
+  const bool fits = g.x.stride == 1 && tail.empty() && !LayerFinish::run_time_zero(node);
+  int64_t count = fits ? std::max<int64_t>(simd.panel_vectors * simd.lanes / g.out.channels, 1) : 1;
+  while (g.out.width % count != 0) --count;
+  return count;
+}
+
 class IntegerDepthwise final : public Layer {
  public:
   IntegerDepthwise(Target& target, const Node& node, const Nodes& tail)
@@ -33,17 +42,19 @@ class IntegerDepthwise final : public Layer {
         flip_(node.input(0).dtype() != kDotOperand ? 0x80 : 0),
         lines_(ceil_div(g_.y.size, kRowsPerLine)),
         copies_(weight_copies(node)),
-        panels_(simd_, lines_ * g_.x.size * copies_, g_.out.channels),
+        group_(pixels_per_row(simd_, node, tail)),
+        panels_(simd_, lines_ * g_.x.size * copies_, g_.out.channels * group_),
         weights_(pack(target, node)),
-        finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data()) + panels_.floats(), true),
-        pitch_(panels_.columns(0).size()),
+        finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data()) + panels_.floats(), true,
+                group_),
+        pitch_(panels_.columns(0).size() / group_),
         width_(std::max(g_.x.reach({0, g_.out.width}).size(), g_.in.width + g_.x.pad_before)),
         line_pitch_(round_up(width_ * pitch_, simd_.lanes) + simd_.lanes),
         band_(std::clamp<int64_t>(kBandWords / (lines_ * line_pitch_), 1, g_.out.height)) {
     const int64_t words = band_ * lines_ * line_pitch_;
     if (4 * words > std::numeric_limits<int32_t>::max())
       unsupported("a row of the padded image is past the limit of 2 GiB");
-    for (int64_t i = 0; i < band_ * g_.out.width; ++i) {
+    for (int64_t i = 0; i < band_ * g_.out.width; i += group_) {
       pixels_.push_back(static_cast<int32_t>(
           4 * (i / g_.out.width * lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
     }
@@ -51,13 +62,15 @@ class IntegerDepthwise final : public Layer {
       taps_.push_back(
           static_cast<int32_t>(4 * (i / g_.x.size % lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
     }
-    for (int64_t panel = 0; panel < panels_.count(); ++panel) parts_.push_back(panels_.columns(panel));
+    for (int64_t panel = 0; panel < panels_.count(); ++panel)
+      parts_.push_back(group_ > 1 ? Range{0, g_.out.channels} : panels_.columns(panel));
     zeros_offset_ = words;
     rows_offset_ = round_up(words + band_ * g_.out.width, 2);
     scratch_floats = rows_offset_ + 2 * kRowsPerLine * lines_ * band_;
 
     inputs = {{true, false}};
     phases = {{"int8_depthwise", g_.flops()}};
+    has_dense_output = group_ > 1;
     weight_bytes = weights_.type().bytes();
     channel_parts = panels_.count();
     splits_by_channel = g_.out.channels > 2 * g_.in.pixels() && channel_parts >= target.threads();
@@ -95,10 +108,11 @@ class IntegerDepthwise final : public Layer {
     const Range channels = panels_.columns(panel);
     const int64_t step_bytes = 4 * panels_.width(panel);
     const int64_t copy_bytes = lines_ * g_.x.size * step_bytes;
-    const int64_t* weight = weights + channels.begin * g_.depth();
     std::byte* column = packed + 4 * panels_.offset(panel);
     int32_t* sums = reinterpret_cast<int32_t*>(packed) + panels_.floats();
-    for (int64_t channel = channels.begin; channel < channels.end; ++channel, column += 4) {
+    for (int64_t place = channels.begin; place < channels.end; ++place, column += 4) {
+      const int64_t channel = place % g_.out.channels;
+      const int64_t* weight = weights + channel * g_.depth();
       const int64_t zero = zeros[zeros.size() > 1 ? channel : 0];
       int64_t sum = 0;
       for (int64_t y = 0; y < g_.y.size; ++y) {
@@ -147,7 +161,8 @@ class IntegerDepthwise final : public Layer {
       finish.column = channels.begin;
       simd_.integer_depthwise(
           {words, 0, pixels_.data(), taps_.data(), weights_.data() + 4 * panels_.depth() * channels.begin,
-           out + channels.begin * call.out.size, call.out.pitch, pixels.size(), panels_.depth(), channels.size()},
+           out + channels.begin * call.out.size, call.out.pitch * group_, pixels.size() / group_, panels_.depth(),
+           channels.size() * group_},
           finish);
       epilogue.run(call, band.begin, pixels, channels);
     }
@@ -158,6 +173,7 @@ class IntegerDepthwise final : public Layer {
   uint8_t flip_;
   int64_t lines_;  // For each output row.
   int copies_;
+  int64_t group_;
   Panels panels_;
   Tensor weights_;
   LayerFinish finish_;

@@ -30,8 +30,9 @@ std::optional<int32_t> shared_weight_zero(const Node& node) {
               : std::nullopt;
 }
 
-ColumnTerms::ColumnTerms(const Node& node, int64_t depth)
-    : columns_(node.output().dim(-1)),
+ColumnTerms::ColumnTerms(const Node& node, int64_t depth, int64_t repeats)
+    : channels_(node.output().dim(-1)),
+      columns_(channels_ * repeats),
       pitch_(round_up(columns_, kMaxLanes) + kMaxLanes),
       depth_(depth),
       steps_{node.input(kBias).elements() > 1, node.input(kWeightZero).elements() > 1,
@@ -43,7 +44,7 @@ ColumnTerms::ColumnTerms(const Node& node, int64_t depth)
 
 void ColumnTerms::derive(const Sources& from, int32_t* terms) const {
   std::fill_n(terms, words(), 0);
-  for (int64_t i = 0; i < columns_; ++i) {
+  for (int64_t i = 0; i < channels_; ++i) {
     const int32_t zero = from.weight_zero != nullptr ? as_signed(from.weight_zero[i * steps_[1]], weight_type_) : 0;
     const int64_t less_centred_sum = depth_ * zero - from.weight_sums[i];
     const auto real = [&](const std::byte* list, int64_t step) {
@@ -59,6 +60,9 @@ void ColumnTerms::derive(const Sources& from, int32_t* terms) const {
     terms[kForZeros * pitch_ + i] = static_cast<int32_t>(less_centred_sum);
     terms[kForRowSums * pitch_ + i] = -zero;
     terms[kLists * pitch_] |= std::abs(multiplier) + std::abs(shift) * 0x1p-31f > 0.99f ? 1 : 0;
+  }
+  for (int32_t* list = terms; list < terms + kLists * pitch_; list += pitch_) {
+    for (int64_t i = channels_; i < columns_; ++i) list[i] = list[i - channels_];
   }
 }
 
@@ -88,11 +92,12 @@ void ColumnTerms::add_row_terms(IntegerFinish& f, const int32_t* input_zeros, co
   }
 }
 
-LayerFinish::LayerFinish(Target& target, const Node& node, int64_t depth, const int32_t* weight_sums, bool is_centred)
-    : layout_(node, depth), input_type_(node.input(kInput).dtype()) {
+LayerFinish::LayerFinish(Target& target, const Node& node, int64_t depth, const int32_t* weight_sums, bool is_centred,
+                         int64_t repeats)
+    : layout_(node, depth, repeats), input_type_(node.input(kInput).dtype()) {
   if (!run_time_zero(node))
     known_zero_ = as_dot_operand(*constant_of(node.input(kInputZero))->get().data(), input_type_);
-  Digest identity = node.op().identity().then("finish", known_zero_.value_or(0), is_centred);
+  Digest identity = node.op().identity().then("finish", known_zero_.value_or(0), is_centred, repeats);
   for (const Value input : node.inputs().subspan(kWeights, 4)) identity = identity.then(constant_of(input)->identity());
   const auto constant = [&](int input) { return constant_of(node.input(input)); };
   const auto fill =

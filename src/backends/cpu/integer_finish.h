@@ -28,7 +28,8 @@ class ColumnTerms {
     int32_t input_zero;  // 0 if it is taken out row by row.
   };
 
-  ColumnTerms(const Node& node, int64_t depth);
+  // The lists hold the node's channels `repeats` times over.
+  ColumnTerms(const Node& node, int64_t depth, int64_t repeats = 1);
 
   int64_t words() const { return kLists * pitch_ + 1; }
   void derive(const Sources& sources, int32_t* terms) const;
@@ -41,6 +42,7 @@ class ColumnTerms {
  private:
   enum List : uint8_t { kSums, kMultipliers, kShifts, kForZeros, kForRowSums, kLists };
 
+  int64_t channels_;
   int64_t columns_;
   int64_t pitch_;
   int64_t depth_;
@@ -55,7 +57,8 @@ class ColumnTerms {
 class LayerFinish {
  public:
   // `weight_sums` are read only if the terms are not prepared yet.
-  LayerFinish(Target& target, const Node& node, int64_t depth, const int32_t* weight_sums, bool is_centred);
+  LayerFinish(Target& target, const Node& node, int64_t depth, const int32_t* weight_sums, bool is_centred,
+              int64_t repeats = 1);
 
   static Value run_time_zero(const Node& node);
   int32_t input_zero(const LayerCall& call) const;

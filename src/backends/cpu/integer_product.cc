@@ -31,8 +31,7 @@ class IntegerProduct final : public Kernel {
         zero_step_(node.input(kInputZero).elements() > 1 ? 1 : 0),
         needs_row_sums_(shared_weight_zero(node) != 0) {
     packer_.expect_row_sums(shared_weight_zero(node).value_or(1));
-    for (int64_t step = 0; step < steps_.count(); ++step)
-      offsets_.push_back(static_cast<int32_t>(steps_.first_term(step)));
+    offsets_ = steps_.offsets();
     const double flops = 2.0 * static_cast<double>(node.output().elements()) * static_cast<double>(depth_);
     scratch_tasks = target.tasks_for(target.arithmetic_cycles(flops) / simd_.integer_speed, stack_.rows());
     const auto reserve = [&](int64_t bytes) {

@@ -14,11 +14,7 @@ namespace {
 constexpr int64_t kBlockColumns = 1024;
 constexpr int64_t kBlockRows = 64;
 
-bool are_neighbours(const Dims& axes) {
-  return !axes.empty() && axes.back() - axes[0] < axes.size();
-}
-
-// [outer, length, inner] to [outer, inner], shared out by the outer index and by blocks of columns.
+// [outer, length, inner] to [outer, inner], shared out by the outer index.
 class AxisKernel : public Kernel {
  public:
   AxisKernel(const Target& target, const Node& node, const Dims& axes) : simd_(target.simd()) {

@@ -53,7 +53,4 @@ bool has_row_kernel(const Node& composite);
 bool can_multiply_integers(const Node& composite);
 bool can_reduce_integers(const Node& composite);
 
-// Converts `count` elements.
-void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
-
 }  // namespace dunnock::cpu

@@ -79,7 +79,7 @@ class ConcatKernel final : public Kernel {
     std::byte* place = call.outputs[0].data;
     for (size_t i = 0; i < lengths_.size(); place += lengths_[i++] * size_) {
       const int64_t in_pitch = is_last_axis_ ? call.inputs[i].pitch : lengths_[i];
-      if (call.inputs[i].data == place) continue;
+      if (lengths_[i] == 0 || call.inputs[i].data == place) continue;
       copy_rows_(call.inputs[i].data + rows.begin * in_pitch * size_, in_pitch, place + rows.begin * out_pitch * size_,
                  out_pitch, rows.size(), lengths_[i]);
     }

@@ -51,8 +51,10 @@ struct LeftMatrix {
   std::span<const std::byte> ahead = {};  // If given, it is prefetched in place of the next weights.
 };
 
-// Rows at a time when the panels stay in cache: a multiple of both tile heights, whose results fit the first level.
-constexpr int64_t kRowsPerBlock = 96;
+// A multiple of both tile heights.
+constexpr int64_t kWholeTiles = 24;
+// Rows at a time when the panels stay in cache. Their results fit the first level.
+constexpr int64_t kRowsPerBlock = 4 * kWholeTiles;
 // A deeper panel would crowd the rows of a out of the second-level cache.
 constexpr int64_t kMaxDepth = 1024;
 

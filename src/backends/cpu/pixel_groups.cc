@@ -81,8 +81,7 @@ int64_t best_pixel_group(const Target& target, const Node& node) {
 }
 
 Stage pixel_group_stage(Target& target, Node& node, const Nodes& tail, int64_t count) {
-  const auto layer = std::make_shared<PixelGroups>(target, node, tail, count);
-  return layer->epilogue.complete(layer, {&node}, node.input(0));
+  return stage_of<PixelGroups>(target, node, tail, count);
 }
 
 }  // namespace dunnock::cpu

@@ -30,7 +30,7 @@ std::optional<ChannelSources> channel_sources(const Node& node) {
   }
   ChannelSources result;
   if (const auto* op = node.as<Gather>(); op != nullptr && op->axis == last && is_constant(node.input(1))) {
-    result.sources = to_vector<int64_t>(constant_of(node.input(1))->get());
+    result.sources = numbers_of<int64_t>(node.input(1));
     for (int64_t& source : result.sources) source = checked_index(source, x.dim(last));
   } else if (const auto* part = node.as<Slice>(); part != nullptr && part->step.back() != 1) {
     if (part->step != Dims::filled(x.rank(), 1).with(last, part->step.back())) return std::nullopt;
@@ -144,9 +144,7 @@ bool can_pick_channels(const Node& node) {
 }
 
 Stage channel_pick_stage(Target& target, Node& node, const Nodes& tail) {
-  const auto layer =
-      std::make_shared<ChannelPickLayer>(target, node, tail, channel_sources(node).value_or(ChannelSources()));
-  return layer->epilogue.complete(layer, {&node}, node.input(0));
+  return stage_of<ChannelPickLayer>(target, node, tail, channel_sources(node).value_or(ChannelSources()));
 }
 
 Stage elementwise_stage(Target& target, const Nodes& chain) {

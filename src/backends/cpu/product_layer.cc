@@ -6,8 +6,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kTallestTiles = 24;
-
 // True if the GEMM core stores each result once.
 bool sums_in_one_go(const Target& target, const Node& node) {
   const ConvGeometry g(node);
@@ -46,7 +44,7 @@ void ProductLayer::plan_blocks(const Target& target, int64_t weights_size, int64
   block_ = kRowsPerBlock;
   if (weight_bytes > target.cache_bytes() / 4) block_ = std::max(block_, target.cache_bytes() / 2 / pixel_bytes);
 
-  const int64_t largest_block = std::min(pixels, block_ * 3 / 2 + kTallestTiles);
+  const int64_t largest_block = std::min(pixels, block_ * 3 / 2 + kWholeTiles);
   copy_offset_ = round_up(largest_block * row_scratch * kWordBytes, kCacheLine);
   int64_t copy_bytes = 0;
   if (!is_pixelwise) {
@@ -99,7 +97,7 @@ void ProductLayer::multiply_rows(const LayerCall& call, const LeftMatrix& a, Ran
   const int64_t pixels = rows.size() * call.out.width;
   const int64_t blocks = pixels <= block_ ? 1 : (pixels + block_ / 2) / block_;
   for (int64_t i = 0; i < blocks; ++i) {
-    const Range block = blocks == 1 ? Range{0, pixels} : share_of(pixels, i, blocks, kTallestTiles);
+    const Range block = blocks == 1 ? Range{0, pixels} : share_of(pixels, i, blocks, kWholeTiles);
     if (block.empty()) continue;
     LeftMatrix left = a.from_row(block.begin);
     if (copy_pitch_ > 0) {

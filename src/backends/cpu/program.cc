@@ -257,8 +257,11 @@ void Program::run_block(const Block* operands, void* out, int64_t out_pitch, Ran
   MapArgs args;
   args.rows = rows.size();
   args.columns = columns.size();
-  const int64_t pitch = round_up(columns.size(), kMaxLanes);
-  const auto temporary = [&](int slot) { return temporaries + (slot - operand_count_) * pitch * rows.size(); };
+  // Short rows follow each other in the temporaries, so an instruction with no other operands takes them as one.
+  const bool joins_rows = rows.size() > 1 && columns.size() <= kShortRow;
+  const int64_t pitch = joins_rows ? columns.size() : round_up(columns.size(), kMaxLanes);
+  const int64_t floats = round_up(pitch * rows.size(), kMaxLanes);
+  const auto temporary = [&](int slot) { return temporaries + (slot - operand_count_) * floats; };
   for (const Instruction& step : instructions_) {
     for (int i = 0; i < step.arity; ++i) {
       const int slot = step.sources[i];
@@ -269,6 +272,12 @@ void Program::run_block(const Block* operands, void* out, int64_t out_pitch, Ran
     args.out = temporary(step.target);
     if (is_last) args.out = static_cast<std::byte*>(out) + (rows.begin * out_pitch + columns.begin) * out_size_;
     args.out_pitch = is_last ? out_pitch : pitch;
+    if (joins_rows) {
+      const auto runs_on = [&](const Block& block) { return block.pitch == (block.repeats ? 0 : pitch); };
+      const bool is_one_row = args.out_pitch == pitch && std::all_of(args.in, args.in + step.arity, runs_on);
+      args.rows = is_one_row ? 1 : rows.size();
+      args.columns = is_one_row ? rows.size() * pitch : pitch;
+    }
     args.a = step.a;
     args.b = step.b;
     args.integer = &step.integer.parameters;

@@ -1,5 +1,6 @@
 // Reductions over neighbouring axes, and softmax and norms over the last axis.
 #include "backends/cpu/kernels.h"
+#include "core/axes.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 
@@ -128,7 +129,7 @@ bool has_row_kernel(const Node& composite) {
 static KernelPtr fold_kernel(const Target& target, const Node& node, bool squares) {
   const auto* op = node.as<Reduce>();
   const bool fits = op != nullptr && op->kind <= (squares ? ReduceKind::mean : ReduceKind::min) &&
-                    node.output().dtype() == DType::f32 && op->axes.back() - op->axes[0] < op->axes.size();
+                    node.output().dtype() == DType::f32 && are_neighbours(op->axes);
   return fits ? std::make_shared<ReduceKernel>(target, node, *op, squares) : nullptr;
 }
 

@@ -97,8 +97,7 @@ bool can_resize(const Node& node) {
 }
 
 Stage resize_stage(Target& target, Node& node, const Nodes& tail) {
-  const auto layer = std::make_shared<ResizeLayer>(target, node, tail);
-  return layer->epilogue.complete(layer, {&node}, node.input(0));
+  return stage_of<ResizeLayer>(target, node, tail);
 }
 
 }  // namespace dunnock::cpu

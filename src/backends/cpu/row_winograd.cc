@@ -274,8 +274,7 @@ Stage row_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile
   const auto layer = std::make_shared<RowWinogradLayer>(target, node, tail, tile, planar != nullptr);
   Stage stage = planar != nullptr ? layer->epilogue.complete(layer, {planar, &node}, planar->input(0))
                                   : layer->epilogue.complete(layer, {&node}, node.input(0));
-  // A tile that is computed again reads the addend again.
-  for (InputAccess& input : layer->inputs) input.may_be_output = false;
+  TileRepair::keep_inputs(*layer);
   return stage;
 }
 

@@ -3,20 +3,10 @@
 // Stored values are handled as unsigned. `flip` is the top bit for a signed type, and converts in both directions.
 #pragma once
 
-#include <cstdint>
+#include "backends/cpu/simd_rows.h"
 
 namespace dunnock::cpu {
 
-// A matrix in and one out.
-template <class In, class Out>
-struct RowsOf {
-  const In* in;
-  int64_t in_pitch;
-  Out* out;
-  int64_t out_pitch;
-  int64_t rows;
-  int64_t columns;
-};
 using ByteRows = RowsOf<uint8_t, uint8_t>;
 
 // real = ((stored ^ flip) - zero) * factor
@@ -39,14 +29,6 @@ struct IntegerParameters {
   Centring terms[2];
   Rounding rounding;
   const void* table;
-};
-
-// A matrix operand of an element-wise function. With a pitch of 0 all rows are the same, and if `repeats` is set so
-// are all columns.
-struct Block {
-  const void* data;
-  int64_t pitch;
-  bool repeats;
 };
 
 enum class IntegerOutput : uint8_t { sums, reals, bytes };

@@ -38,7 +38,7 @@ class StoredPanels {
   int64_t bytes() const { return count() * panel_bytes(); }
   // The backward product's results come in these many strips.
   int64_t strips() const { return ceil_div(depth_, strip_width()); }
-  // What each of the next three needs. It is aligned to a cache line.
+  // The scratch of pack(), and that of the two products. It is aligned to a cache line.
   int64_t packing_bytes() const;
   int64_t product_bytes() const;
 

@@ -11,8 +11,6 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kRowsPerShare = 24;
-
 class StoredProduct : public Kernel {
  protected:
   StoredProduct(const Target& target, const Node& node, const StoredMatrix& matrix, bool is_backward)
@@ -58,7 +56,7 @@ class StoredProduct : public Kernel {
       std::tie(p.in, p.in_pitch) = std::pair(call.scratch, rounded_pitch_);
     }
     // The parts that do not go round evenly are shared by rows, if there are enough of those.
-    const int64_t whole = parts() - (p.rows >= kRowsPerShare * scratch_tasks ? parts() % scratch_tasks : 0);
+    const int64_t whole = parts() - (p.rows >= kWholeTiles * scratch_tasks ? parts() % scratch_tasks : 0);
     call.in_parallel(scratch_tasks, [&](int task) {
       const auto take = [&](const StoredPanels::Product& some, Range own) {
         auto* scratch = call.scratch_of<float>(task);

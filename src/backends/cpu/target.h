@@ -49,7 +49,7 @@ class Target {
     return padded(channels) + (padded(channels) % (8 * kLineFloats) == 0 ? kLineFloats : 0);
   }
 
-  // Rough costs in cycles of one core, which steer threading and grouping, and never a result.
+  // Rough costs in cycles of one core. They choose algorithms too, so they must not depend on the threads.
   double arithmetic_cycles(double flops) const { return flops / (4.0 * simd_.lanes); }
   double streaming_cycles(double floats) const { return floats / 8; }
   // How many tasks repay their hand-off, for work of this cost that splits into at most `parts`.

@@ -24,6 +24,11 @@ class TileRepair {
   TileRepair(const TileRepair&) = delete;
   ~TileRepair();
 
+  // A tile that is computed again reads the addend again, so the result may not take its place.
+  static void keep_inputs(Layer& layer) {
+    for (InputAccess& input : layer.inputs) input.may_be_output = false;
+  }
+
   // Only the channels whose products are not finite, or nearly so, are redone. The bits thus do not depend on panels.
   void redo(const LayerCall& call, const Epilogue& epilogue, const float* bias, const Tile& tile) const;
 

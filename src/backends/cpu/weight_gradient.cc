@@ -17,7 +17,7 @@ constexpr int64_t kMaxPartialFloats = 1 << 19;
 constexpr int64_t kMinChunkPixels = 512;
 
 std::unique_ptr<WeightSums> choose_sums(Target& target, const ConvGeometry& g) {
-  if (g.groups > 1 && g.groups == g.in.channels && g.groups == g.out.channels) return depthwise_weight_sums(target, g);
+  if (g.is_depthwise()) return depthwise_weight_sums(target, g);
   std::unique_ptr<WeightSums> sums = winograd_weight_sums(target, g);
   return sums ? std::move(sums) : direct_weight_sums(target, g);
 }

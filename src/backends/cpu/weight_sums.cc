@@ -95,7 +95,7 @@ class DirectSums final : public WeightSums {
       };
       const int64_t dy_floats = pixels.size() * call.dy.pitch;
       const int64_t split =
-          std::min(round_up(g_.depth() * dy_floats / (dy_floats + next_floats), kRowUnit), g_.depth());
+          std::min(round_up(g_.depth() * dy_floats / (dy_floats + next_floats), kWholeTiles), g_.depth());
       if (split > 0) multiply({0, split}, call.dy.at(0, pixels.end), dy_floats);
       if (split < g_.depth()) multiply({split, g_.depth()}, next_x, next_floats);
       if (is_first) clear_bias(call, channels);
@@ -103,9 +103,6 @@ class DirectSums final : public WeightSums {
         simd_.column_sums({{panel, width}, {}, nullptr, pixels.size(), columns.size(), call.bias + channels.begin});
     }
   }
-
-  // A multiple of both tile heights.
-  static constexpr int64_t kRowUnit = 24;
 
   const Simd& simd_;
   ConvGeometry g_;

@@ -249,8 +249,7 @@ bool can_slide(const Node& node) {
 }
 
 Stage window_stage(Target& target, Node& node, const Nodes& tail) {
-  const auto layer = std::make_shared<WindowLayer>(target, node, tail);
-  return layer->epilogue.complete(layer, {&node}, node.input(0));
+  return stage_of<WindowLayer>(target, node, tail);
 }
 
 }  // namespace dunnock::cpu

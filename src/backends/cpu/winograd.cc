@@ -208,8 +208,7 @@ WinogradChoice best_winograd(const Target& target, const ConvGeometry& g, int64_
 Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile) {
   const auto layer = std::make_shared<WinogradLayer>(target, node, tail, tile);
   Stage stage = layer->epilogue.complete(layer, {&node}, node.input(0));
-  // A tile that is computed again reads the addend again.
-  for (InputAccess& input : layer->inputs) input.may_be_output = false;
+  TileRepair::keep_inputs(*layer);
   return stage;
 }
 

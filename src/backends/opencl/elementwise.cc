@@ -29,7 +29,8 @@ constexpr Formula kFormulas[] = {
     {"min", "$b < $a || isnan($b) ? $b : $a", "$b < $a ? $b : $a"},
     {"max", "$b > $a || isnan($b) ? $b : $a", "$b > $a ? $b : $a"},
     {"pow", "pow($a, $b)", "$b < 0 && $a != 1 && $a != -1 ? 0 : integer_power($a, $b)"},
-    {"floor_div", "floor($a / $b)", "divide_$wide($a, $b, true)"},
+    // The quotient may have been rounded up to a whole number.
+    {"floor_div", "floor($a / $b) - (fma(-floor($a / $b), $b, $a) * sign($b) < 0)", "divide_$wide($a, $b, true)"},
     {"floor_mod",
      "fmod($a, $b) == 0 ? copysign(($type)0, $b) : (fmod($a, $b) < 0) != ($b < 0) ? fmod($a, $b) + $b : fmod($a, $b)",
      "$b == 0 ? 0 : (ulong)$a - (ulong)$b * divide_$wide($a, $b, true)"},

@@ -15,7 +15,14 @@ Value real_fft_2d(const Call& n) {
   return bitcast(pack_complex(is_one_row ? rows : fourier(rows, -2, lengths[0])), DType::u64);
 }
 
+// Parts that were only packed and reshaped are taken as they were.
 Complex parts_of(const Call& n) {
+  Value source = n.input(0);
+  while (produced_by<Reshape>(source)) source = source.producer().input(0);
+  const Node& packing = (produced_by<Bitcast>(source) ? source.producer().input(0) : source).producer();
+  if (packing.as<Concat>() && packing.output().dtype() == DType::f32 && packing.input(0).dim(-1) == 1 &&
+      packing.inputs().size() == 2)
+    return {reshape(packing.input(0), n.input(0).shape()), reshape(packing.input(1), n.input(0).shape())};
   return unpack_complex(bitcast(n.input(0), DType::f32));
 }
 

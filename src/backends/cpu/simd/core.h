@@ -154,7 +154,7 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int6
       ahead += step;
       b += kVectors * kLanes * step_bytes<Dot>() / 4;
     }
-    prefetch.address = ahead;
+    if constexpr (!Product::kLaneWise) prefetch.address = ahead;
     if constexpr (Dot::kWords > 1) Dot::swap_layout(sums);
     product.finish(sums, g, row);
   }

@@ -13,14 +13,31 @@ HWY_INLINE void for_each_place(const Part& last, Visit visit) {
   visit(kVectors - 1, last);
 }
 
+// What every tile of a panel needs of its finish. A shallow tile would spend a fifth of its time working that out.
+struct PanelFinish {
+  HWY_INLINE explicit PanelFinish(const IntegerFinish& f)
+      : all(f),
+        bias(f.bias + f.column),
+        row_offsets(f.row_offsets),
+        multipliers(f.multipliers + f.column),
+        shifts(f.shifts != nullptr ? f.shifts + f.column : nullptr),
+        packer(f.output == IntegerOutput::bytes && f.addends[0].data != nullptr ? f.sum->rounding : f.rounding) {}
+
+  const IntegerFinish& all;
+  const int32_t* bias;
+  const int32_t* row_offsets;
+  const float* multipliers;
+  const float* shifts;
+  Packer packer;
+};
+
 template <int kRows, int kVectors>
-HWY_INLINE void to_reals(const Int (&sums)[kRows][kVectors], const IntegerFinish& f, Vec (&reals)[kRows][kVectors]) {
+HWY_INLINE void to_reals(const Int (&sums)[kRows][kVectors], const PanelFinish& f, Vec (&reals)[kRows][kVectors]) {
   for_each_sum(reals, [&](Vec& x, int row, int v) DUNNOCK_INLINE_LAMBDA {
-    x = hn::ConvertTo(kFloats, sums[row][v]) * Whole().load(f.multipliers + f.column + v * kLanes);
+    x = hn::ConvertTo(kFloats, sums[row][v]) * Whole().load(f.multipliers + v * kLanes);
   });
   if (f.shifts == nullptr) return;
-  for_each_sum(
-      reals, [&](Vec& x, int, int v) DUNNOCK_INLINE_LAMBDA { x = x + Whole().load(f.shifts + f.column + v * kLanes); });
+  for_each_sum(reals, [&](Vec& x, int, int v) DUNNOCK_INLINE_LAMBDA { x = x + Whole().load(f.shifts + v * kLanes); });
 }
 
 // Narrow rows fill a vector of bytes together.
@@ -38,9 +55,7 @@ HWY_INLINE void store_rows(const Packer& packer, const Int (&steps)[kRows][kVect
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void store_steps(const Int (&steps)[kRows][kVectors], const Rounding& rounding, const GemmArgs& g,
-                            int64_t top) {
-  const Packer packer(rounding);
+HWY_INLINE void store_steps(const Int (&steps)[kRows][kVectors], const Packer& packer, const GemmArgs& g, int64_t top) {
   const int64_t pitch = g.c_pitch;
   auto* out = static_cast<uint8_t*>(g.c) + top * pitch;
   if (kRows == 1 || kVectors == 4 || pitch != kVectors * kLanes || g.columns != pitch)
@@ -56,12 +71,13 @@ HWY_INLINE void store_steps(const Int (&steps)[kRows][kVectors], const Rounding&
 
 // Each step is taken for the whole tile before the next, since one vector's steps wait for each other.
 template <bool kIsPlain, int kRows, int kVectors>
-HWY_INLINE void finish_bytes(Int (&sums)[kRows][kVectors], const GemmArgs& g, const IntegerFinish& f, int64_t top) {
+HWY_INLINE void finish_bytes(Int (&sums)[kRows][kVectors], const GemmArgs& g, const PanelFinish& panel, int64_t top) {
+  const IntegerFinish& f = panel.all;
   Vec reals[kRows][kVectors];
   const auto change = [&](auto step) DUNNOCK_INLINE_LAMBDA {
     for_each_sum(reals, [&](Vec& x, int row, int v) DUNNOCK_INLINE_LAMBDA { x = in_register(step(x, row, v)); });
   };
-  to_reals(sums, f, reals);
+  to_reals(sums, panel, reals);
   if (!kIsPlain) change([limit = Limiter(f.rounding)](Vec x, int, int) DUNNOCK_INLINE_LAMBDA { return limit(x); });
   const bool adds = !kIsPlain && f.addends[0].data != nullptr;
   if (adds) {
@@ -79,15 +95,16 @@ HWY_INLINE void finish_bytes(Int (&sums)[kRows][kVectors], const GemmArgs& g, co
     });
   }
   for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = nearest(reals[row][v]); });
-  store_steps(sums, adds ? f.sum->rounding : f.rounding, g, top);
+  store_steps(sums, panel.packer, g, top);
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void finish_reals(const Int (&sums)[kRows][kVectors], const GemmArgs& g, const IntegerFinish& f,
+HWY_INLINE void finish_reals(const Int (&sums)[kRows][kVectors], const GemmArgs& g, const PanelFinish& panel,
                              int64_t top) {
+  const IntegerFinish& f = panel.all;
   const Part last(g.columns - (kVectors - 1) * kLanes);
   Vec reals[kRows][kVectors];
-  to_reals(sums, f, reals);
+  to_reals(sums, panel, reals);
   const auto combine = [&](const Block& block, auto operation) DUNNOCK_INLINE_LAMBDA {
     if (block.data == nullptr) return;
     DUNNOCK_UNROLL
@@ -110,7 +127,8 @@ template <int kVectors, int kRows = (kRegisters < 32 ? 2
                                      : kVectors == 4 ? 3
                                                      : 4)>
 HWY_NOINLINE void finish_from_memory(const Int (*tile)[kVectors], int64_t rows, const GemmArgs& g,
-                                     const IntegerFinish& f, int64_t top) {
+                                     const PanelFinish& panel, int64_t top) {
+  const IntegerFinish& f = panel.all;
   for (; rows >= kRows; rows -= kRows, tile += kRows, top += kRows) {
     Int sums[kRows][kVectors];
     for_each_sum(sums, [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = tile[row][v]; });
@@ -120,9 +138,9 @@ HWY_NOINLINE void finish_from_memory(const Int (*tile)[kVectors], int64_t rows, 
       });
     }
     if (f.output == IntegerOutput::bytes) {
-      finish_bytes<false>(sums, g, f, top);
+      finish_bytes<false>(sums, g, panel, top);
     } else if (f.output == IntegerOutput::reals) {
-      finish_reals(sums, g, f, top);
+      finish_reals(sums, g, panel, top);
     } else {
       const Part last(g.columns - (kVectors - 1) * kLanes);
       DUNNOCK_UNROLL
@@ -135,7 +153,7 @@ HWY_NOINLINE void finish_from_memory(const Int (*tile)[kVectors], int64_t rows, 
     }
   }
   if constexpr (kRows > 1) {
-    if (rows > 0) finish_from_memory<kVectors, kRows / 2>(tile, rows, g, f, top);
+    if (rows > 0) finish_from_memory<kVectors, kRows / 2>(tile, rows, g, panel, top);
   }
 }
 
@@ -148,6 +166,7 @@ struct IntegerProduct {
 
   template <int kRows, int kVectors>
   HWY_INLINE void start(IntSum (&sums)[kRows][kVectors], const GemmArgs& g, int64_t top) const {
+    const IntegerFinish& f = panel.all;
     // Rows of one panel are too far apart for the hardware to see a pattern.
     if (!kIsPlain && f.output == IntegerOutput::bytes && f.addends[0].data != nullptr) {
       DUNNOCK_UNROLL
@@ -158,11 +177,11 @@ struct IntegerProduct {
       }
     }
     for_each_sum(sums, [&](IntSum& sum, int, int v) DUNNOCK_INLINE_LAMBDA {
-      sum = __builtin_bit_cast(IntSum, hn::LoadU(kInts, f.bias + f.column + v * kLanes));
+      sum = __builtin_bit_cast(IntSum, hn::LoadU(kInts, panel.bias + v * kLanes));
     });
-    if (kLaneWise || f.row_offsets == nullptr) return;
+    if (kLaneWise || panel.row_offsets == nullptr) return;
     for_each_sum(sums, [&](IntSum& sum, int row, int) DUNNOCK_INLINE_LAMBDA {
-      sum = sum - __builtin_bit_cast(IntSum, hn::Set(kInts, f.row_offsets[top + row]));
+      sum = sum - __builtin_bit_cast(IntSum, hn::Set(kInts, panel.row_offsets[top + row]));
     });
   }
 
@@ -172,13 +191,13 @@ struct IntegerProduct {
     for_each_sum(tile,
                  [&](Int& sum, int row, int v) DUNNOCK_INLINE_LAMBDA { sum = __builtin_bit_cast(Int, sums[row][v]); });
     if constexpr (kIsPlain) {
-      finish_bytes<true>(tile, g, f, top);
+      finish_bytes<true>(tile, g, panel, top);
     } else {
-      finish_from_memory<kVectors>(tile, kRows, g, f, top);
+      finish_from_memory<kVectors>(tile, kRows, g, panel, top);
     }
   }
 
-  const IntegerFinish& f;
+  PanelFinish panel;
 };
 
 template <class Dot, bool kLaneWise>
@@ -187,9 +206,9 @@ void multiply_integers(const GemmArgs& g, const IntegerFinish& f) {
       f.output == IntegerOutput::bytes && f.addends[0].data == nullptr && !f.may_overflow && f.correction_count == 0;
   // With no dot instruction the sums take long, and the few such AVX-512 processors are not worth the code.
   if constexpr (kLanes < 16 || Dot::kParts == 1) {
-    if (is_plain) return multiply(g, IntegerProduct<Dot, kLaneWise, true>{f});
+    if (is_plain) return multiply(g, IntegerProduct<Dot, kLaneWise, true>{PanelFinish(f)});
   }
-  multiply(g, IntegerProduct<Dot, kLaneWise, false>{f});
+  multiply(g, IntegerProduct<Dot, kLaneWise, false>{PanelFinish(f)});
 }
 
 }  // namespace

@@ -96,8 +96,9 @@ void map_binary(const MapArgs& m) {
       return kOp < clamp_gradient ? compute<kOp>(x, y) : compute_gradient<kOp>(x, y, a, b);
     });
   };
-  if (m.in[0].repeats) return run(true, m.in[1].repeats);
-  m.in[1].repeats ? run(false, true) : run(false, false);
+  // The operands of a gradient seldom repeat.
+  if (m.in[0].repeats || (kOp >= clamp_gradient && m.in[1].repeats)) return run(m.in[0].repeats, m.in[1].repeats);
+  kOp < clamp_gradient&& m.in[1].repeats ? run(false, true) : run(false, false);
 }
 
 // The product is rounded, as it would be by itself.

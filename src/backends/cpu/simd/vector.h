@@ -223,7 +223,7 @@ void transpose_groups(const Rows& matrix, int shift, int64_t member_pitch);
 void blend(const BlendArgs& args);
 void pick_lanes(const Rows& matrix, int64_t in_columns, const LanePick* picks, int64_t count, float fill);
 double spin_multiply_adds(int64_t rounds);
-// These put the entries of one file into a table. Cold code lies apart, so that pages in none of the loops.
+// These put the entries of one file into a table. Cold code lies apart, so filling a table pages in no loop.
 [[gnu::cold]] void add_paired_products(Simd& table);
 [[gnu::cold]] void add_scans(Simd& table);
 [[gnu::cold]] void add_row_winograd(Simd& table);

@@ -113,10 +113,10 @@ struct Form {
       }
     }
     const int64_t sevens = (8 - w.out_width % 8) % 8;
-    const int64_t narrow = sevens * 7 <= w.out_width ? sevens * 7 : 0;
+    const int64_t narrow = kOp != WindowOp::sum && sevens * 7 <= w.out_width ? sevens * 7 : 0;
     int64_t x = (w.out_width - narrow) / 8 * 8;
     span<8>(w, 0, x);
-    span<7>(w, x, x + narrow);
+    if constexpr (kOp != WindowOp::sum) span<7>(w, x, x + narrow);
     x += narrow;
     const int64_t rest = w.out_width - x;
     if (rest > 0) (rest > 3 ? tiles<7, true> : rest > 1 ? tiles<3, true> : tiles<1, true>)(w, x, w.out_width);

@@ -131,7 +131,7 @@ void transform_filters(const WinogradFilterArgs& args) {
         transform,
         [&](int plane, Vec value) DUNNOCK_INLINE_LAMBDA {
           float* to = t.planes.out + plane * t.planes.out_pitch + column;
-          access.store(t.adds ? access.load(to) + value : value, to);
+          access.store(kGiven != 3 && t.adds ? access.load(to) + value : value, to);
         });
   });
 }
