@@ -39,7 +39,7 @@ class Comparison {
         options_(arguments.session),
         model_(Model::load(arguments.model)),
         tolerance_(arguments.tolerance.value_or(options_.precision == "fp32" ? 1e-3 : 0.05)) {
-    if (!options_.signature.empty()) model_ = model_.with_signature(std::exchange(options_.signature, {}));
+    model_ = model_.with_signature(std::exchange(options_.signature, {}));
     for (size_t i = 0; arguments.session.outputs.empty() && i < model_.outputs().size(); ++i)
       options_.outputs.push_back(model_.outputs()[i].name);
     // A backend that is passed over would make any comparison succeed.

@@ -135,13 +135,18 @@ class Opener {
     if (!wanted.shape.empty()) wanted.shape[0] = 1;
     const auto sample = [files, wanted, options = image_](int64_t index) {
       const auto& [path, number] = files[index];
-      const Tensor input = load_file(path, wanted, options).tensor;
+      const media::Prepared loaded = load_file(path, wanted, options);
+      const Tensor& input = loaded.tensor;
       const int skipped =
           input.shape().size() == wanted.shape.size() && !wanted.shape.empty() && input.shape()[0] == 1 ? 1 : 0;
-      const Tensor one = {input.type().with_shape(input.shape().range(skipped, input.shape().size())), input.data(),
-                          input.owner()};
+      Tensor one = {input.type().with_shape(input.shape().range(skipped, input.shape().size())), input.data(),
+                    input.owner()};
       with_context([&] { return files[index].first.string(); },
-                   [&] { check_input(wanted, one.type().with_shape(Dims{1} + one.shape())); });
+                   [&] {
+                     const bool scales = !options.mean.empty() || !options.scale.empty();
+                     if (scales && !loaded.is_scaled) one = SampleFitter(one.type(), wanted, options)(one);
+                     check_input(wanted, one.type().with_shape(Dims{1} + one.shape()));
+                   });
       return Batch{{one}, {Tensor::from<int64_t>({}, {number})}};
     };
     return {std::ssize(files), sample, [files](int64_t index) { return files[index].first.string(); }};
@@ -171,8 +176,12 @@ class Opener {
     std::vector<SampleFitter> fitters;
     for (const Tensor& one : plain.sample(0).inputs)
       fitters.emplace_back(one.type(), inputs_[fitters.size()], fitters.empty() ? image_ : media::ImageOptions());
-    if (recipe_.fits_head_to_data && has_classes_ && !all.labels.empty() && vocabulary.class_count == 0)
-      vocabulary.class_count = convert<int64_t>(std::ranges::max(to_vector<double>(all.labels[0])) + 1);
+    if (recipe_.fits_head_to_data && has_classes_ && !all.labels.empty() && vocabulary.class_count == 0) {
+      const Tensor& labels = all.labels[0];
+      const bool are_shares = is_float(labels.dtype()) && labels.shape().size() == 2 && labels.shape()[1] > 1;
+      vocabulary.class_count =
+          are_shares ? labels.shape()[1] : convert<int64_t>(std::ranges::max(to_vector<double>(labels)) + 1);
+    }
     const auto sample = [=](int64_t index) {
       Batch one = plain.sample(index);
       with_context([&] { return place(index); },

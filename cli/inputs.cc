@@ -87,6 +87,11 @@ media::Prepared load_file(const std::string& path, const TensorInfo& wanted, con
   });
 }
 
+std::string lower_case(std::string word) {
+  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return word;
+}
+
 std::string file_stem_for(const std::string& name) {
   std::string stem = name.substr(0, 200);
   std::ranges::replace_if(

@@ -8,6 +8,8 @@ namespace dunnock::cli {
 // A picture or a sound is fitted to the input.
 media::Prepared load_file(const std::string& path, const TensorInfo& wanted, const media::ImageOptions& options);
 
+std::string lower_case(std::string word);
+
 // A name from the model as the name of one file, whatever characters it has.
 std::string file_stem_for(const std::string& name);
 

@@ -72,7 +72,8 @@ class CommandLine {
     command.add_option("model", arguments_.model, "An ONNX or TFLite file")->required()->type_name("FILE");
     add_threads_option(command, threads);
     command.add_option("--shape", arguments_.shapes, "The shape of an input with open dimensions")
-        ->type_name("[NAME=]1x3x224x224");
+        ->type_name("[NAME=]1x3x224x224")
+        ->allow_extra_args(false);
     command.add_option("--signature", arguments_.session.signature, "The entry point of a TFLite file")
         ->type_name("KEY");
   }
@@ -181,7 +182,8 @@ class CommandLine {
         ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
         ->capture_default_str();
     command->add_option("--output", session.outputs, "Compute these tensors in place of the model's outputs")
-        ->type_name("TENSOR");
+        ->type_name("TENSOR")
+        ->allow_extra_args(false);
     command->add_option("--skip-pass", session.skipped_passes, "Leave out a rewrite of the graph")
         ->check(CLI::IsMember(pass_names()).description(""))
         ->type_name("NAME")
@@ -244,7 +246,8 @@ class CommandLine {
 
   void add_input_options(CLI::App& command) {
     command.add_option("-i,--input", arguments_.inputs, "A .npy, ONNX .pb, PNG, JPEG or WAV file")
-        ->type_name("[NAME=]FILE");
+        ->type_name("[NAME=]FILE")
+        ->allow_extra_args(false);
     add_image_options(command);
   }
 

@@ -47,8 +47,7 @@ Json json_of(const QuantizeReport& report) {
 }
 
 QuantizeReport quantize_with_bar(const Arguments& arguments) {
-  Model model = Model::load(arguments.model);
-  if (!arguments.session.signature.empty()) model = model.with_signature(arguments.session.signature);
+  const Model model = Model::load(arguments.model).with_signature(arguments.session.signature);
   const Samples samples = open_samples(model.inputs(), arguments);
   ProgressBar bar;
   QuantizeOptions options = arguments.quantization;

@@ -134,8 +134,7 @@ std::vector<fs::path> list_folder(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    std::string extension = entry.path().extension().string();
-    std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string extension = lower_case(entry.path().extension().string());
     const bool is_sample = entry.is_directory() || std::ranges::count(kExtensions, extension) > 0;
     if (is_sample && !entry.path().filename().string().starts_with('.') && entry.path().filename() != "__MACOSX")
       paths.push_back(entry.path());

@@ -5,17 +5,13 @@
 #include "core/check.h"
 #include "core/file_bytes.h"
 #include "datasets.h"
+#include "inputs.h"
 #include "media/table.h"
 
 namespace dunnock::cli {
 namespace {
 
 using Cells = std::vector<std::string>;
-
-std::string folded(std::string word) {
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return word;
-}
 
 class TableLoader {
  public:
@@ -85,7 +81,7 @@ std::vector<double> class_numbers(const Cells& cells, const std::vector<int64_t>
   const bool are_names = settles ? !media::parse_number(cells[0], decimal) : !classes.empty();
   std::map<std::string, std::string> spellings;
   for (size_t i = 0; settles && are_names && i < cells.size(); ++i) {
-    const std::string& first = spellings.emplace(folded(cells[i]), cells[i]).first->second;
+    const std::string& first = spellings.emplace(lower_case(cells[i]), cells[i]).first->second;
     require(first == cells[i], "line {}: the class '{}' is spelled '{}' before", lines[i], cells[i], first);
   }
   for (const auto& [key, name] : spellings) classes.push_back(name);

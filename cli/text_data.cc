@@ -7,6 +7,7 @@
 #include "core/file_bytes.h"
 #include "core/integer.h"
 #include "core/settings.h"
+#include "inputs.h"
 #include "text/unicode.h"
 
 namespace dunnock::cli {
@@ -78,8 +79,7 @@ std::string read_text(const std::filesystem::path& path) {
 
 std::vector<Example> read_examples(const std::filesystem::path& path, const Tokenizer& tokenizer, int64_t length) {
   std::string content = read_text(path);
-  std::string extension = path.extension();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string extension = lower_case(path.extension());
   std::vector<Example> examples;
   if (extension.find("json") == std::string::npos) {
     const TokenIds ids = tokenizer.encode(content);

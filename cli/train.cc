@@ -3,6 +3,7 @@
 #include "core/progress.h"
 #include "core/write_file.h"
 #include "datasets.h"
+#include "formats/model_source.h"
 #include "language_job.h"
 #include "memory_report.h"
 #include "output.h"
@@ -36,6 +37,8 @@ class Job {
         checkpoint_(recipe_.output / "checkpoint.safetensors") {}
 
   void run() {
+    const fs::path model = recipe_.output / "model.onnx";
+    with_context([&] { return recipe_.keys.place("output"); }, [&] { model_.source().check_target(model); });
     if (prepare_folder(checkpoint_, arguments_)) trainer_.load(checkpoint_);
     std::cerr << printable(text("Training {} tensor(s) on {} samples, into {}", trainer_.trainable().size(),
                                 data_.training.size, recipe_.output.string()))
@@ -45,7 +48,6 @@ class Job {
     fit();
     if (StopOnSignal::has_come()) fail("stopped after step {}; go on with --resume", trainer_.steps());
     write_history(recipe_.output, trainer_.history());
-    const fs::path model = recipe_.output / "model.onnx";
     if (recipe_.keys.has_word("model")) trainer_.save_adapter(recipe_.output / "adapter.safetensors");
     trainer_.export_onnx(model);
     write_names("labels.txt", data_.vocabulary.classes);

@@ -53,6 +53,9 @@ TrainerOptions overridden(TrainerOptions options, const Arguments& arguments) {
   if (arguments.session.threads > 0) options.threads = arguments.session.threads;
   if (arguments.session.memory_budget) options.memory_budget = arguments.session.memory_budget;
   if (!arguments.session.swap_dir.empty()) options.swap_dir = arguments.session.swap_dir;
+  if (arguments.session.backends != SessionOptions().backends) options.backends = arguments.session.backends;
+  if (arguments.session.precision != SessionOptions().precision) options.precision = arguments.session.precision;
+  if (!arguments.dot.empty()) throw UsageError("--dot takes a model, and not a recipe");
   return options;
 }
 

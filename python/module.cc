@@ -20,17 +20,14 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
 class PythonSession {
  public:
-  explicit PythonSession(Session session) : session(std::move(session)) {
+  PythonSession(Session session, std::vector<TensorInfo> declared)
+      : session(std::move(session)), state_(std::move(declared)) {
     for (const TensorInfo& output : this->session.outputs()) output_names_.push_back(to_text(output.name));
   }
 
   nb::dict run(nb::handle feed) const {
     const Feed arguments = collect_feed(session.inputs(), feed);
-    std::vector<Tensor> results;
-    {
-      const UnlockedScope scope;
-      results = session.run(arguments.tensors);
-    }
+    const std::vector<Tensor> results = unlocked([&] { return session.run(arguments.tensors); });
     nb::dict named;
     for (size_t i = 0; i < results.size(); ++i) named[output_names_[i]] = to_array(results[i]);
     return named;
@@ -58,13 +55,15 @@ class PythonSession {
 
   void set_state(const std::string& input, nb::handle value) {
     nb::object keeper;
-    const Tensor tensor = borrow_tensor(value, {input}, keeper);
+    const auto declared = std::ranges::find(state_, input, &TensorInfo::name);
+    const Tensor tensor = borrow_tensor(value, declared != state_.end() ? *declared : TensorInfo{input}, keeper);
     unlocked([&] { session.set_state(input, tensor); });
   }
 
   Session session;
 
  private:
+  std::vector<TensorInfo> state_;  // All of the model's inputs, if any are fed back.
   std::vector<nb::str> output_names_;
 };
 
@@ -192,15 +191,13 @@ void open_session(PythonSession* self, nb::handle model, std::optional<int> thre
                                   backend_options.value_or(BackendOptions()),
                                   skipped_passes.value_or(std::vector<std::string>())};
   const Model loaded = load_model(model);
-  const auto plan = [&] {
-    const UnlockedScope scope;
-    return Session(loaded, options);
-  };
-  Session session = plan();
+  Session session = unlocked([&] { return Session(loaded, options); });
   for (const std::string& line : session.unavailable_backends()) {
     if (PyErr_WarnEx(PyExc_RuntimeWarning, line.c_str(), 1) != 0) throw nb::python_error();
   }
-  new (self) PythonSession(std::move(session));
+  new (self)
+      PythonSession(std::move(session), options.state.empty() ? std::vector<TensorInfo>()
+                                                              : loaded.with_signature(options.signature).inputs());
 }
 
 void bind_session(nb::module_& module) {

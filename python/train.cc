@@ -89,9 +89,14 @@ std::vector<EpochRecord> fit(Trainer& trainer, const HeldData& data, const HeldD
   options.on_step = [&](const StepRecord& record) { notify(on_step, record); };
   options.on_epoch = [&](const EpochRecord& record) { notify(on_epoch, record); };
   std::vector<EpochRecord> history;
-  {
+  try {
     const nb::gil_scoped_release released;
     history = trainer.fit(data.data, options);
+  } catch (const nb::python_error& error) {
+    // It came while the data was being read.
+    if (error.matches(PyExc_KeyboardInterrupt) && !options.checkpoint.empty())
+      unlocked([&] { trainer.save(options.checkpoint); });
+    throw;
   }
   if (interruption) throw std::move(*interruption);
   return history;

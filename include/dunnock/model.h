@@ -52,6 +52,7 @@ class Model {
   const std::vector<TensorInfo>& outputs() const;
   // A TFLite file may have several entry points, each with its own names for inputs and outputs.
   const std::vector<std::string>& signatures() const;
+  // An empty key changes nothing.
   Model with_signature(const std::string& key) const;
   // The model with the weights of an adapter or a checkpoint that was trained on it. The others are shared.
   Model with_adapter(const std::filesystem::path& path) const;

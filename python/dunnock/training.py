@@ -55,6 +55,11 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
+def _refuse_labels_as(count: object) -> None:
+    if np.ndim(count) > 0:  # type: ignore[arg-type]
+        raise TypeError("give the data as one pair, (inputs, labels)")
+
+
 class Trainer(_native.Trainer):
     """Trains an ONNX or TFLite model, given as a path or as bytes, or one from from_layers()."""
 
@@ -127,6 +132,7 @@ class Trainer(_native.Trainer):
 
     def evaluate(self, data: Any, batch_size: int = 32) -> Metrics:
         """Takes data as fit() does."""
+        _refuse_labels_as(batch_size)
         return self._evaluate(self._data(data), batch_size)
 
     def fit(
@@ -147,6 +153,7 @@ class Trainer(_native.Trainer):
         The settings are batch_size, shuffle, flip, crop, monitor, patience, keep_best, cache_features, checkpoint,
         checkpoint_steps and resume. See docs/training.md.
         """
+        _refuse_labels_as(epochs)
         options = _native.FitOptions()
         for name, value in {"epochs": epochs, **settings}.items():
             if not hasattr(options, name):

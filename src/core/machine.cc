@@ -13,22 +13,32 @@
 namespace dunnock {
 namespace {
 
+using OpenFile = std::unique_ptr<FILE, int (*)(FILE*)>;
+
 // The first two numbers of a file. What is missing is 0.
 std::pair<int64_t, int64_t> numbers_in(const char* path) {
   std::pair<int64_t, int64_t> numbers;
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path, "re"), std::fclose);
+  const OpenFile file(std::fopen(path, "re"), std::fclose);
   const bool is_read = file && std::fscanf(file.get(), "%" SCNd64 " %" SCNd64, &numbers.first, &numbers.second) > 0;
   return is_read ? numbers : std::pair<int64_t, int64_t>();
 }
 
-// The quota in cores, or 0 if there is none. In version 2, "max" fails to parse; in version 1, no quota is -1.
+// The least quota, in cores, of this process's control group and of those above it.
 int64_t cgroup_cores() {
-  auto [quota, period] = numbers_in("/sys/fs/cgroup/cpu.max");
-  if (quota == 0) {
-    quota = numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first;
-    period = numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first;
+  int64_t cores = INT64_MAX;
+  // In version 2, "max" fails to parse; in version 1, no quota is -1.
+  const auto limit = [&](int64_t quota, int64_t period) {
+    if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(quota, period));
+  };
+  limit(numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first,
+        numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first);
+  char group[256] = "";
+  const OpenFile own(std::fopen("/proc/self/cgroup", "re"), std::fclose);
+  std::string path = own && std::fscanf(own.get(), "0::%255s", group) == 1 ? group : "";
+  for (path += '/'; !path.empty(); path.pop_back()) {
+    if (path.ends_with('/')) std::apply(limit, numbers_in(("/sys/fs/cgroup" + path + "cpu.max").c_str()));
   }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+  return cores;
 }
 
 // Stops at the object that holds this function, and leaves its id in `found`.
@@ -64,7 +74,7 @@ int available_cores() {
   cpu_set_t mask;
   const int allowed = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
   static const int64_t quota = cgroup_cores();
-  return static_cast<int>(quota > 0 ? std::min<int64_t>(allowed, quota) : allowed);
+  return static_cast<int>(std::min<int64_t>(allowed, quota));
 }
 
 int64_t level2_cache_bytes() {

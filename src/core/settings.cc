@@ -74,7 +74,12 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
 }
 
 Settings Settings::parse(std::string_view json_text, Lines lines) {
-  const auto value = std::make_shared<const json>(json::parse(json_text, nullptr, false));
+  std::shared_ptr<const json> value;
+  try {
+    value = std::make_shared<const json>(json::parse(json_text));
+  } catch (const json::exception& error) {
+    fail("it is not a JSON object: {}", std::strchr(error.what(), ']') + 2);
+  }
   require(value->is_object(), "it is not a JSON object");
   return {value, "", std::make_shared<const Lines>(std::move(lines))};
 }

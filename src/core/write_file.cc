@@ -40,10 +40,14 @@ void write_files(std::initializer_list<FileContent> files) {
     // A link is followed, and a device or a pipe is written through, since a rename would replace them.
     const fs::file_status status = fs::status(path, error);
     const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-    const fs::path target = fs::is_regular_file(status) ? fs::canonical(path, error) : path;
+    const bool dangles = !fs::exists(status) && fs::is_symlink(path, error);
+    const fs::path target = fs::is_regular_file(status) ? fs::canonical(path, error)
+                            : dangles                   ? path.parent_path() / fs::read_symlink(path, error)
+                                                        : path;
     const fs::path draft = in_place ? path : fs::path(text("{}.{}.tmp", target.string(), getpid()));
     if (!in_place) renames.emplace_back(draft, target);
     std::ofstream file(draft, std::ios::binary);
+    if (fs::is_regular_file(status)) fs::permissions(draft, status.permissions(), error);
     try {
       write([&](std::string_view part) { file << part; });
     } catch (...) {

@@ -3,12 +3,18 @@
 
 #include <optional>
 
+#include "core/element.h"
 #include "graph/graph.h"
 
 namespace dunnock {
 
 // Requires is_constant(value). Small results are computed now, and large ones when they are read.
 ConstantPtr constant_of(Value value);
+
+template <class T>
+std::vector<T> numbers_of(Value constant) {
+  return to_vector<T>(constant_of(constant)->get());
+}
 
 // The number that a constant with one element holds.
 std::optional<double> scalar_of(Value value);

@@ -64,7 +64,8 @@ ConstantPtr in_parts(const ConstantPtr& whole, int64_t elements) {
     Tensor all(whole->type());
     std::byte* out = all.data();
     for (int64_t done = 0; done < all.elements(); done += elements)
-      out = std::ranges::copy(part_of(whole, 0, {done, std::min(done + elements, all.elements())})->get().bytes(), out).out;
+      out = std::ranges::copy(part_of(whole, 0, {done, std::min(done + elements, all.elements())})->get().bytes(), out)
+                .out;
     return all;
   });
 }

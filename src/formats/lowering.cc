@@ -90,12 +90,12 @@ Value nonzero_indices(Lowering& lowering, Value x) {
   return binary(BinaryKind::remainder, steps, index_vector(x.graph(), x.shape()));
 }
 
-Value arange(Lowering& lowering, Value start, Value limit, Value step) {
+Value arange(Lowering& lowering, Value start, Value limit, Value step, DType counting) {
   const DType wide = is_float(start.dtype()) ? DType::f64 : DType::i64;
   const Value first = cast(reshape(start, {}), wide);
   const Value stride = cast(reshape(step, {}), wide);
-  const double distance = lowering.known_number(cast(limit, wide) - first);
-  const double count = std::ceil(distance / lowering.known_number(stride));
+  const DType real = is_float(wide) ? counting : DType::f64;
+  const double count = std::ceil(lowering.known_number(cast(cast(limit, wide) - first, real) / cast(stride, real)));
   require(std::isfinite(count), "the range has no finite length");
   const Value steps = iota(lowering.graph(), convert<int64_t>(std::max(count, 0.0)));
   return cast(first + cast(steps, wide) * stride, start.dtype());

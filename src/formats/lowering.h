@@ -101,8 +101,9 @@ class Lowering {
   Watcher watcher_;
 };
 
-// start, start + step, ... up to but not including `limit`, in the type of `start`.
-Value arange(Lowering& lowering, Value start, Value limit, Value step);
+// start, start + step, ... up to but not including `limit`, in the type of `start`. The number of floats is worked
+// out in `counting`.
+Value arange(Lowering& lowering, Value start, Value limit, Value step, DType counting = DType::f64);
 // The positions of the true entries of a boolean vector.
 Value true_positions(Lowering& lowering, Value mask);
 // The index of each element of x that is not zero, as int64[count, rank].

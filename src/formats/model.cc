@@ -64,7 +64,14 @@ const std::vector<std::string>& Model::signatures() const {
   return source_->signatures;
 }
 
+void ModelFiles::check_target(const std::filesystem::path& path) const {
+  std::error_code ignored;
+  require(!std::filesystem::equivalent(path, label, ignored), "writing {} would overwrite the model itself",
+          path.string());
+}
+
 Model Model::with_signature(const std::string& key) const {
+  if (key.empty()) return *this;
   const auto found = std::ranges::find(signatures(), key);
   require(found != signatures().end(), "{}: there is no signature '{}'; it has {}", source_->label, key,
           signatures().empty() ? "none" : join(signatures()));

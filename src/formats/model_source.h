@@ -16,6 +16,9 @@ class ModelFiles {
   // The constants that the file names, or that a builder was given as parameters.
   virtual std::map<std::string, ConstantPtr> stored_tensors() const = 0;
 
+  // Throws if writing there would lose the model.
+  void check_target(const std::filesystem::path& path) const;
+
   std::string label = "the model";  // The file's path, for messages.
   int64_t file_bytes = 0;
   int64_t entries = 0;  // The nodes and tensors that were parsed.

@@ -128,26 +128,9 @@ void Graph::disconnect(Use use) {
   uses.pop_back();
 }
 
-Node& Graph::insert_before(Use use, OpPtr op) {
-  const Value value = use.node->input(use.index);
-  require(op->infer({&value, 1}) == Types{value.type()}, "inserting {} would change a type", op->name());
-  Node& node = add(std::move(op), {value});
-  redirect(use, node.output());
-  return node;
-}
-
 void Graph::redirect(Use use, Value to) {
   disconnect(use);
   connect(use, to);
-}
-
-Node& Graph::insert_after(Value value, OpPtr op) {
-  require(op->infer({&value, 1}) == Types{value.type()}, "inserting {} would change a type", op->name());
-  Node& node = add(std::move(op), {value});
-  disconnect({&node, 0});
-  replace(value, node.output());
-  connect({&node, 0}, value);
-  return node;
 }
 
 void Graph::replace(Value from, Value to) {

@@ -139,9 +139,6 @@ class Graph {
   Value add_constant(ConstantPtr constant);
   Value add_constant(Tensor tensor) { return add_constant(Constant::of(std::move(tensor))); }
 
-  // Puts a one-input op in front of one reader, or in front of all readers of a value. It must keep the type.
-  Node& insert_before(Use use, OpPtr op);
-  Node& insert_after(Value value, OpPtr op);
   // Makes every reader of `from` read `to`, which has the same type and must not depend on `from`.
   void replace(Value from, Value to);
   // The same for one reader.

@@ -89,7 +89,7 @@ Prepared prepare_image(const Tensor& picture, const TensorInfo& wanted, const Im
   applied.emplace_back(frame.channels_first ? "channels first" : "channels last");
   if (!wanted.has_shape || wanted.shape.size() == 4) x = unsqueeze(x, 0);
   builder.output("input", cast(wanted.has_shape && wanted.shape.size() == 2 ? squeeze(x, 2) : x, wanted.dtype));
-  return {Session(builder.model(), {.threads = 1}).run({picture})[0], join(applied)};
+  return {Session(builder.model(), {.threads = 1}).run({picture})[0], join(applied), true};
 }
 
 }  // namespace dunnock::media

@@ -31,7 +31,8 @@ struct ImageOptions {
 
 struct Prepared {
   Tensor tensor;
-  std::string applied;  // What was done, in words.
+  std::string applied;     // What was done, in words.
+  bool is_scaled = false;  // By the options' mean and scale.
 };
 
 // Open dimensions of `wanted` take the picture's own size.

@@ -9,8 +9,12 @@ namespace dunnock {
 namespace {
 
 Value clamp_by_min_and_max(Value x, double low, double high) {
-  if (low != -INFINITY) x = maximum(x, scalar_like(x, low));
-  return high != INFINITY ? minimum(x, scalar_like(x, high)) : x;
+  // An integer would wrap a bound that lies beyond its range.
+  const bool is_signed = x.dtype() <= DType::i64;
+  const double end =
+      is_float(x.dtype()) ? INFINITY : std::ldexp(1, 8 * static_cast<int>(size_of(x.dtype())) - is_signed);
+  if (!(low <= (is_signed ? -end : 0))) x = maximum(x, scalar_like(x, low));
+  return high >= end ? x : minimum(x, scalar_like(x, high));
 }
 
 }  // namespace
@@ -76,8 +80,18 @@ Value gelu_tanh(Value x) {
   return apply<Activation>({ActivationKind::gelu_tanh}, {x});
 }
 
-Value elu(Value x, double alpha) {
-  return select(less(x, scalar_like(x, 0)), unary(UnaryKind::expm1, x) * alpha, x);
+// The branch that is not taken must stay finite, or its gradient would be NaN.
+Value elu(Value x, double alpha, double rate) {
+  const Value negative = clamp(x, -INFINITY, 0);
+  return select(less(x, scalar_like(x, 0)), unary(UnaryKind::expm1, rate == 1 ? negative : negative * rate) * alpha, x);
+}
+
+Value softsign(Value x) {
+  return x / (abs(x) + 1);
+}
+
+Value thresholded_relu(Value x, double threshold) {
+  return select(less(scalar_like(x, threshold), x), x, scalar_like(x, 0));
 }
 
 // log(1 + exp(x)), in a form that does not overflow, and whose parts have the right slope at 0.

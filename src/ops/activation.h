@@ -39,7 +39,10 @@ struct PRelu final : Elementwise {
 constexpr double kGeluLinear = 0.7978845608028654;
 constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 
-Value elu(Value x, double alpha);
+// alpha * (exp(rate * x) - 1) below 0.
+Value elu(Value x, double alpha, double rate = 1);
+Value softsign(Value x);
+Value thresholded_relu(Value x, double threshold);
 Value softplus(Value x);
 
 }  // namespace dunnock

@@ -32,7 +32,7 @@ Value cubic_weight(Value d, bool is_near) {
 }
 
 // The pixels are always inside the image. Those that stand for zeros get a weight of 0.
-std::vector<Tap> taps_along(Value x, int64_t length, const Sampling& sampling) {
+std::vector<Tap> taps_along(Value x, int64_t length, const ImageSampling& sampling) {
   const auto last = static_cast<double>(length - 1);
   std::vector<Tap> taps;
   const Value whole = floor(x);
@@ -63,7 +63,7 @@ std::vector<Tap> taps_along(Value x, int64_t length, const Sampling& sampling) {
 
 }  // namespace
 
-Value sample_image(Value image, const Values& coordinates, const Sampling& sampling) {
+Value sample_image(Value image, const Values& coordinates, const ImageSampling& sampling) {
   const int spatial = image.rank() - 2;
   require(spatial > 0 && spatial <= kMaxSpatialAxes && std::ssize(coordinates) == spatial &&
               coordinates[0].dim(0) == image.dim(0),

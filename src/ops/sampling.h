@@ -8,7 +8,7 @@ namespace dunnock {
 enum class Interpolation : uint8_t { linear, nearest, cubic };
 enum class Outside : uint8_t { zeros, border, reflection };
 
-struct Sampling {
+struct ImageSampling {
   Interpolation interpolation = Interpolation::linear;
   Outside outside = Outside::zeros;
   bool reflects_at_centres = false;  // Mirrors about the centres of the outer pixels, rather than their edges.
@@ -16,6 +16,6 @@ struct Sampling {
 
 // `image` is channels-last, and `coordinates` has a tensor [batch, ...] of pixel positions for each spatial axis.
 // The result is [batch, ..., channels].
-Value sample_image(Value image, const Values& coordinates, const Sampling& sampling);
+Value sample_image(Value image, const Values& coordinates, const ImageSampling& sampling);
 
 }  // namespace dunnock

@@ -7,6 +7,10 @@
 
 namespace dunnock {
 
+inline bool is_unpadded(const Window& window) {
+  return window.pad_before == Dims::filled(window.size.size(), 0) && window.pad_after == window.pad_before;
+}
+
 // A window along one axis.
 struct WindowAxis {
   WindowAxis() = default;

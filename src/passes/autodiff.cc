@@ -101,14 +101,14 @@ Values pull_back(const Nodes& order, Inputs results, Inputs seeds, Inputs source
 }
 
 // Differentiates the nodes that build(operands) adds. Each operand is a node of its own, as an input may come twice.
-Values pull_back_through(const Values& inputs, std::span<const char> wanted, Inputs seeds,
+Values pull_back_through(const Values& inputs, const std::vector<bool>& wanted, Inputs seeds,
                          const std::function<Values(Inputs)>& build) {
   Graph& graph = inputs[0].graph();
   Values operands;
   Values sources;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    operands.push_back(wanted[i] != 0 ? apply<Reshape>({inputs[i].shape()}, {inputs[i]}) : inputs[i]);
-    if (wanted[i] != 0) sources.push_back(operands.back());
+    operands.push_back(wanted[i] ? apply<Reshape>({inputs[i].shape()}, {inputs[i]}) : inputs[i]);
+    if (wanted[i]) sources.push_back(operands.back());
   }
   Nodes added;
   const int first = graph.id_limit();
@@ -116,7 +116,7 @@ Values pull_back_through(const Values& inputs, std::span<const char> wanted, Inp
   for (int id = first; id < graph.id_limit(); ++id) added.push_back(&graph.node(id));
   const Values found = pull_back(added, results, seeds, sources);
   Values gradients(inputs.size());
-  for (size_t i = 0, next = 0; i < inputs.size(); ++i) gradients[i] = wanted[i] != 0 ? found[next++] : Value();
+  for (size_t i = 0, next = 0; i < inputs.size(); ++i) gradients[i] = wanted[i] ? found[next++] : Value();
   return gradients;
 }
 
@@ -137,7 +137,7 @@ Values Backward::each(const std::function<Value(size_t)>& gradient) const {
 }
 
 Values through_decomposition(const Backward& b) {
-  return pull_back_through(b.node.operands(), std::string(b.wanted.begin(), b.wanted.end()), b.all_dy,
+  return pull_back_through(b.node.operands(), b.wanted, b.all_dy,
                            [&](Inputs operands) { return b.node.op().decompose(operands); });
 }
 
@@ -153,7 +153,7 @@ Values through_branches(const Backward& b) {
     Values own;
     for (const Value value : shared) own.push_back(graph->add_input(std::to_string(own.size()), value.type()));
     const Values found = pull_back_through(
-        {own.begin(), own.begin() + static_cast<int>(count)}, std::string(b.wanted.begin() + 1, b.wanted.end()),
+        {own.begin(), own.begin() + static_cast<int>(count)}, {b.wanted.begin() + 1, b.wanted.end()},
         Inputs(own).subspan(count), [&](Inputs operands) {
           const size_t size = branches[side]->inputs().size();
           return graph->inline_graph(*branches[side], side == 0 ? operands.first(size) : operands.last(size));

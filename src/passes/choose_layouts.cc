@@ -1,9 +1,9 @@
 // A region is a connected set of nodes that work in any order of axes. Each region takes the order that leaves the
 // fewest elements to transpose at its edges. Convolutions are channels-last, so between them everything else is too.
-#include <numeric>
 #include <unordered_map>
 
 #include "core/axes.h"
+#include "core/disjoint_sets.h"
 #include "graph/subgraph.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -32,12 +32,7 @@ bool follows_layout(Value input, int rank) {
 }
 
 std::vector<Nodes> find_regions(const Graph& graph) {
-  std::vector<int> parent(graph.id_limit());
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root = [&](int id) {
-    while (parent[id] != id) id = parent[id] = parent[parent[id]];
-    return id;
-  };
+  DisjointSets sets(graph.id_limit());
   Nodes members = graph.topological_order();
   std::erase_if(members, [](const Node* node) { return !takes_any_layout(*node); });
   // Joining through every input also joins the readers of one transpose, who can only be rid of it together.
@@ -45,13 +40,13 @@ std::vector<Nodes> find_regions(const Graph& graph) {
     for (const Value input : node->inputs()) {
       const bool joins =
           follows_layout(input, node->output().rank()) && !is_constant(input) && input.producer().output_count() == 1;
-      if (joins) parent[root(input.producer().id())] = root(node->id());
+      if (joins) sets.join(input.producer().id(), node->id());
     }
   }
   std::vector<Nodes> regions;
   std::unordered_map<int, size_t> position;
   for (Node* node : members) {
-    const auto [entry, is_new] = position.emplace(root(node->id()), regions.size());
+    const auto [entry, is_new] = position.emplace(sets.root(node->id()), regions.size());
     if (is_new) regions.emplace_back();
     regions[entry->second].push_back(node);
   }

@@ -1,7 +1,7 @@
 // int8 and uint8 hold the same grids, 128 apart. Between a quantisation and its readers, either will do.
-#include <numeric>
 #include <unordered_map>
 
+#include "core/disjoint_sets.h"
 #include "core/machine.h"
 #include "graph/origins.h"
 #include "passes/passes.h"
@@ -23,15 +23,10 @@ bool is_mover(const Node& node) {
 
 // For each node, true if its result belongs to a connected set of tensors that can all change their sign.
 std::vector<bool> find_free_values(const Nodes& order, int id_limit) {
-  std::vector<int> parent(id_limit);
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root = [&](int id) {
-    while (parent[id] != id) id = parent[id] = parent[parent[id]];
-    return id;
-  };
+  DisjointSets sets(id_limit);
   for (const Node* node : order) {
     for (const Value input : node->inputs()) {
-      if (is_member(input) && is_mover(*node)) parent[root(input.producer().id())] = root(node->id());
+      if (is_member(input) && is_mover(*node)) sets.join(input.producer().id(), node->id());
     }
   }
   const auto takes_either = [](const Use& use) {
@@ -40,9 +35,9 @@ std::vector<bool> find_free_values(const Nodes& order, int id_limit) {
   std::vector<bool> is_free(id_limit, true);
   for (const Node* node : order) {
     const bool gives_either = is_mover(*node) || (node->as<Quantize>() && is_member(node->output()));
-    if (!gives_either || !std::ranges::all_of(node->uses(), takes_either)) is_free[root(node->id())] = false;
+    if (!gives_either || !std::ranges::all_of(node->uses(), takes_either)) is_free[sets.root(node->id())] = false;
   }
-  for (const Node* node : order) is_free[node->id()] = is_free[root(node->id())];
+  for (const Node* node : order) is_free[node->id()] = is_free[sets.root(node->id())];
   return is_free;
 }
 

@@ -15,7 +15,7 @@ namespace {
 // An infinite factor would turn the terms of a sum into infinities of both signs, and the sum into NaN.
 bool is_safe_factor(Value constant, bool divides) {
   const auto is_safe = [&](double x) { return std::isfinite(divides ? 1 / x : x); };
-  return std::ranges::all_of(to_vector<double>(constant_of(constant)->get()), is_safe);
+  return std::ranges::all_of(numbers_of<double>(constant), is_safe);
 }
 
 Value with_affine_folded(Node& node) {

@@ -35,8 +35,7 @@ Value with_padding_folded(Node& node) {
   PoolAttributes wider = *op;
   if (op->kind == PoolKind::average) {
     // The zeros count towards the average and the window's own padding does not, so there must be none.
-    const Dims none = Dims::filled(op->window.size.size(), 0);
-    if (op->window.pad_before != none || op->window.pad_after != none) return {};
+    if (!is_unpadded(op->window)) return {};
     wider.kind = PoolKind::padded_average;
   }
   return absorb(image, op->kind == PoolKind::max ? -INFINITY : 0, wider.window) ? apply<Pool>(wider, {operand(image)})

@@ -23,15 +23,11 @@ constexpr int64_t kMaxDepth = 1 << 16;
 // Converters cap a bias near 2^30, which leaves room for the sums.
 constexpr double kMaxBias = 0x1.8p30;
 
-std::vector<double> numbers_of(Value constant) {
-  return to_vector<double>(constant_of(constant)->get());
-}
-
 // A vector with one entry, if all of them are known to be equal.
 Value collapsed(Value parameters) {
   const Value vector = reshape(parameters, {-1});
   if (!is_constant(vector) || vector.dim(0) == 1) return vector;
-  const std::vector<double> numbers = numbers_of(vector);
+  const std::vector<double> numbers = numbers_of<double>(vector);
   const bool is_uniform = std::ranges::count(numbers, numbers[0]) == std::ssize(numbers);
   return is_uniform ? full(vector.graph(), vector.dtype(), {1}, numbers[0]) : vector;
 }
@@ -42,8 +38,8 @@ Value plus_bias(Value y, Value bias) {
   if (op == nullptr || y.dtype() != DType::f32 || !is_constant(bias) || uses_of(y).size() > 1) return {};
   IntegerOperands operands = IntegerOperands::of(y.producer());
   if (!is_constant(operands.multiplier) || scalar_of(operands.bias) != 0) return {};
-  const std::vector<double> reals = numbers_of(bias);
-  const std::vector<double> steps = numbers_of(operands.multiplier);
+  const std::vector<double> reals = numbers_of<double>(bias);
+  const std::vector<double> steps = numbers_of<double>(operands.multiplier);
   if (!std::ranges::all_of(reals, [](double real) { return std::isfinite(real); })) return {};
   operands.bias = reshape(bias, {-1});
   std::vector<int32_t> counts(std::max(reals.size(), steps.size()));
@@ -142,28 +138,27 @@ Value exact_sum(const Dequantized& x, const Dims& axes, bool averages) {
 // An average is a depthwise convolution with weights of 1.
 Value exact_average(const Node& node, const PoolAttributes& op, const Dequantized& x) {
   const Shape& image = x.stored.shape();
-  const Dims none = Dims::filled(op.window.size.size(), 0);
-  const bool is_unpadded =
-      op.window.pad_before == none && op.window.pad_after == none && std::ranges::max(op.overhang) <= 0;
-  if (is_unpadded && op.window.size == spatial_dims(image)) {
+  const bool lies_inside = is_unpadded(op.window) && std::ranges::max(op.overhang) <= 0;
+  if (lies_inside && op.window.size == spatial_dims(image)) {
     return exact_sum(x, Dims::iota(image.size() - 1).range(1, image.size() - 1), true);
   }
   const int64_t taps = op.window.size.product();
   if (!is_byte(x.grid.dtype) || taps > kMaxDepth || node.output().elements() == 0) return {};
   Graph& graph = node.graph();
   Window window = op.window;
-  for (int axis = 0; axis < none.size(); ++axis) window.pad_after[axis] += std::max<int64_t>(op.overhang[axis], 0);
+  for (int axis = 0; axis < window.size.size(); ++axis)
+    window.pad_after[axis] += std::max<int64_t>(op.overhang[axis], 0);
   const Value ones = full(graph, DType::i8, Dims{image.back()} + window.size + Dims{1}, 1);
   const IntegerOperands operands = {
       x.stored,
       ones,
       full(graph, DType::i32, {1}, 0),
       full(graph, DType::i8, {1}, 0),
-      full(graph, DType::f32, {1}, x.grid.scale / (is_unpadded ? static_cast<double>(taps) : 1)),
+      full(graph, DType::f32, {1}, x.grid.scale / (lies_inside ? static_cast<double>(taps) : 1)),
       full(graph, x.grid.dtype, Shape::filled(image.size(), 1), x.grid.zero)};
   const Value sums = integer_layer(std::make_shared<Conv>(ConvAttributes{window, image.back()}), operands, {});
   if (sums.shape() != node.output().shape()) return {};
-  if (is_unpadded) return sums;
+  if (lies_inside) return sums;
   const Value inside = full(graph, DType::f32, image.with(0, 1).with(image.size() - 1, 1), 1);
   const Value counts = apply<Pool>({PoolKind::sum, op.window, op.overhang}, {inside});
   return sums * (apply<Pool>(op, {inside}) / maximum(counts, scalar_like(counts, 1)));

@@ -80,7 +80,7 @@ class Tabulator {
     if (source_) return {};
     source_ = value;
     return cast(value.graph().add_constant(is_byte(value.dtype()) ? all_values<uint8_t>() : all_values<uint16_t>()),
-                   value.dtype());
+                value.dtype());
   }
 
   std::unordered_map<Value, Value, ValueHash> tables_;

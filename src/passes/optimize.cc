@@ -6,7 +6,7 @@ namespace dunnock {
 
 namespace {
 
-// Calls run(name, pass) for each rewrite in turn. That returns false if it is known to have changed nothing.
+// Calls run(name, pass) for each rewrite in turn. That returns false if it changed nothing.
 template <class Run>
 void rewrite_with(Run run) {
 #define DUNNOCK_PASS(pass) run(#pass, pass)
@@ -58,15 +58,7 @@ void optimize(Graph& graph, bool rewrite, std::span<const std::string> skipped) 
     }
   }
   if (!rewrite) return;
-  rewrite_with([&](const char* name, auto pass) {
-    if (std::ranges::count(skipped, name) > 0) return false;
-    if constexpr (std::is_void_v<decltype(pass(graph))>) {
-      pass(graph);
-      return true;
-    } else {
-      return pass(graph);
-    }
-  });
+  rewrite_with([&](const char* name, auto pass) { return std::ranges::count(skipped, name) == 0 && pass(graph); });
   remove_dead_code(graph);
   unshare_weight_views(graph);
 }

@@ -6,8 +6,8 @@
 
 namespace dunnock {
 
-// Runs them all. With `rewrite` false it only widens half floats and forms integer operations, which are rules of
-// arithmetic and not options.
+// Runs all but the last group. With `rewrite` false it only widens half floats and forms integer operations, which are
+// rules of arithmetic and not options.
 void optimize(Graph& graph, bool rewrite = true, std::span<const std::string> skipped = {});
 
 // Readies a graph to be written to a file. Its convolutions and pools become ChannelsFirst.
@@ -33,6 +33,7 @@ bool recognize_norms(Graph& graph);
 bool recognize_attention(Graph& graph);
 // The same, once the channels are last.
 bool recognize_moments(Graph& graph);
+// Writes a group norm in the form that suits channels last.
 bool spell_out_group_norms(Graph& graph);
 
 // Shortens chains of reshapes, transposes and slices.
@@ -50,15 +51,15 @@ bool merge_channel_factors(Graph& graph);
 bool shrink_pointwise_layers(Graph& graph);
 // Folds a pad into the window that reads it.
 bool fold_padding(Graph& graph);
-// Clamps after a max pool rather than before it. A training step then masks the smaller gradient.
-bool pool_before_clamp(Graph& graph);
 // Gives each layer whose weights are computed its own copy of the views in front of them, for it to read through.
 bool unshare_weight_views(Graph& graph);
 // Brings unusual convolutions, pools, resizes and reductions to the few forms that backends tune.
 bool reduce_to_common_forms(Graph& graph);
 
-// These two save memory, and are not among those that optimize() runs.
+// These are not among those that optimize() runs.
 
+// Clamps after a max pool rather than before it. A training step then masks the smaller gradient.
+bool pool_before_clamp(Graph& graph);
 // Cuts a layer whose constant weights have more bytes than this into several, by its output channels.
 bool split_large_layers(Graph& graph, int64_t largest_matrix, int64_t largest_filters);
 // Keeps one bit for each element of a clamp's result, where the backward pass needs no more of it.

@@ -67,7 +67,7 @@ Shape as_heads(const Shape& shape) {
 }
 
 Value recognized_attention(Node& node) {
-  if (!is_stacked_product(node.output()) || !is_float(node.output().dtype())) return {};
+  if (!is_stacked_product(node.output()) || node.output().dtype() != DType::f32) return {};
   Value weights = before_regrouping(node.input(0));
   const Value with_nan = before_zeroing_nan(weights);
   if (uses_of(weights).size() > 1 || (with_nan && uses_of(with_nan).size() > 3)) return {};

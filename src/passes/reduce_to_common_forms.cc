@@ -16,10 +16,6 @@ Window without_axis(const Window& window, int axis) {
           without_axes(window.pad_before, {axis}), without_axes(window.pad_after, {axis})};
 }
 
-bool is_unpadded(const Window& window) {
-  return window.pad_before == Dims::filled(window.size.size(), 0) && window.pad_after == window.pad_before;
-}
-
 // An image of height 1 under a window of height 1 is a sequence.
 bool is_one_row(Value x, const Window& window) {
   return x.rank() == 4 && x.dim(1) == 1 && x.dim(2) > 1 && window.size[0] == 1 &&

@@ -118,7 +118,7 @@ class Generalizer {
       return stored;
     expect(is_integer(value.dtype()), "a constant that changes");
     Three<std::vector<int64_t>> numbers;
-    for (const int i : {0, 1, 2}) numbers[i] = to_vector<int64_t>(constant_of(twin(value, i))->get());
+    for (const int i : {0, 1, 2}) numbers[i] = numbers_of<int64_t>(twin(value, i));
     if (const Dims growing = growing_axes(value); !growing.empty()) {
       const auto is_prefix = [&](int i) {
         return std::equal(numbers[i].begin(), numbers[i].end(), numbers[2].begin());

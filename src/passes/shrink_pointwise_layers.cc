@@ -74,8 +74,7 @@ Value convolved_before_enlarging(const Node& layer) {
 Value convolved_after_averaging(const Node& pool) {
   const Node& layer = pool.input(0).producer();
   const PoolAttributes& op = *pool.as<Pool>();
-  const auto is_zero = [](const Dims& list) { return list == Dims::filled(list.size(), 0); };
-  const bool averages = op.kind >= PoolKind::average && is_zero(op.window.pad_before) && is_zero(op.window.pad_after);
+  const bool averages = op.kind >= PoolKind::average && is_unpadded(op.window);
   if (!averages || !is_pointwise_layer(layer) || sole_reader(layer.output()) == nullptr ||
       layer.output().elements() < 2 * pool.output().elements() || layer.output().dim(-1) < kMinChannels)
     return {};

@@ -19,6 +19,7 @@ Value merged_clamp(Value x, double low, double high) {
   return clamp(operand(x), std::clamp(inner->a, low, high), std::clamp(inner->b, low, high));
 }
 
+// The roots differ from the powers at -0 and at minus infinity.
 Value simplify_power(Value x, double exponent) {
   if (exponent == 1) return x;
   if (exponent == 2) return square(x);
@@ -58,7 +59,7 @@ Value without_broadcasts(const Node& node) {
 Value gather_as_slice(const Node& node, int axis) {
   const Value x = node.input(0);
   if (!is_constant(node.input(1)) || node.input(1).elements() > kMaxInspectedIndices) return {};
-  std::vector<int64_t> indices = to_vector<int64_t>(constant_of(node.input(1))->get());
+  std::vector<int64_t> indices = numbers_of<int64_t>(node.input(1));
   for (int64_t& index : indices) {
     if (index < -x.dim(axis) || index >= x.dim(axis)) return {};
     index = checked_index(index, x.dim(axis));

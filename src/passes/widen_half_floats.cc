@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "graph/origins.h"
+#include "ops/custom.h"
 #include "ops/indexing.h"
 #include "passes/passes.h"
 
@@ -19,7 +20,7 @@ Value widened(Value value) {
 // A table of embeddings stays narrow, since only a few of its rows are read.
 bool should_widen(const Node& node) {
   const bool is_lookup = node.as<Gather>() && is_constant(node.input(0));
-  return node.op().is_pure() && !node.is_constant() && !is_lookup && !node.as<Bitcast>() &&
+  return node.op().is_pure() && !node.is_constant() && !is_lookup && !node.as<Bitcast>() && !node.as<Custom>() &&
          std::ranges::any_of(node.inputs(), is_half);
 }
 

@@ -1,9 +1,9 @@
 #include "plan/screening.h"
 
-#include <numeric>
 #include <unordered_map>
 
 #include "core/check.h"
+#include "core/disjoint_sets.h"
 #include "graph/rewrite.h"
 #include "ops/attention.h"
 #include "ops/control_flow.h"
@@ -97,12 +97,7 @@ std::vector<Nodes> acyclic_partitions(const Nodes& nodes) {
   std::vector<bool> is_member(graph.id_limit());
   for (const Node* node : nodes) is_member[node->id()] = true;
   std::vector<int> levels(graph.id_limit());
-  std::vector<int> parents(graph.id_limit());
-  std::iota(parents.begin(), parents.end(), 0);
-  const auto root = [&](int id) {
-    while (parents[id] != id) id = parents[id] = parents[parents[id]];
-    return id;
-  };
+  DisjointSets sets(graph.id_limit());
   for (const Node* node : graph.topological_order()) {
     const int id = node->id();
     for (const Value input : node->inputs()) {
@@ -112,13 +107,13 @@ std::vector<Nodes> acyclic_partitions(const Nodes& nodes) {
     for (const Value input : node->inputs()) {
       const int source = input.producer().id();
       const bool links = is_member[source] || produced_by<InputOp>(input);
-      if (is_member[id] && links && levels[source] == levels[id]) parents[root(source)] = root(id);
+      if (is_member[id] && links && levels[source] == levels[id]) sets.join(source, id);
     }
   }
   std::vector<Nodes> partitions;
   std::unordered_map<int, size_t> numbers;
   for (Node* node : nodes) {
-    const auto [entry, is_new] = numbers.emplace(root(node->id()), partitions.size());
+    const auto [entry, is_new] = numbers.emplace(sets.root(node->id()), partitions.size());
     if (is_new) partitions.emplace_back();
     partitions[entry->second].push_back(node);
   }

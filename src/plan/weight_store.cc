@@ -230,27 +230,7 @@ std::shared_ptr<File> WeightStore::new_swap_file() const {
 }
 
 void WeightStore::start_streaming() {
-  if (swap_) return;
-  swap_ = new_swap_file();
-  state_slabs_ = {};
-}
-
-Tensor WeightStore::zeros(const TensorType& type) {
-  const bool is_mapped = is_streaming() && type.bytes() >= kMinStoredBytes;
-  const std::shared_ptr<std::byte> memory =
-      is_mapped ? swap_->map(swap_->extend(type.bytes()), type.bytes(), true) : state_slabs_.allocate(type.bytes());
-  if (is_mapped) mapped_state_.emplace(memory.get(), memory);
-  return {type, memory.get(), memory};
-}
-
-void WeightStore::wake(const Tensor& tensor) const {
-  if (!mapped_state_.contains(tensor.data())) return;
-  swap_->check_owner();
-  page_in(tensor.bytes());
-}
-
-void WeightStore::rest(const Tensor& tensor) const {
-  if (mapped_state_.contains(tensor.data())) page_out(tensor.bytes());
+  if (!swap_) swap_ = new_swap_file();
 }
 
 void WeightStore::start_new_slab() {

@@ -64,13 +64,6 @@ class WeightStore {
   const std::shared_ptr<File>& swap_file() const { return swap_; }
   // Throws if the folder is in memory.
   std::shared_ptr<File> new_swap_file() const;
-  // For state that is written. It is a mapping too, if the store is streaming and the tensor is large.
-  Tensor zeros(const TensorType& type);
-  // Puts that state on huge pages. It comes before the state is written.
-  void settle_state() const { state_slabs_.settle(true); }
-  // These two page a tensor from zeros() in and out, if it is a mapping.
-  void wake(const Tensor& tensor) const;
-  void rest(const Tensor& tensor) const;
   // The next weights share no pages with those so far, which can then be freed.
   void start_new_slab();
 
@@ -96,13 +89,11 @@ class WeightStore {
   Settings settings_;
   Digest private_ = Digest::unique();
   SlabAllocator slabs_;
-  SlabAllocator state_slabs_;
   std::vector<HeldWeight> recent_;
   std::vector<Job> jobs_;
   std::unordered_map<Digest, size_t, Digest::Hash> job_numbers_;
   std::shared_ptr<File> swap_;
   std::unordered_map<Digest, int64_t, Digest::Hash> swap_offsets_;
-  std::unordered_map<const std::byte*, std::shared_ptr<std::byte>> mapped_state_;
   Tensor last_streamed_;
   std::unordered_map<Digest, std::vector<int64_t>, Digest::Hash> memory_;
   std::vector<Digest> unpublished_;

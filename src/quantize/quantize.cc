@@ -147,8 +147,7 @@ QuantizeReport quantize(const Model& model, const std::filesystem::path& output,
   std::error_code ignored;
   require(std::filesystem::is_directory(std::filesystem::absolute(output, ignored).parent_path(), ignored),
           "{}: cannot write the file: its folder does not exist", output.string());
-  require(!std::filesystem::equivalent(output, model.source().label, ignored),
-          "{}: the output would overwrite the float model", output.string());
+  model.source().check_target(output);
 
   SampleReader samples(model, source);
   const Quantizable::Probe probe = [&](const Model& probed, const std::vector<std::string>& names) {

@@ -8,6 +8,7 @@
 #include "eval/known.h"
 #include "formats/model_source.h"
 #include "runtime/export.h"
+#include "runtime/micro_batches.h"
 
 namespace dunnock {
 namespace {
@@ -25,6 +26,16 @@ Adaptation read_description(const Settings& description, const std::string& base
   if (const Settings lora = description.table("lora"); description.has("lora"))
     adaptation.lora = {lora.integer("rank"), lora.real("alpha"), lora.words("targets")};
   return adaptation;
+}
+
+// A TFLite file becomes ONNX with a batch of one, which is opened again where the graph allows it.
+Tunable with_batch_of(const Model& original, const Tunable& model) {
+  if (original.inputs().empty() || !has_batch(original.inputs()[0])) return model;
+  try {
+    return model.with_open_batch().value_or(model);
+  } catch (const Error&) {
+    return model;
+  }
 }
 
 }  // namespace
@@ -90,7 +101,7 @@ Model Model::with_adapter(const std::filesystem::path& path) const {
       require(!weight.is_new || tuned.values.contains(weight.name), "it lacks the weight '{}'", weight.name);
     // So that the file may be overwritten.
     for (auto& [name, value] : tuned.values) value = Constant::of(copy_as_floats(value));
-    return model.with_values(tuned.values);
+    return with_batch_of(*this, model).with_values(tuned.values);
   });
 }
 

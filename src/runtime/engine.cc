@@ -21,6 +21,14 @@ Digest identity_of_types(std::span<const Tensor> tensors) {
   return key;
 }
 
+// An adapted model is ONNX, which declares none.
+void restore_scales(std::vector<TensorInfo>& tensors, const std::vector<TensorInfo>& declared) {
+  for (TensorInfo& tensor : tensors) {
+    const auto found = std::ranges::find(declared, tensor.name, &TensorInfo::name);
+    if (found != declared.end() && found->dtype == tensor.dtype) tensor.quantization = found->quantization;
+  }
+}
+
 }  // namespace
 
 Session::Engine::Engine(const Model& base, const SessionOptions& options, PlanCache* plans_in_use)
@@ -36,6 +44,10 @@ Session::Engine::Engine(const Model& base, const SessionOptions& options, PlanCa
   for (const TensorInfo& output : model.outputs()) {
     const auto feeds = [&](const auto& link) { return link.second == output.name; };
     if (options.outputs.empty() && std::ranges::none_of(options.state, feeds)) outputs.push_back(output);
+  }
+  if (!options.adapter.empty()) {
+    restore_scales(inputs, base.inputs());
+    restore_scales(outputs, base.outputs());
   }
   std::vector<std::string> wanted;
   for (const TensorInfo& output : outputs) wanted.push_back(output.name);
@@ -76,8 +88,11 @@ void Session::Engine::set_adapter(const std::filesystem::path& path) {
   if (!lock) lock.lock();
   compiler_.swap(next->compiler_);
   plans.swap(next->plans);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    std::tie(outputs[i].dtype, outputs[i].shape) = std::pair(next->outputs[i].dtype, next->outputs[i].shape);
+  // The names stay where they are, since callers hold them.
+  const auto type_of = [](TensorInfo& info) {
+    return std::tie(info.dtype, info.shape, info.has_shape, info.quantization);
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) type_of(outputs[i]) = type_of(next->outputs[i]);
   if (!options.memory_budget) retired_ = std::move(next);
 }
 

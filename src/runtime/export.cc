@@ -13,10 +13,14 @@
 namespace dunnock {
 namespace {
 
-// Adds the model's inputs and outputs too.
-void lower_into(Graph& graph, const Model& model, const Types& types, TrainingMode* training) {
+void refuse_blockers(const Model& model) {
   const std::vector<std::string> blockers = model.blockers();
   if (!blockers.empty()) unsupported("{}", join(blockers, "; "));
+}
+
+// Adds the model's inputs and outputs too.
+void lower_into(Graph& graph, const Model& model, const Types& types, TrainingMode* training) {
+  refuse_blockers(model);
   if (!model.source().initial_state().empty()) unsupported("it keeps state from run to run, which an ONNX file cannot");
   Values arguments;
   for (size_t i = 0; i < types.size(); ++i) arguments.push_back(graph.add_input(model.inputs()[i].name, types[i]));
@@ -107,8 +111,7 @@ Model as_onnx(const Model& model, std::span<const Tensor> inputs) {
 }
 
 Tunable as_tunable(const Model& model, const Adaptation& adaptation) {
-  const std::vector<std::string> blockers = model.blockers();
-  if (!blockers.empty()) unsupported("{}", join(blockers, "; "));
+  refuse_blockers(model);
   return {is_onnx(model) ? model : with_named_weights(model), model, adaptation};
 }
 

@@ -22,14 +22,10 @@ std::vector<Tensor> placeholders(std::span<const TensorType> types) {
   return tensors;
 }
 
-Model entry_of(const Model& model, const SessionOptions& options) {
-  return options.signature.empty() ? model : model.with_signature(options.signature);
-}
-
 }  // namespace
 
 Session::Session(const Model& model, const SessionOptions& options) {
-  const Model entry = entry_of(model, options);
+  const Model entry = model.with_signature(options.signature);
   engine_ = in_model(entry, [&] { return std::make_unique<Engine>(entry, options); });
   in_model(entry, [&] { engine_->plan_if_concrete(); });
 }
@@ -123,7 +119,7 @@ PlanReport Session::inspect(std::span<const TensorType> inputs) const {
 }
 
 PlanReport Session::inspect(const Model& model, const SessionOptions& options, std::span<const TensorType> inputs) {
-  const Model entry = entry_of(model, options);
+  const Model entry = model.with_signature(options.signature);
   return in_model(entry, [&] { return Engine(entry, options).inspect(placeholders(inputs)); });
 }
 

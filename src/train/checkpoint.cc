@@ -94,7 +94,7 @@ void Trainer::Core::load(const std::filesystem::path& path, bool weights_only) {
     require(found != given.rest.tensors.end() && found->second->type() == TensorType{DType::f32, parameter.shape},
             "it lacks '{}', as if it had another optimiser; to start afresh from its weights, load only those", name);
   });
-  set_weights(given);
+  set_weights(given, true);
   for_each_state(recipe, next, [&](const std::string& name, const Parameter& parameter, const Tensor& tensor) {
     parameter.from_file(given.rest.tensors.at(name)->get(), tensor);
   });

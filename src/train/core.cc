@@ -227,11 +227,15 @@ TunedWeights Trainer::Core::tuned() const {
   return all;
 }
 
-void Trainer::Core::set_weights(const TunedWeights& given) {
+void Trainer::Core::set_weights(const TunedWeights& given, bool are_all) {
   given.check_against(tunable);
+  for (const auto& [name, value] : given.values) {
+    require(!holds_features || std::ranges::count(recipe.parameters, name, &Parameter::name) > 0,
+            "the frozen weight '{}' cannot change during a fit, unless cache_features is off", name);
+  }
   planner.rest();
   state.rest();
-  bool changes_frozen = false;
+  bool changes_frozen = are_all && !std::exchange(frozen_changes, {}).empty();
   for (const auto& [name, value] : given.values) {
     if (const auto found = std::ranges::find(recipe.parameters, name, &Parameter::name);
         found != recipe.parameters.end()) {

@@ -73,6 +73,7 @@ class Trainer::Core {
   MemoryReport memory(const Batch& batch, bool on_features = false);
   // What a fit holds: so many batches at once, and other data.
   void count_data(int64_t batches, int64_t bytes);
+  std::pair<int64_t, int64_t> held_data() const { return {held_batches_, held_data_}; }
   // All that a job beside this one may take of the budget, while there is no plan.
   std::optional<int64_t> spare_memory();
   // Gives each parameter a `best`.
@@ -87,7 +88,8 @@ class Trainer::Core {
   std::vector<std::string> parameter_names() const;
   // The parameters, and the frozen weights that were set.
   TunedWeights tuned() const;
-  void set_weights(const TunedWeights& given);
+  // With `are_all`, a frozen weight that is not given goes back to the model's.
+  void set_weights(const TunedWeights& given, bool are_all = false);
   void save(const std::filesystem::path& path);
   void load(const std::filesystem::path& path, bool weights_only);
   const std::string& hash();
@@ -102,6 +104,7 @@ class Trainer::Core {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   TrainingProgress progress;
+  bool holds_features = false;  // A fit has results of the frozen weights.
   std::atomic<uint64_t> stop_requests = 0;
 
  private:

@@ -14,13 +14,16 @@ class Fit {
   // While it lives, the trainer's budget covers the batches that are read for it.
   class CountedData {
    public:
-    CountedData(Trainer::Core& core, int64_t batches) : core_(core) { core.count_data(batches, 0); }
+    CountedData(Trainer::Core& core, int64_t batches) : core_(core), before_(core.held_data()) {
+      core.count_data(before_.first + batches, before_.second);
+    }
     CountedData(const CountedData&) = delete;
     CountedData& operator=(const CountedData&) = delete;
-    ~CountedData() { core_.count_data(0, 0); }
+    ~CountedData() { core_.count_data(before_.first, before_.second); }
 
    private:
     Trainer::Core& core_;
+    std::pair<int64_t, int64_t> before_;  // A callback of a fit may evaluate.
   };
 
   // The one in hand. If another thread assembles the next, the heap keeps a third.
@@ -49,8 +52,12 @@ class Fit {
         std::filesystem::absolute(options.checkpoint / ".").parent_path().parent_path();
     require(options.checkpoint.empty() || std::filesystem::is_directory(folder),
             "{}: the checkpoint's folder does not exist", options.checkpoint.string());
+    core.base.source().check_target(options.checkpoint);
     start();
   }
+  Fit(const Fit&) = delete;
+  Fit& operator=(const Fit&) = delete;
+  ~Fit() { core_.holds_features = false; }
 
   void run() {
     if (validation_) core_.keep_best_values();
@@ -62,7 +69,7 @@ class Fit {
       return save();
     }
     progress_.is_fit_open = false;
-    if (!options_.keep_best || progress_.best_epoch == 0) return;
+    if (!options_.keep_best || !validation_ || progress_.best_epoch == 0) return;
     core_.pause();
     for (const Parameter& parameter : core_.recipe.parameters)
       core_.state.copy(parameter.best.value_or(parameter.value), parameter.value);
@@ -93,7 +100,8 @@ class Fit {
         samples != nullptr ? text("{} samples in batches of {}", samples->size, options_.batch_size) : "ready batches";
     const bool resumes = options_.resume.value_or(progress_.is_fit_open) && !progress_.data_order.empty();
     require(!resumes || progress_.batches_done == 0 || progress_.data_order == order,
-            "it stopped within an epoch of {}, and cannot go on with {}", progress_.data_order, order);
+            "it stopped within an epoch of {}, and cannot go on with {}; for a new fit, turn resume off",
+            progress_.data_order, order);
     require(!needs_length(core_.recipe.options.schedule) || batches_ > 0,
             "the schedule needs its number of steps, since the data does not tell its length");
     if (!resumes) {
@@ -138,6 +146,7 @@ class Fit {
     try {
       FeatureCache cache(model, names, options, spare ? *spare / 4 : kMaxFeatureBytes, [&] { check_for_stop(); });
       use(cache);
+      core_.holds_features = has_features_;
     } catch (const Cancelled&) {
       throw;
     } catch (const Error&) {

@@ -152,6 +152,7 @@ class LoraTrainer::Core {
   }
 
   void save(const std::filesystem::path& path, const std::string& note) const {
+    model->check_target(path);
     Safetensors file = adapter().file();
     file.metadata.insert({{kStepsKey, nlohmann::json{{"steps", steps}}.dump()}, {"dunnock.note", note}});
     for_moments([&](const std::string& name, const Tensor& tensor) { file.tensors[name] = Constant::of(tensor); });

@@ -23,10 +23,10 @@ struct LossTerm {
 };
 LossTerm add_loss(const Loss& loss, Value scores, Value label);
 
-// The first element of the label that the loss cannot take, and why.
 // What the loss divides its sum by, in units that are the same for each part of a batch.
 double mass_of(const Loss& loss, int64_t classes, const Tensor& label);
 
+// The first element of the label that the loss cannot take, and why.
 struct LabelFault {
   int64_t sample;
   std::string cause;

@@ -7,6 +7,7 @@
 #include "core/settings.h"
 #include "dunnock/builder.h"
 #include "dunnock/session.h"
+#include "train/state_memory.h"
 
 namespace dunnock {
 namespace {
@@ -63,17 +64,17 @@ ConstantPtr Parameter::to_file(const Tensor& stored) const {
   const TensorType type = {DType::f32, shape};
   return std::make_shared<Constant>(type, Digest::unique(), [=, this] {
     Tensor copy(type);
-    store->wake(stored);
+    memory->wake(stored);
     transpose_into(stored, inverse_permutation(order), copy);
-    store->rest(stored);
+    memory->rest(stored);
     return copy;
   });
 }
 
 void Parameter::from_file(const Tensor& given, const Tensor& stored) const {
-  store->wake(stored);
+  memory->wake(stored);
   transpose_into(given, order, stored);
-  store->rest(stored);
+  memory->rest(stored);
 }
 
 std::vector<Tensor*> Parameter::tensors() {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "formats/tunable.h"
-#include "plan/weight_store.h"
 
 namespace dunnock {
+
+class StateMemory;
 
 struct Parameter {
   // Between the layout of the model's file and ours. The first reads `stored` only when its elements are asked for.
@@ -21,7 +22,7 @@ struct Parameter {
   std::vector<Tensor> moments = {};
   std::optional<Tensor> gradient_sum = {};  // With accumulation or micro-batches.
   std::optional<Tensor> best = {};          // The value after the best epoch.
-  const WeightStore* store = nullptr;       // It holds these tensors.
+  const StateMemory* memory = nullptr;      // It holds these tensors.
 };
 
 // Throws if a glob matches nothing that can be trained. Their tensors have types, but no memory yet.

@@ -32,23 +32,43 @@ void StateMemory::stream_if_crowded() const {
     store.start_streaming();
 }
 
+Tensor StateMemory::zeros(const TensorType& type) {
+  const std::shared_ptr<File>& swap = planner_.weights().swap_file();
+  const bool is_mapped = swap && type.bytes() >= kMinStoredBytes;
+  const std::shared_ptr<std::byte> memory =
+      is_mapped ? swap->map(swap->extend(type.bytes()), type.bytes(), true) : slabs_.allocate(type.bytes());
+  if (is_mapped) mapped_.emplace(memory.get(), memory);
+  return {type, memory.get(), memory};
+}
+
+void StateMemory::wake(const Tensor& tensor) const {
+  if (!mapped_.contains(tensor.data())) return;
+  planner_.weights().swap_file()->check_owner();
+  page_in(tensor.bytes());
+}
+
+void StateMemory::rest(const Tensor& tensor) const {
+  if (mapped_.contains(tensor.data())) page_out(tensor.bytes());
+}
+
 void StateMemory::provide() {
-  WeightStore& store = planner_.weights();
+  const WeightStore& store = planner_.weights();
   const bool moves = store.is_streaming() && !is_in_storage_;
+  if (moves) slabs_ = {};
   // Nothing changes unless there is room for all of it.
   std::vector<std::pair<Tensor*, Tensor>> changes;
   for (Parameter& parameter : parameters_) {
-    parameter.store = &store;
+    parameter.memory = this;
     for (Tensor* tensor : parameter.tensors()) {
-      if (moves || tensor->data() == nullptr) changes.emplace_back(tensor, store.zeros(tensor->type()));
+      if (moves || tensor->data() == nullptr) changes.emplace_back(tensor, zeros(tensor->type()));
     }
   }
-  store.settle_state();
+  slabs_.settle(true);
   for (const auto& [tensor, fresh] : changes) {
     if (tensor->data() == nullptr) continue;
-    store.wake(fresh);
+    wake(fresh);
     std::ranges::copy(tensor->bytes(), fresh.data());
-    store.rest(fresh);
+    rest(fresh);
   }
   for (const auto& [tensor, fresh] : changes) *tensor = fresh;
   is_in_storage_ = store.is_streaming();
@@ -56,14 +76,14 @@ void StateMemory::provide() {
 
 void StateMemory::rest() const {
   for (Parameter& parameter : parameters_) {
-    for (const Tensor* tensor : parameter.tensors()) planner_.weights().rest(*tensor);
+    for (const Tensor* tensor : parameter.tensors()) rest(*tensor);
   }
 }
 
 void StateMemory::copy(const Tensor& from, const Tensor& to) const {
-  for (const Tensor* tensor : {&from, &to}) planner_.weights().wake(*tensor);
+  for (const Tensor* tensor : {&from, &to}) wake(*tensor);
   std::ranges::copy(from.bytes(), to.data());
-  for (const Tensor* tensor : {&from, &to}) planner_.weights().rest(*tensor);
+  for (const Tensor* tensor : {&from, &to}) rest(*tensor);
 }
 
 }  // namespace dunnock

@@ -21,12 +21,19 @@ class StateMemory {
   void rest() const;
   // Between two tensors of a parameter.
   void copy(const Tensor& from, const Tensor& to) const;
+  // These two page a tensor in and out, if it is in storage.
+  void wake(const Tensor& tensor) const;
+  void rest(const Tensor& tensor) const;
 
  private:
+  Tensor zeros(const TensorType& type);
+
   Planner& planner_;
   std::vector<Parameter>& parameters_;
   int64_t entries_;  // Of the parsed model.
   bool is_in_storage_ = false;
+  SlabAllocator slabs_;
+  std::unordered_map<const std::byte*, std::shared_ptr<std::byte>> mapped_;
 };
 
 }  // namespace dunnock

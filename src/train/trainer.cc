@@ -5,16 +5,6 @@
 #include "train/losses.h"
 
 namespace dunnock {
-namespace {
-
-// A checkpoint written over the model would lose it.
-void check_target(const Model& model, const std::filesystem::path& path) {
-  std::error_code ignored;
-  require(!std::filesystem::equivalent(path, model.source().label, ignored),
-          "writing {} would overwrite the model itself", path.string());
-}
-
-}  // namespace
 
 std::vector<WeightInfo> list_weights(const Model& model) {
   constexpr const char* kRoles[] = {"weight", "bias", "scalar", "statistic", "quantized"};
@@ -110,12 +100,12 @@ void Trainer::set_weights(const NamedTensors& weights) {
 }
 
 void Trainer::save(const std::filesystem::path& path) const {
-  check_target(core_->base, path);
+  core_->base.source().check_target(path);
   core_->guarded([&] { core_->save(path); });
 }
 
 void Trainer::save_adapter(const std::filesystem::path& path) const {
-  check_target(core_->base, path);
+  core_->base.source().check_target(path);
   core_->guarded([&] {
     core_->pause();
     core_->tuned().file(core_->hash()).save(path);
@@ -127,7 +117,7 @@ void Trainer::load(const std::filesystem::path& path, bool weights_only) {
 }
 
 void Trainer::export_onnx(const std::filesystem::path& path) const {
-  check_target(core_->base, path);
+  core_->base.source().check_target(path);
   core_->guarded([&] {
     core_->pause();
     write_onnx(core_->tunable.with_values(core_->tuned().values, true), path);

@@ -8,10 +8,6 @@
 namespace dunnock {
 namespace {
 
-OpPtr negate() {
-  return std::make_shared<Unary>(UnaryAttributes{UnaryKind::neg});
-}
-
 class GraphTest : public testing::Test {
  protected:
   // The outputs are x * x and x * x + x, with x = 3.
@@ -32,18 +28,15 @@ class GraphTest : public testing::Test {
   Value sum = squared + x;
 };
 
-TEST_F(GraphTest, InsertBeforeChangesOneReader) {
-  s.graph.insert_before({&sum.producer(), 0}, negate());
+TEST_F(GraphTest, RedirectingChangesOneReader) {
+  s.graph.redirect({&sum.producer(), 0}, -squared);
   EXPECT_EQ(results(), (std::vector<double>{9, -6}));
 }
 
-TEST_F(GraphTest, InsertAfterChangesEveryReader) {
-  s.graph.insert_after(squared, negate());
-  EXPECT_EQ(results(), (std::vector<double>{-9, -6}));
-}
-
-TEST_F(GraphTest, InsertionKeepsTypes) {
-  EXPECT_ERROR(s.graph.insert_after(x, std::make_shared<Cast>(CastAttributes{DType::i32})), "would change a type");
+TEST_F(GraphTest, ReplacingChangesEveryReaderAndKeepsTypes) {
+  s.graph.replace(squared, -x);
+  EXPECT_EQ(results(), (std::vector<double>{-3, 0}));
+  EXPECT_ERROR(s.graph.replace(sum, cast(x, DType::i32)), "cannot stand in for");
 }
 
 TEST_F(GraphTest, ANodeThatIsReadCannotBeErased) {
@@ -55,7 +48,8 @@ TEST_F(GraphTest, ANodeThatIsReadCannotBeErased) {
 }
 
 TEST_F(GraphTest, OrderPutsProducersFirstEvenIfTheyAreNewer) {
-  const Node& late = s.graph.insert_after(x, negate());
+  const Node& late = (-x).producer();
+  s.graph.redirect({&squared.producer(), 0}, late.output());
   const Nodes order = s.graph.topological_order();
   EXPECT_LT(std::ranges::find(order, &late), std::ranges::find(order, &squared.producer()));
   EXPECT_EQ(order.size(), 6);
@@ -74,7 +68,7 @@ TEST_F(GraphTest, ValuesOfAnotherGraphAreRefused) {
 TEST_F(GraphTest, ACopyIsIndependent) {
   const std::unique_ptr<Graph> copy = s.graph.clone();
   const std::string before = to_text(*copy);
-  s.graph.insert_after(x, negate());
+  s.graph.replace(squared, -x);
   EXPECT_EQ(to_text(*copy), before);
   EXPECT_NE(to_text(s.graph), before);
 }

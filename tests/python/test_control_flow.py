@@ -281,3 +281,10 @@ def test_repeated_shape_arithmetic_keeps_each_name_and_each_difference():
     inputs = [np.zeros((2, 3), np.float32), np.array(True)]
     assert session_of(text).run(inputs)["all"].tolist() == [2, 2, 3, 3, -2]
     assert session_of(text, outputs=["b"]).run(inputs)["b"].tolist() == [2]
+
+
+def test_a_loop_of_no_rounds_whose_state_would_grow():
+    text = """g (int64 n, float[2] x) => (float[] y, float[] z) {
+        y, z = Loop<body = b (int64 i, bool c, float[] p) => (bool d, float[] q, float[] s) {
+            d = Identity(c)  q = Concat<axis=0>(p, p)  s = ReduceSum(p) }>(n, "", x) }"""
+    assert_same(session_of(text).run([np.array(0), X[0, :2]]).values(), [X[0, :2], np.zeros((0, 1), np.float32)])

@@ -3,8 +3,9 @@
 import dunnock
 import numpy as np
 import pytest
+from onnx import helper
 
-from models import check_against, check_node, ints, rand, single_node
+from models import check_against, check_node, check_onnx, ints, onnx_model, rand, single_node
 
 IMAGE = rand(2, 6, 9, 11)
 
@@ -242,3 +243,28 @@ def test_grouped_query_attention_with_a_past(attributes):
         kv_num_heads=1,
         **attributes,
     )
+
+
+def test_an_output_that_we_lack_matters_only_if_it_is_read():
+    x = rand(1, 2, 4)
+    norm = helper.make_node("SkipLayerNormalization", ["x", "x", "g"], ["y", "mean"], domain="com.microsoft")
+    check_onnx(onnx_model([norm], {"x": x}, ["y"], {"g": rand(4)}), {"x": x})
+    with pytest.raises(dunnock.Error, match=r"output 'mean' .* not supported"):
+        dunnock.Session(onnx_model([norm], {"x": x}, ["mean"], {"g": rand(4)}).SerializeToString())
+
+
+def test_group_query_attention_with_empty_inputs_at_the_end():
+    operands = [rand(1, 2, 8), rand(1, 2, 8)[:, ::-1], None, None, ints(1, dtype=np.int32), np.int32(2), *[None] * 5]
+    settings = {"domain": "com.microsoft", "outputs": 3, "num_heads": 2, "kv_num_heads": 1}
+    check_node("GroupQueryAttention", rand(1, 2, 16), *operands, **settings)
+
+
+def test_a_number_that_is_cast_to_16_bits_is_rounded():
+    x = np.float16([2048, 2050])
+    nodes = [helper.make_node("Cast", ["c"], ["half"], to=10), helper.make_node("Sub", ["x", "half"], ["y"])]
+    model = onnx_model(nodes, {"x": x}, ["y"], {"c": np.float32([2049])})
+    check_against(model.SerializeToString(), [x], [np.float16([0, 2])])
+
+
+def test_depth_to_space_of_an_empty_batch():
+    check_node("DepthToSpace", rand(0, 4, 2, 2), blocksize=2, mode="CRD")

@@ -288,3 +288,59 @@ def test_initialisers_are_seeded_and_scaled():
     assert weights("xavier", 1).std() == pytest.approx((2 / 400) ** 0.5, rel=0.02)
     assert (weights("he", 1) == weights("he", 1)).all()
     assert abs(np.corrcoef(weights("he", 1).ravel(), weights("he", 2).ravel())[0, 1]) < 0.02
+
+
+def test_frozen_weights_stay_while_their_features_are_cached():
+    trainer = dunnock.Trainer(classifier(), trainable=["fc.*"])
+    change = {"conv.weight": rand(8, 3, 3, 3) * 2}
+    with pytest.raises(dunnock.Error, match="cannot change during a fit"):
+        trainer.fit((IMAGES, LABELS), 2, on_epoch=lambda _: trainer.set_weights(change))
+    trainer.set_weights(change)
+
+
+def test_a_new_head_behind_a_random_node():
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("RandomNormalLike", ["a"], ["e"]), node("Add", ["a", "e"], ["y"])]
+    trainer = dunnock.Trainer(save(nodes, rand(2, 4), [2, 3], {"w": rand(4, 3)}), head=5)
+    assert trainer.predict(rand(2, 4))["y"].shape == (2, 5)
+
+
+def test_a_new_head_on_a_sequence_as_long_as_its_classes():
+    path = save([node("MatMul", ["x", "w"], ["y"])], rand(2, 3, 4), [2, 3, 3], {"w": rand(4, 3)})
+    assert dunnock.Trainer(path, head=5).outputs[0].shape[1:] == (3, 5)
+
+
+def test_lora_on_a_weight_that_is_tied_to_its_transpose():
+    nodes = [node("Gemm", ["x", "w"], ["h"], "in", transB=1), node("Gemm", ["h", "w"], ["y"], "out")]
+    path = save(nodes, rand(2, 4), [2, 4], {"w": rand(3, 4)})
+    with pytest.raises(dunnock.Error, match="both transposed and not"):
+        dunnock.Trainer(path, lora=dunnock.Lora(targets=["w"], rank=2))
+
+
+def test_an_early_file_exports_as_a_valid_one():
+    model = onnx.load(save([node("MatMul", ["x", "w"], ["y"])], rand(2, 4), [2, 3], {"w": rand(4, 3)}))
+    model.ir_version = 3
+    model.graph.input.append(value_info("w", rand(4, 3)))
+    dunnock.Trainer(model.SerializeToString()).export("out.onnx")
+    onnx.checker.check_model("out.onnx")
+
+
+def test_an_adapter_keeps_a_tflite_files_open_batch():
+    b = TfliteBuilder()
+    b.graph.outputs = b.operator("FULLY_CONNECTED", [b.input(rand(1, 8)), b.constant(rand(5, 8))], [b.tensor((1, 5))])
+    b.graph.tensors[0].shapeSignature = [-1, 8]
+    dunnock.Trainer(b.content()).save_adapter("adapter")
+    (y,) = dunnock.Session(b.content(), adapter="adapter").run([rand(3, 8)]).values()
+    np.testing.assert_allclose(y, rand(3, 8) @ rand(5, 8).T, atol=1e-5)
+
+
+def test_an_adapter_keeps_the_scales_of_the_tensors_that_stay_quantised():
+    path = INTEGER_MODELS["mlperf_kws_int8"].path
+    if not path.exists():
+        pytest.skip("there is no corpus")
+    dunnock.Trainer(path, head=3).save_adapter("adapter")
+    plain, adapted = dunnock.Session(path), dunnock.Session(path, adapter="adapter")
+    scale = plain.outputs[0].scale
+    assert (adapted.inputs[0].scale, adapted.outputs[0].scale) == (plain.inputs[0].scale, None)
+    adapted.set_adapter(None)
+    plain.set_adapter("adapter")
+    assert (adapted.outputs[0].scale, plain.outputs[0].scale) == (scale, None)

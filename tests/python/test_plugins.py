@@ -108,3 +108,14 @@ def test_results_go_into_a_mapped_file():
     np.testing.assert_array_equal(np.fromfile("results", np.float32), -X.ravel())
     with pytest.raises(dunnock.Error, match="output 'y0' needs a writable, contiguous array"):
         session.run_into([X], [np.zeros((3, 5), np.float32).T])
+
+
+def test_two_operators_on_one_input_are_not_taken_for_each_other(built):
+    dunnock.load_plugin(built / "libsoft_clip.so")
+    Path("other.so").write_bytes((built / "libsoft_clip.so").read_bytes().replace(b"SoftClip", b"SoftCopy"))
+    dunnock.load_plugin(Path("other.so").resolve())
+    nodes = [helper.make_node(name, ["x"], [name], name, domain="com.example") for name in ("SoftClip", "SoftCopy")]
+    model = onnx_model(nodes, {"x": X}, ["SoftClip", "SoftCopy"])
+    model.opset_import.append(helper.make_opsetid("com.example", 1))
+    records = dunnock.Session(model.SerializeToString()).profile([X])
+    assert [record.nodes for record in records] == [["SoftClip"], ["SoftCopy"]]

@@ -183,7 +183,7 @@ def test_a_failure_leaves_the_old_file(given, settings, error, message):
 
 def test_bad_targets_and_models():
     save_classifier()
-    for target, message in [("m.onnx", "overwrite the float model"), ("none/q.onnx", "folder does not exist")]:
+    for target, message in [("m.onnx", "overwrite the model itself"), ("none/q.onnx", "folder does not exist")]:
         with pytest.raises(dunnock.Error, match=message):
             dunnock.quantize("m.onnx", target, samples(1))
     with pytest.raises(dunnock.Error, match="nothing to quantise"):
@@ -212,3 +212,23 @@ def test_the_command_names_bad_data():
     for data, message in [("empty", "no samples"), ("none", "no such file"), ("wrong.npy", "wrong.npy: input 'x'")]:
         assert message in program("quantize", "m.onnx", "--data", data, "-o", "q.onnx", status=1).stderr
     assert not Path("q.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        [helper.make_node("Resize", ["c", "scales"], ["y"])],
+        [
+            helper.make_node("Cast", ["c"], ["half"], to=10),
+            helper.make_node("Clip", ["half"], ["clipped"], min=0.0, max=6.0),
+            helper.make_node("Cast", ["clipped"], ["y"], to=1),
+        ],
+    ],
+)
+def test_operators_of_opset_10_keep_their_meaning(tail):
+    weights = {"w": rand(16, 3, 3, 3), "scales": np.float32([1, 1, 0.6, 0.6])}
+    nodes = [helper.make_node("Conv", ["x", "w"], ["c"]), *tail]
+    onnx.save(onnx_model(nodes, {"x": images(1)[0]}, ["y"], weights, 10), "m.onnx")
+    dunnock.quantize("m.onnx", "q.onnx", samples(8), max_error=math.inf)
+    before, after = (dunnock.Session(name).run([images(1)[0]])["y"] for name in ("m.onnx", "q.onnx"))
+    assert relative_error([after], [before]) < 0.05

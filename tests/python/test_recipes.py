@@ -218,3 +218,32 @@ def test_a_full_disk_leaves_the_last_checkpoint():
     assert b"checkpoint.safetensors: cannot write" in result.stderr
     assert Path("r-run/checkpoint.safetensors").read_bytes() == before
     assert not list(Path("r-run").glob("*.tmp"))
+
+
+def test_a_run_that_would_overwrite_its_model_does_not_start():
+    before = trained_model(MODEL + ARRAYS), Path("r-run/checkpoint.safetensors").read_bytes()
+    assert "overwrite the model itself" in train('model = "r-run/model.onnx"\n' + ARRAYS, status=1).stderr
+    assert before == tuple(Path("r-run", name).read_bytes() for name in ("model.onnx", "checkpoint.safetensors"))
+
+
+def test_a_folder_of_arrays_is_scaled():
+    def trained_on(folder, factor, keys):
+        for i, label in enumerate(LABELS[:6]):
+            Path(folder, str(label)).mkdir(parents=True, exist_ok=True)
+            np.save(f"{folder}/{label}/{i}.npy", np.float32(PIXELS[i : i + 1]) * factor)
+        return trained_model(f'{MODEL}[data]\nfolder = "{folder}"\n{keys}')
+
+    assert trained_on("plain", 1, "scale = 0.25") == trained_on("scaled", 0.25, "")
+
+
+def test_a_head_counts_the_classes_of_one_hot_labels():
+    Path("m.onnx").write_bytes(trained_model(MODEL + ARRAYS))
+    np.save("y.npy", np.eye(4, dtype=np.float32)[LABELS])
+    train('model = "m.onnx"\nhead = "data"\n' + ARRAYS)
+    inspected = json.loads(dunnock("inspect", "--shape", "1x6x6x3", "r-run/model.onnx", "--json").stdout)
+    assert inspected["outputs"][0]["shape"][-1] == 4
+
+
+def test_inspect_applies_its_options_to_a_recipe():
+    Path("r.toml").write_text(MODEL + ARRAYS)
+    assert "nonsense" in dunnock("inspect", "r.toml", "--backends", "nonsense", status=1).stderr

@@ -301,3 +301,8 @@ def test_buffers_after_the_flatbuffer():
     b.graph.outputs = b.operator("FULLY_CONNECTED", [b.input(x), b.constant(weights)], [b.tensor()])
     b.model.buffers[-1] = schema.BufferT(None, 1001, weights.nbytes)
     check_against(b.content().ljust(1001, b"\0") + weights.tobytes(), [x], [x @ weights.T])
+
+
+@pytest.mark.parametrize("numbers", [(0, 1, 0.01), (0, 0.3, 0.1)])
+def test_a_range_of_floats_is_counted_in_fp32(numbers):
+    check_builtin("RANGE", *(np.array(number, np.float32) for number in numbers))

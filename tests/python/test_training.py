@@ -306,3 +306,73 @@ def test_wrong_checkpoints_change_nothing():
     assert_same_weights(trainer, before)
     trainer.load("c.safetensors", weights_only=True)
     assert_same_weights(trainer, cnn().weights())
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "expected"),
+    [
+        ([("Elu", ["h"], ["y"])], [100, 1, 0, -1], [100, 1, 0, -np.exp(-1)]),
+        ([("Celu", ["h"], ["y"])], [100, 1, 0, -1], [100, 1, 0, -np.exp(-1)]),
+        ([("ReduceL2", ["h"], ["n"]), ("Max", ["n", "high"], ["m"]), ("Div", ["h", "m"], ["y"])], [0] * 4, [0] * 4),
+        ([("LpNormalization", ["h"], ["y"])], [0] * 4, [0] * 4),
+        ([("Clip", ["h", "low", "high"], ["y"])], [-1, 1, 0.5, 2], [0, 0, 0.5, 0]),
+    ],
+)
+def test_gradients_at_edges_are_finite_and_are_what_a_step_takes(nodes, x, expected):
+    x, weights = np.float32([x]), {"w": np.ones(4, np.float32), "low": np.float32(-1), "high": np.float32(1)}
+    nodes = [helper.make_node(*node) for node in [("Mul", ["x", "w"], ["h"]), *nodes]]
+    model = onnx_model(nodes, {"x": x}, ["y"], weights).SerializeToString()
+    trainer = dunnock.Trainer(model, loss="output", optimizer=dunnock.SGD(lr=4), trainable=["w"])
+    np.testing.assert_allclose(4 * trainer.gradients(x)["w"], expected, atol=1e-6)
+    trainer.step(x)
+    np.testing.assert_allclose(1 - trainer.weights()["w"], expected, atol=1e-5)
+
+
+def test_a_checkpoint_never_overwrites_the_model():
+    Path("m.onnx").write_bytes(linear())
+    with pytest.raises(dunnock.Error, match="overwrite the model itself"):
+        dunnock.Trainer("m.onnx").fit((X, CLASSES), checkpoint="m.onnx")
+    assert Path("m.onnx").read_bytes() == linear()
+
+
+def test_saving_keeps_permissions_and_links():
+    Path("link").symlink_to("saved")
+    dunnock.Trainer(linear()).save("link")
+    Path("saved").chmod(0o600)
+    dunnock.Trainer(linear()).save("link")
+    assert (Path("link").is_symlink(), Path("saved").stat().st_mode & 0o777) == (True, 0o600)
+
+
+def test_a_fit_that_resumes_with_no_validation_keeps_its_last_weights():
+    resumed, whole = dunnock.Trainer(linear()), dunnock.Trainer(linear())
+    resumed.fit((X, CLASSES), 5, validation=(X, CLASSES), on_epoch=lambda _: resumed.request_stop())
+    for trainer in (resumed, whole):
+        trainer.fit((X, CLASSES), 5)
+    np.testing.assert_array_equal(resumed.weights()["w"], whole.weights()["w"])
+
+
+def test_ctrl_c_while_data_is_read_saves_too():
+    def batches():
+        yield X, CLASSES
+        yield X, CLASSES
+        raise KeyboardInterrupt
+
+    trainer, later = dunnock.Trainer(linear()), dunnock.Trainer(linear())
+    with pytest.raises(KeyboardInterrupt):
+        trainer.fit(batches, checkpoint="saved")
+    later.load("saved")
+    assert later.steps == trainer.steps > 0
+
+
+def test_loading_undoes_a_change_to_a_frozen_weight():
+    trainer = dunnock.Trainer(linear(), trainable=["b"])
+    trainer.save("saved")
+    trainer.set_weights({"w": W * 0})
+    trainer.load("saved")
+    np.testing.assert_allclose(trainer.predict(X)["y"], LOGITS, atol=1e-5)
+
+
+def test_labels_in_place_of_a_count_are_explained():
+    for call in (dunnock.Trainer(linear()).fit, dunnock.Trainer(linear()).evaluate):
+        with pytest.raises(TypeError, match="one pair"):
+            call(X, CLASSES)

@@ -26,11 +26,9 @@ std::function<Value(Value)> named_activation(std::string_view name, const std::f
       {"ScaledTanh", [](Value x, float a, float b) { return tanh(x * b) * a; }, {1, 1}},
       {"Sigmoid", [](Value x, float, float) { return sigmoid(x); }},
       {"Softplus", [](Value x, float, float) { return softplus(x); }},
-      {"Softsign", [](Value x, float, float) { return x / (abs(x) + 1); }},
+      {"Softsign", [](Value x, float, float) { return softsign(x); }},
       {"Tanh", [](Value x, float, float) { return tanh(x); }},
-      {"ThresholdedRelu",
-       [](Value x, float a, float) { return select(less(scalar_like(x, a), x), x, scalar_like(x, 0)); },
-       {1}},
+      {"ThresholdedRelu", [](Value x, float a, float) { return thresholded_relu(x, a); }, {1}},
   };
   const auto is_named = [&](const Named& row) {
     return std::ranges::equal(row.name, name, [](char a, char b) { return (a | 32) == (b | 32); });

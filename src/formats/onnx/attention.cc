@@ -176,7 +176,10 @@ Values grouped_query_attention(const Call& n) {
   const int64_t shared = n.integer("kv_num_heads");
   require(heads > 0 && shared > 0 && std::max(heads, shared) <= n.input(0).dim(-1),
           "the numbers of heads do not fit the input");
-  if (n.inputs().size() > 11 || n.flag("smooth_softmax")) unsupported("attention sinks are not supported");
+  if (n.optional(11) || n.flag("smooth_softmax")) unsupported("attention sinks are not supported");
+  for (size_t i = 12; i < n.inputs().size(); ++i) {
+    if (n.optional(i)) unsupported("input {} is not supported", i);
+  }
   Values parts = n.optional(1) ? Values{split_heads(n.input(0), heads), split_heads(n.input(1), shared),
                                         split_heads(n.input(2), shared)}
                                : split(split_heads(n.input(0), heads + 2 * shared), 1, Dims{heads, shared, shared});

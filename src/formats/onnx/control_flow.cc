@@ -23,13 +23,19 @@ Values loop(const Call& n) {
   const Values initial = part_of(n.inputs(), std::min<size_t>(n.inputs().size(), 2), n.inputs().size());
   const std::optional<int64_t> limit =
       n.optional(0) ? std::optional(n.lowering().known_integer(n.input(0))) : std::nullopt;
-  return lower_loop(n.lowering(), limit, n.optional(1), initial, [&](Lowering& inner, Value index, Values arguments) {
+  const auto body = [&](Lowering& inner, Value index, Values arguments) {
     arguments.insert(arguments.begin(), {index, full(inner.graph(), DType::boolean, {}, 1)});
     const Values results = n.lower_graph("body", inner, arguments);
     const size_t end = initial.size() + 1;
     // A loop that is given no condition ignores that of its body.
     return Round{part_of(results, 1, end), part_of(results, end, results.size()), n.optional(1) ? results[0] : Value()};
-  });
+  };
+  Values results = lower_loop(n.lowering(), limit, n.optional(1), initial, body);
+  if (results.size() >= static_cast<size_t>(n.output_count())) return results;
+  // There was no round, so only the body tells what it would have collected.
+  for (const Value value : body(n.lowering(), full(n.graph(), DType::i64, {}, 0), initial).collected)
+    results.push_back(full(n.graph(), value.dtype(), Dims{0} + value.shape(), 0));
+  return results;
 }
 
 int64_t entry_or_zero(const Call& n, std::string_view attribute, size_t index) {

@@ -56,9 +56,9 @@ Value grid_sample(const Call& n) {
     const Value shifted = take(grid, -1, -axis) + 1;
     coordinates.push_back(aligns_corners ? shifted * ((length - 1) / 2) : shifted * (length / 2) - 0.5);
   }
-  const Sampling sampling = {kModes[n.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})],
-                             static_cast<Outside>(n.choice("padding_mode", {"zeros", "border", "reflection"})),
-                             aligns_corners};
+  const ImageSampling sampling = {kModes[n.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})],
+                                  static_cast<Outside>(n.choice("padding_mode", {"zeros", "border", "reflection"})),
+                                  aligns_corners};
   return to_channels_first(sample_image(image, coordinates, sampling));
 }
 

@@ -1,7 +1,10 @@
 #include "formats/onnx/editor.h"
 
 #include "core/text.h"
+#include "dunnock/error.h"
+#include "eval/known.h"
 #include "formats/onnx/graph_index.h"
+#include "formats/onnx/importer.h"
 
 namespace dunnock::onnx {
 
@@ -29,6 +32,20 @@ const AttributeProto* find_attribute(const NodeProto& node, std::string_view nam
 int64_t int_attribute_or(const NodeProto& node, std::string_view name, int64_t fallback) {
   const AttributeProto* found = find_attribute(node, name);
   return found != nullptr && !found->ints.empty() ? found->ints[0] : fallback;
+}
+
+float float_attribute_or(const NodeProto& node, std::string_view name, float fallback) {
+  const AttributeProto* found = find_attribute(node, name);
+  return found != nullptr && !found->floats.empty() ? found->floats[0] : fallback;
+}
+
+std::string_view string_attribute_or(const NodeProto& node, std::string_view name, std::string_view fallback) {
+  const AttributeProto* found = find_attribute(node, name);
+  return found != nullptr && !found->strings.empty() ? found->strings[0] : fallback;
+}
+
+bool is_one_of(const NodeProto& node, std::span<const std::string_view> op_types) {
+  return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
 }
 
 Names names_read_by(const NodeProto& node) {
@@ -102,8 +119,26 @@ void Editor::tidy() {
   for (const TensorProto& tensor : graph.initializers) stored.insert(tensor.name);
   // Early files list their weights among the inputs, which makes other runtimes treat them as variable.
   std::erase_if(graph.inputs, [&](const ValueInfoProto& input) { return stored.contains(input.info.name); });
+  model.ir_version = std::max<int64_t>(model.ir_version, 4);  // The first that lets them be left out.
   std::erase_if(graph.initializers, [&](const TensorProto& tensor) { return !read.contains(tensor.name); });
   graph.nodes = std::move(nodes);
+}
+
+ConstantPtr static_value(const ModelProto& model, std::string_view name) {
+  Editor editor(model);
+  editor.model.graph.inputs.clear();
+  editor.model.graph.outputs = {{{std::string(name)}}};
+  editor.tidy();
+  Graph graph;
+  Lowering lowering(graph);
+  const std::string wanted(name);
+  try {
+    const Model part = model_of(editor.model, "");
+    if (!part.source().initial_state().empty()) return nullptr;
+    return constant_of(part.source().lower(lowering, {}, {&wanted, 1})[0]);
+  } catch (const Error&) {
+    return nullptr;
+  }
 }
 
 }  // namespace dunnock::onnx

@@ -14,16 +14,13 @@ constexpr std::string_view kArithmetic[] = {"Add",         "AveragePool", "Clip"
 constexpr std::string_view kSelections[] = {"DepthToSpace", "Expand", "Flatten", "Gather",    "Identity",
                                             "MaxPool",      "Pad",    "Reshape", "Resize",    "Slice",
                                             "SpaceToDepth", "Split",  "Squeeze", "Transpose", "Unsqueeze"};
-// Their ranks or constants are needed before the sites are found.
-constexpr std::string_view kAlsoSurveyed[] = {"BatchNormalization", "Hardmax", "LogSoftmax", "Softmax", "Upsample"};
+// Their types or constants are needed before the sites are found.
+constexpr std::string_view kAlsoSurveyed[] = {"BatchNormalization", "Clip",    "Hardmax",
+                                              "LogSoftmax",         "Softmax", "Upsample"};
 // A small change to what these read can change all of what they give.
 constexpr std::string_view kChoosers[] = {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "NonZero", "TopK"};
 // A smaller table is not worth its scales.
 constexpr int64_t kMinTableElements = 4096;
-
-bool is_one_of(const NodeProto& node, std::span<const std::string_view> op_types) {
-  return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
-}
 
 bool is_surveyed(const NodeProto& node) {
   return is_one_of(node, kLayers) || is_one_of(node, kArithmetic) || is_one_of(node, kSelections) ||
@@ -94,9 +91,7 @@ class SiteFinder {
       if (shape.size() == 2) take_bias(site, place);
       return shape.size() == 2;
     }
-    const auto is_one = [&](std::string_view name) {
-      return !find_attribute(node, name) || find_attribute(node, name)->floats == std::vector{1.0f};
-    };
+    const auto is_one = [&](std::string_view name) { return float_attribute_or(node, name, 1) == 1; };
     const bool has_bias = node.inputs.size() > 2 && !node.inputs[2].empty();
     const TensorType vector = {DType::f32, {shape[site.filter_axis]}};
     site.bias = has_bias ? survey_.weights(node.inputs[2]) : Constant::of(Tensor::zeros(vector));
@@ -165,7 +160,7 @@ SitedModel find_sites(const ModelProto& model, const ProtoProbe& probe, int64_t 
             node.name, node.op_type);
   }
   Survey survey(editor.model, probe, is_surveyed);
-  upgrade(editor, opset, [&](std::string_view name) { return survey.rank_of(name); });
+  upgrade(editor, opset, survey);
   fold_into_convolutions(editor, survey);
 
   SitedModel result = {std::move(editor.model)};

@@ -35,8 +35,7 @@ std::optional<Affine> as_affine(Graph& graph, const NodeProto& node, std::string
     vectors.push_back(broadcast(reshape(graph.add_constant(constant), {-1}), {channels}));
   }
   if (!is_norm) return node.op_type == "Add" ? Affine{{}, vectors.at(0)} : Affine{vectors.at(0), {}};
-  const AttributeProto* epsilon = find_attribute(node, "epsilon");
-  const Value factor = vectors.at(0) / sqrt(vectors.at(3) + (epsilon != nullptr ? epsilon->floats.at(0) : 1e-5f));
+  const Value factor = vectors.at(0) / sqrt(vectors.at(3) + float_attribute_or(node, "epsilon", 1e-5f));
   return Affine{factor, vectors[1] - vectors[2] * factor};
 }
 
@@ -55,7 +54,7 @@ bool fold_next(Editor& editor, Survey& survey, NodeProto& layer, NodeProto& next
   Value bias = old_bias ? graph.add_constant(old_bias) : full(graph, DType::f32, {weights.dim(axis)}, 0);
   if (affine->factor) {
     const auto is_finite = [](double factor) { return std::isfinite(factor); };
-    if (!std::ranges::all_of(to_vector<double>(constant_of(affine->factor)->get()), is_finite)) return false;
+    if (!std::ranges::all_of(numbers_of<double>(affine->factor), is_finite)) return false;
     weights = weights * along_axis(affine->factor, axis, weights.rank());
     bias = bias * affine->factor;
   }

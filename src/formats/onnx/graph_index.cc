@@ -8,9 +8,9 @@ namespace {
 // Exporters repeat the same shape arithmetic in every layer. Nodes with equal keys give the same.
 std::optional<Digest> repeat_key(const GraphIndex::NodeEntry& entry) {
   const NodeProto& node = *entry.proto;
-  if (entry.known == nullptr || entry.function != nullptr || entry.outputs.size() != 1 || entry.outputs[0] < 0) {
-    return std::nullopt;
-  }
+  // The operators of plug-ins all have one entry, with no name.
+  const bool is_ours = entry.known != nullptr && !entry.known->name.empty() && entry.function == nullptr;
+  if (!is_ours || entry.outputs.size() != 1 || entry.outputs[0] < 0) return std::nullopt;
   Digest key = Digest{}.then(entry.known->name, entry.reads);
   for (const AttributeProto& attribute : node.attributes) {
     const bool is_tensor = attribute.tensor && attribute.tensor->constant;
@@ -75,7 +75,6 @@ ModelIndex::ModelIndex(const ModelProto& model, bool merges_repeats) : merges_re
 }
 
 std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
-  static const Operators random = random_operators();
   GraphIndex& index = graphs_[&graph];
   const auto number = [&](std::string_view name) {
     if (name.empty()) return -1;
@@ -101,9 +100,8 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
     for (int& read : entry.reads) {
       if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
     }
-    const bool is_random = std::ranges::count(random, node.op_type, &Operator::name) > 0;
     if (const std::optional<Digest> key =
-            is_random || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
+            is_random(node) || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
       first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
     }
     for (const int output : entry.outputs) {
@@ -115,7 +113,7 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
       if (attribute.graph) std::ranges::transform(add(*attribute.graph), std::back_inserter(entry.reads), number);
     }
     index.nodes.push_back(std::move(entry));
-    draws_random_numbers_ |= is_random;
+    draws_random_numbers_ |= is_random(node);
   }
 
   std::vector<std::string_view> outer;

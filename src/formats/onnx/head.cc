@@ -30,6 +30,8 @@ class HeadReplacer {
     const bool is_conv = layer.op_type == "Conv";
     const int axis = is_conv || int_attribute_or(layer, "transB", 0) != 0 ? 0 : 1;
     old_classes_ = old[axis];
+    const bool is_moved = std::ranges::count(kept_, "Transpose", &NodeProto::op_type) > 0;
+    has_classes_last_ = is_conv == is_moved;
     const Shape shape = old.with(axis, classes_);
     const double bound = std::sqrt(static_cast<double>(classes_) / static_cast<double>(shape.product()));
     const std::string_view weight = editor_.constant("head.weight", uniform_weights(shape, bound, seed, "head.weight"));
@@ -89,6 +91,7 @@ class HeadReplacer {
 
   // The axis of the classes in a shape. It is the second or the last.
   int class_axis(const Shape& shape) const {
+    if (has_classes_last_ && !shape.empty() && shape.back() == old_classes_) return shape.size() - 1;
     return shape.size() > 1 && shape[1] == old_classes_     ? 1
            : !shape.empty() && shape.back() == old_classes_ ? shape.size() - 1
                                                             : -1;
@@ -117,7 +120,8 @@ class HeadReplacer {
   GraphProto& graph_;
   int64_t classes_;
   int64_t old_classes_ = 0;
-  std::vector<NodeProto> kept_;  // From the output back.
+  bool has_classes_last_ = false;  // It decides where both axes have that size.
+  std::vector<NodeProto> kept_;    // From the output back.
 };
 
 }  // namespace

@@ -20,17 +20,12 @@ bool is_transposed(const NodeProto& node) {
   return node.op_type != "Conv" && int_attribute_or(node, "transB", 0) == 0;
 }
 
-float gemm_alpha(const NodeProto& node) {
-  const AttributeProto* alpha = find_attribute(node, "alpha");
-  return alpha != nullptr ? alpha->floats.at(0) : 1;
-}
-
 ConstantPtr merged_weight(const NodeProto& node, const ConstantPtr& weight, const ConstantPtr& a, const ConstantPtr& b,
                           double scale) {
   Graph graph;
   const int64_t rank = a->type().shape[0];
   Value change = matmul(reshape(graph.add_constant(b), {-1, rank}), reshape(graph.add_constant(a), {rank, -1})) *
-                 (scale / gemm_alpha(node));
+                 (scale / float_attribute_or(node, "alpha", 1));
   change = reshape(is_transposed(node) ? transpose(change, {1, 0}) : change, weight->type().shape);
   return constant_of(cast(cast(graph.add_constant(weight), DType::f32) + change, weight->type().dtype));
 }
@@ -99,6 +94,13 @@ std::map<std::string, std::string> find_lora_targets(const GraphProto& graph, co
                                          : std::vector<std::string>()) {
         const NodeProto& node = *by_name.find(name)->second;
         if (by_name.count(name) > 1 || !can_adapt(node) || (node.op_type != "Conv" && rank > 2)) continue;
+        const auto differs = [&](const auto& other) {
+          return other.second == weight.name &&
+                 is_transposed(*by_name.find(other.first)->second) != is_transposed(node);
+        };
+        require(std::ranges::none_of(targets, differs),
+                "the weight '{}' is read both transposed and not, so LoRA cannot adapt it; leave it out of the targets",
+                weight.name);
         targets[name] = weight.name;
         is_used = true;
       }

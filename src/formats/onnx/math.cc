@@ -1,6 +1,7 @@
 // Element-wise arithmetic, logic and activations.
 #include <cmath>
 
+#include "eval/known.h"
 #include "formats/onnx/operator.h"
 #include "formats/plain_lowerings.h"
 #include "ops/activation.h"
@@ -53,13 +54,14 @@ Value selu(const Call& n) {
 
 Value celu(const Call& n) {
   const float alpha = n.real("alpha", 1);
-  const Value x = n.input(0);
-  return relu(x) + clamp(unary(UnaryKind::expm1, x / alpha) * alpha, -INFINITY, 0);
+  return elu(n.input(0), alpha, 1 / alpha);
 }
 
-Value thresholded_relu(const Call& n) {
-  const Value x = n.input(0);
-  return select(less(scalar_like(x, n.real("alpha", 1)), x), x, zero_like(x));
+// A 16-bit number that is cast from a constant would be computed with as it was before the cast.
+Value cast_to(Value x, DType to) {
+  const Value y = cast(x, to);
+  const bool is_half_number = y != x && is_float(to) && size_of(to) == 2 && is_constant(x) && x.elements() == 1;
+  return is_half_number ? x.graph().add_constant(constant_of(y)) : y;
 }
 
 Value shrink(const Call& n) {
@@ -98,8 +100,8 @@ Operators math_operators() {
       {"BitwiseNot", map<bit_not>},
       {"BitwiseOr", combine<B::bit_or>},
       {"BitwiseXor", combine<B::bit_xor>},
-      {"Cast", [](const Call& n) { return cast(n.input(0), dtype_for(n.integer("to"))); }, "to saturate round_mode"},
-      {"CastLike", [](const Call& n) { return cast(n.input(0), n.input(1).dtype()); }, "saturate round_mode"},
+      {"Cast", [](const Call& n) { return cast_to(n.input(0), dtype_for(n.integer("to"))); }, "to saturate round_mode"},
+      {"CastLike", [](const Call& n) { return cast_to(n.input(0), n.input(1).dtype()); }, "saturate round_mode"},
       {"Ceil", map<ceil>},
       {"Celu", celu, "alpha"},
       {"Clip", clip, "min max"},
@@ -148,7 +150,7 @@ Operators math_operators() {
       {"Sin", map<sin>},
       {"Sinh", map<sinh>},
       {"Softplus", call<softplus>},
-      {"Softsign", [](const Call& n) { return n.input(0) / (unary(abs, n.input(0)) + 1); }},
+      {"Softsign", call<softsign>},
       {"Sqrt", map<sqrt>},
       {"Sub", combine<B::sub>},
       {"Sum", combine<B::add>},
@@ -156,7 +158,7 @@ Operators math_operators() {
       {"Swish", swish, "alpha"},
       {"Tan", map<tan>},
       {"Tanh", map<tanh>},
-      {"ThresholdedRelu", thresholded_relu, "alpha"},
+      {"ThresholdedRelu", [](const Call& n) { return thresholded_relu(n.input(0), n.real("alpha", 1)); }, "alpha"},
       {"Where", [](const Call& n) { return select(n.input(0), n.input(1), n.input(2)); }},
       {"Xor", combine<B::bit_xor>},
   };

@@ -153,6 +153,11 @@ const Operator* find_operator(const NodeProto& node) {
   return found != table.end() ? found->second : find_custom_operator(name) != nullptr ? &custom : nullptr;
 }
 
+bool is_random(const NodeProto& node) {
+  static const Operators random = random_operators();
+  return std::ranges::count(random, node.op_type, &Operator::name) > 0;
+}
+
 std::string node_problem(const NodeProto& node) {
   const Operator* known = find_operator(node);
   if (known == nullptr) return text("the operator {} is {}", qualified_name(node), why_missing(node));

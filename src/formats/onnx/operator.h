@@ -98,6 +98,7 @@ Value convolve(const Call& n, Value image, Value filters, Value bias);
 
 // Null if there is none.
 const Operator* find_operator(const NodeProto& node);
+bool is_random(const NodeProto& node);
 // Why we cannot lower this node, or an empty string.
 std::string node_problem(const NodeProto& node);
 

@@ -78,7 +78,7 @@ struct ModelProto {
   std::vector<std::pair<uint32_t, std::string_view>> kept_fields;
   std::vector<std::shared_ptr<const void>> owners;  // Of the characters.
   int64_t file_bytes = 0;                           // With the external data.
-  Digest family = Digest::unique();                 // See ModelSource. Edited copies keep it.
+  Digest family = Digest::unique();                 // See ModelFiles. Edited copies keep it.
 };
 
 // External data is looked for beside `path`.
@@ -86,10 +86,10 @@ ModelProto parse_model(const FileBytes& file, const std::optional<std::filesyste
 
 // For a TensorProto.DataType. Nothing if we lack the type.
 std::optional<DType> find_dtype(int64_t element_type);
+// The same, but throws with the type's name.
+DType dtype_for(int64_t element_type);
 // The reverse. With `bits`, for packed codes that unpack to this type.
 int64_t element_type_for(DType dtype, int bits = 0);
-// The same as find_dtype, but throws with the type's name.
-DType dtype_for(int64_t element_type);
 // "the element type string is not supported".
 std::string unsupported_type(int64_t element_type);
 

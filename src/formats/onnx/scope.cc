@@ -25,6 +25,7 @@ Value Scope::value_of(int tensor) {
   std::optional<Value>& value = values_[tensor];
   if (value) return *value;
   const GraphIndex::TensorEntry& entry = index_.tensors[tensor];
+  if (entry.producer >= 0) unsupported("the output '{}' of its operator is not supported", entry.name);
   if (entry.initializer == nullptr) {
     const int outside = outer_ != nullptr ? outer_->index_.find(entry.name) : -1;
     require(outside >= 0, "nothing gives the tensor '{}'", entry.name);
@@ -68,10 +69,8 @@ void Scope::lower_node(const GraphIndex::NodeEntry& entry, const NodeProto& node
   for (size_t i = 0; i < operands.size(); ++i) operands[i] = value_of(entry.reads[i]);
   const Values results = entry.function != nullptr ? call(*entry.function, node, operands)
                                                    : known->lower(Call(*this, node, std::move(operands)));
-  for (size_t i = 0; i < entry.outputs.size(); ++i) {
-    if (entry.outputs[i] < 0) continue;
-    if (i >= results.size() || !results[i]) unsupported("output {} is not supported", i);
-    bind(entry.outputs[i], results[i]);
+  for (size_t i = 0; i < std::min(entry.outputs.size(), results.size()); ++i) {
+    if (results[i]) bind(entry.outputs[i], results[i]);
   }
 }
 

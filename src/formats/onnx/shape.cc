@@ -151,7 +151,7 @@ Value center_crop_pad(const Call& n) {
 
 // Reads the channel axis as [rows, rest], and makes it [rest, rows].
 Value transpose_channels(Value x, int64_t rows) {
-  const Value matrix = reshape(x, {x.dim(0), rows, -1, x.dim(2) * x.dim(3)});
+  const Value matrix = reshape(x, {x.dim(0), rows, rows > 0 ? x.dim(1) / rows : 0, x.dim(2) * x.dim(3)});
   return reshape(transpose(matrix, {0, 2, 1, 3}), x.shape());
 }
 
@@ -202,7 +202,6 @@ Operators shape_operators() {
       {"Dropout", dropout, "ratio seed"},
       {"Expand", expand},
       {"Flatten", flatten, "axis"},
-
       {"Identity", [](const Call& n) { return n.input(0); }},
       {"Pad", pad_axes, "mode pads value"},
       {"Range", range, "stash_type"},

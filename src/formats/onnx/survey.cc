@@ -1,5 +1,8 @@
 #include "formats/onnx/survey.h"
 
+#include "core/element.h"
+#include "formats/onnx/operator.h"
+
 #include <set>
 
 namespace dunnock::onnx {
@@ -15,9 +18,9 @@ Survey::Survey(const ModelProto& model, const ProtoProbe& probe, bool (*is_of_in
   for (const NodeProto& node : graph.nodes) {
     for (const std::string_view name : names_read_by(node)) {
       if (inputs.contains(name)) computed_.insert(name);
-      if (computed_.contains(name) || node.op_type.starts_with("Random"))
-        computed_.insert(node.outputs.begin(), node.outputs.end());
+      if (computed_.contains(name)) computed_.insert(node.outputs.begin(), node.outputs.end());
     }
+    if (is_random(node)) computed_.insert(node.outputs.begin(), node.outputs.end());
     if (!is_of_interest(node)) continue;
     wanted.insert(node.inputs.begin(), node.inputs.end());
     wanted.insert(node.outputs.at(0));
@@ -29,12 +32,23 @@ Survey::Survey(const ModelProto& model, const ProtoProbe& probe, bool (*is_of_in
   for (const std::string_view name : wanted) {
     types_[name] = tensor->type();
     if (is_static(name) && tensor->dtype() == DType::f32) weights_[name] = Constant::of(*tensor);
+    if (tensor->dtype() == DType::f32 && tensor->elements() <= Dims::kCapacity) short_vectors_[name] = *tensor;
     ++tensor;
   }
 }
 
 int Survey::rank_of(std::string_view name) const {
   return types_.contains(name) ? types_.at(name).shape.size() : -1;
+}
+
+DType Survey::dtype_of(std::string_view name) const {
+  const auto found = types_.find(name);
+  return found != types_.end() ? found->second.dtype : DType::f32;
+}
+
+std::vector<double> Survey::numbers_in(std::string_view name) const {
+  if (short_vectors_.contains(name)) return to_vector<double>(short_vectors_.at(name));
+  return weights(name) ? to_vector<double>(weights(name)->get()) : std::vector<double>();
 }
 
 bool Survey::is_activation(std::string_view name) const {

@@ -14,6 +14,10 @@ class Survey {
 
   // -1 if it was not looked at.
   int rank_of(std::string_view name) const;
+  // fp32 if it was not looked at.
+  DType dtype_of(std::string_view name) const;
+  // What a short fp32 vector held in the run, such as the scales of a resize. Empty for any other tensor.
+  std::vector<double> numbers_in(std::string_view name) const;
   // True for an fp32 tensor that depends on the model's inputs.
   bool is_activation(std::string_view name) const;
   bool is_static(std::string_view name) const { return !computed_.contains(name); }
@@ -25,6 +29,7 @@ class Survey {
   std::unordered_set<std::string_view> computed_;
   std::unordered_map<std::string_view, TensorType> types_;
   std::unordered_map<std::string_view, ConstantPtr> weights_;
+  std::unordered_map<std::string_view, Tensor> short_vectors_;
 };
 
 class Readers {

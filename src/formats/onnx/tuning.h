@@ -12,8 +12,6 @@ void normalize_weights(Editor& editor);
 std::vector<Weight> find_weights(const GraphProto& graph);
 // Half floats become fp32 initializers with a cast.
 void set_weight(Editor& editor, std::string_view name, const ConstantPtr& value);
-// The value of a tensor that depends on no input, or null.
-ConstantPtr static_value(const ModelProto& model, std::string_view name);
 
 // Replaces the last layer in front of the first output, and drops its softmax. Returns the names of the new weights.
 std::vector<std::string> replace_head(Editor& editor, int64_t classes, uint64_t seed);
@@ -29,6 +27,7 @@ void add_lora(Editor& editor, const std::map<std::string, std::string>& targets,
 // Makes the first axis of the inputs open, and mends the shapes that the exporter fixed. Returns false if it is open.
 bool open_batch(Editor& editor);
 
+// See Tunable.
 std::vector<std::string> frozen_features(const GraphProto& graph, const std::vector<std::string>& parameters);
 
 }  // namespace dunnock::onnx

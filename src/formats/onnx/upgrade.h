@@ -3,11 +3,11 @@
 
 #include <functional>
 
-#include "formats/onnx/editor.h"
+#include "formats/onnx/survey.h"
 
 namespace dunnock::onnx {
 
-// Does nothing if the model is as new already. `version` is from 13 to 21. `rank_of` gives -1 where it does not know.
-void upgrade(Editor& editor, int64_t version, const std::function<int(std::string_view)>& rank_of);
+// Does nothing if the model is as new already. `version` is from 13 to 21.
+void upgrade(Editor& editor, int64_t version, const Survey& survey);
 
 }  // namespace dunnock::onnx

@@ -5,7 +5,6 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "eval/known.h"
-#include "formats/onnx/importer.h"
 #include "formats/onnx/tuning.h"
 
 namespace dunnock::onnx {
@@ -27,21 +26,17 @@ constexpr std::string_view kWithBias[] = {
     "LayerNormalization"};
 constexpr std::string_view kRecurrent[] = {"GRU", "LSTM", "RNN"};
 
-bool is_among(const NodeProto& node, std::span<const std::string_view> types) {
-  return std::ranges::count(types, node.op_type) > 0;
-}
-
 // Nothing for a setting.
 std::optional<Role> role_at(const NodeProto& node, size_t slot, const Shape& shape) {
   const bool is_integer_layer =
       node.op_type.starts_with("QLinear") || node.op_type == "QGemm" || node.op_type == "MatMulNBits";
-  if ((slot > 0 && is_among(node, kWithSettings)) || is_integer_layer ||
-      (slot >= 4 && slot < 7 && is_among(node, kRecurrent)))
+  if ((slot > 0 && is_one_of(node, kWithSettings)) || is_integer_layer ||
+      (slot >= 4 && slot < 7 && is_one_of(node, kRecurrent)))
     return std::nullopt;
   if (node.op_type == "BatchNormalization" && slot >= 3) return Role::statistic;
   if (shape.empty()) return Role::scalar;
   const bool is_added = node.op_type == "Add" && std::ranges::max(shape) == shape.product();
-  return is_added || (slot == 2 && is_among(node, kWithBias)) || (slot == 3 && is_among(node, kRecurrent))
+  return is_added || (slot == 2 && is_one_of(node, kWithBias)) || (slot == 3 && is_one_of(node, kRecurrent))
              ? Role::bias
              : Role::weight;
 }
@@ -62,7 +57,7 @@ class WeightFinder {
     for (auto [next, end] = readers_.equal_range(name); next != end; ++next) {
       const auto [node, slot] = next->second;
       const NodeProto* reader = node;
-      if (slot == 0 && views > 0 && is_among(*node, kViews)) {
+      if (slot == 0 && views > 0 && is_one_of(*node, kViews)) {
         reader = follow(node->outputs.at(0), through(*node, order), views - 1, weight);
       } else if (const std::optional<Role> role = role_at(*node, slot, weight.value->type().shape)) {
         weight.role = std::max(weight.role, *role);
@@ -150,50 +145,6 @@ void set_weight(Editor& editor, std::string_view name, const ConstantPtr& value)
       editor.add(cast, "Cast", {found->name}, text("{}_cast", name), {int_attribute("to", element_type_for(dtype))});
   for (NodeProto& node : graph.nodes) std::ranges::replace(node.inputs, name, narrow);
   graph.nodes.insert(graph.nodes.begin(), cast[0]);
-}
-
-ConstantPtr static_value(const ModelProto& model, std::string_view name) {
-  Editor editor(model);
-  editor.model.graph.inputs.clear();
-  editor.model.graph.outputs = {{{std::string(name)}}};
-  editor.tidy();
-  Graph graph;
-  Lowering lowering(graph);
-  const std::string wanted(name);
-  try {
-    return constant_of(model_of(editor.model, "").source().lower(lowering, {}, {&wanted, 1})[0]);
-  } catch (const Error&) {
-    return nullptr;
-  }
-}
-
-// A tensor that follows from shapes and constants alone has no batch axis, so what needs one computes it again.
-std::vector<std::string> frozen_features(const GraphProto& graph, const std::vector<std::string>& parameters) {
-  std::unordered_set<std::string_view> tuned(parameters.begin(), parameters.end());
-  std::unordered_set<std::string_view> data;
-  for (const ValueInfoProto& input : graph.inputs) data.insert(input.info.name);
-  const auto reads = [](const NodeProto& node, const auto& names) {
-    return std::ranges::any_of(names_read_by(node), [&](std::string_view name) { return names.contains(name); });
-  };
-  bool saves_work = false;
-  for (const NodeProto& node : graph.nodes) {
-    const bool is_tuned = reads(node, tuned) || node.op_type == "Dropout";
-    if (!is_tuned && (!reads(node, data) || node.op_type == "Shape" || node.op_type == "Size")) continue;
-    (is_tuned ? tuned : data).insert(node.outputs.begin(), node.outputs.end());
-    saves_work |= !is_tuned && (node.op_type.find("Conv") != std::string_view::npos ||
-                                node.op_type.find("MatMul") != std::string_view::npos || node.op_type == "Gemm");
-  }
-  std::set<std::string_view> needed;
-  for (const ValueInfoProto& output : graph.outputs) needed.insert(output.info.name);
-  const auto is_computed = [&](std::string_view name) {
-    return !name.empty() && needed.contains(name) && !data.contains(name);
-  };
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::any_of(node->outputs, is_computed))
-      std::ranges::copy(names_read_by(*node), std::inserter(needed, needed.end()));
-  }
-  std::erase_if(needed, [&](std::string_view name) { return !saves_work || name.empty() || !data.contains(name); });
-  return {needed.begin(), needed.end()};
 }
 
 }  // namespace dunnock::onnx

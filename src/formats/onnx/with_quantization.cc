@@ -10,10 +10,6 @@ namespace {
 // Leaves room in an int32 for the sums.
 constexpr double kMaxBias = 1 << 30;
 
-ConstantPtr identified(const Tensor& tensor) {
-  return Constant::of(tensor);
-}
-
 // New nodes go to the end of the list, and are sorted into place afterwards.
 class QdqWriter {
  public:
@@ -106,8 +102,8 @@ class QdqWriter {
       counts.push_back(static_cast<int32_t>(std::round(bias[i] / steps[i])));
     }
     const Shape shape = {std::ssize(bias)};
-    const Names operands = {constant(site.name, "bias_quantized", identified(Tensor::from(shape, counts))),
-                            constant(site.name, "bias_scale", identified(Tensor::from(shape, steps)))};
+    const Names operands = {constant(site.name, "bias_quantized", Constant::of(Tensor::from(shape, counts))),
+                            constant(site.name, "bias_scale", Constant::of(Tensor::from(shape, steps)))};
     return add("DequantizeLinear", operands, site.name, "bias", {int_attribute("axis", 0)});
   }
 

@@ -124,21 +124,16 @@ class TfliteModel final : public ModelSource {
       FileNode& node = nodes.emplace_back(FileNode{std::string(op->name), std::string(op->type)});
       for (const int index : op->inputs) node.inputs.push_back(index >= 0 ? graph_.tensors[index].info.name : "");
       for (const int index : op->outputs) {
-        if (index >= 0 && index_of(graph_.tensors[index].info.name) == index)
-          node.outputs.push_back(graph_.tensors[index].info.name);
+        if (index_of(graph_.tensors[index].info.name) == index) node.outputs.push_back(graph_.tensors[index].info.name);
       }
     }
     return nodes;
   }
 
-  // A name that is missing or comes twice gets the tensor's number.
   std::map<std::string, ConstantPtr> stored_tensors() const override {
     std::map<std::string, ConstantPtr> all;
-    for (size_t i = 0; i < graph_.tensors.size(); ++i) {
-      const FileTensor& tensor = graph_.tensors[i];
-      const std::string& name = tensor.info.name;
-      if (tensor.constant)
-        all.emplace(name.empty() || all.contains(name) ? text("{}#{}", name, i) : name, tensor.constant);
+    for (const FileTensor& tensor : graph_.tensors) {
+      if (tensor.constant) all.emplace(tensor.info.name, tensor.constant);
     }
     return all;
   }

@@ -147,15 +147,13 @@ Operators shape_operators() {
       {"BROADCAST_TO", [](const Call& n) { return broadcast(n.input(0), n.dims(1)); }},
       {"CONCATENATION", concatenation},
       {"DEPTH_TO_SPACE", by_blocks<depth_to_space, schema::DepthToSpaceOptions>},
-
       {"EXPAND_DIMS", [](const Call& n) { return unsqueeze(n.input(0), n.integer(1)); }},
       {"FILL", [](const Call& n) { return broadcast(reshape(n.input(1), {}), n.dims(0)); }},
-
       {"MIRROR_PAD", mirror_pad},
       {"PACK", [](const Call& n) { return stack(n.inputs(), n.options<schema::PackOptions>().axis()); }},
       {"PAD", pad_constant},
       {"PADV2", pad_constant},
-      {"RANGE", [](const Call& n) { return arange(n.lowering(), n.input(0), n.input(1), n.input(2)); }},
+      {"RANGE", [](const Call& n) { return arange(n.lowering(), n.input(0), n.input(1), n.input(2), DType::f32); }},
       {"RANK", [](const Call& n) { return full(n.graph(), DType::i32, {}, n.input(0).rank()); }},
       {"RESHAPE", reshape_to},
       {"REVERSE_V2", reverse_axes},

@@ -1,7 +1,9 @@
 // The gradients of element-wise ops.
 #include <numbers>
 
+#include "eval/known.h"
 #include "ops/gradients.h"
+#include "ops/reduce.h"
 #include "passes/autodiff/rule.h"
 
 namespace dunnock::autodiff {
@@ -15,7 +17,8 @@ Value of_unary(const Unary& op, const Backward& b) {
   switch (op.kind) {
     case neg: return -dy;
     case abs: return dy * unary(sign, x);
-    case sqrt: return dy * 0.5 / y;
+    // The length of a vector of zeros has a slope of 0.
+    case sqrt: return produced_by<Reduce>(x) ? select(equal(y, scalar_like(y, 0)), y, dy * 0.5 / y) : dy * 0.5 / y;
     case exp: return dy * y;
     case expm1: return dy * (y + 1);
     case log: return dy / x;
@@ -38,9 +41,10 @@ Value of_unary(const Unary& op, const Backward& b) {
   }
 }
 
-// The operand that is chosen gets the gradient, and equal ones share it.
-Value of_choice(Value dy, Value smaller, Value larger) {
-  return select(less(smaller, larger), dy, select(equal(smaller, larger), dy * 0.5, scalar_like(dy, 0)));
+// The operand that is chosen gets the gradient, and equal ones share it. A fixed bound takes it all, as in a clamp.
+Value of_choice(Value dy, Value smaller, Value larger, bool meets_bound) {
+  const Value zero = scalar_like(dy, 0);
+  return select(less(smaller, larger), dy, meets_bound ? zero : select(equal(smaller, larger), dy * 0.5, zero));
 }
 
 Values of_binary(const Binary& op, const Backward& b) {
@@ -55,8 +59,8 @@ Values of_binary(const Binary& op, const Backward& b) {
       case sub: return i == 0 ? dy : -dy;
       case mul: return dy * other;
       case div: return i == 0 ? dy / other : -dy * b.y() / own;
-      case min: return of_choice(dy, own, other);
-      case max: return of_choice(dy, other, own);
+      case min: return of_choice(dy, own, other, scalar_of(other).has_value());
+      case max: return of_choice(dy, other, own, scalar_of(other).has_value());
       case pow:
         return dy * select(binary(equal, other, zero), zero,
                            i == 0 ? other * binary(pow, own, other - 1) : b.y() * log(other));

@@ -87,7 +87,7 @@ Values of_pad(const Pad& op, const Backward& b) {
 
 Value of_gather(const Gather& op, const Backward& b) {
   const int64_t length = b.x().dim(op.axis);
-  return is_constant(b.x(1)) ? scatter_back(b.dy(), to_vector<int64_t>(constant_of(b.x(1))->get()), op.axis, length)
+  return is_constant(b.x(1)) ? scatter_back(b.dy(), numbers_of<int64_t>(b.x(1)), op.axis, length)
                              : scatter_back(b.dy(), b.x(1), op.axis, length);
 }
 

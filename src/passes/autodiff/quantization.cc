@@ -49,10 +49,7 @@ Values of_integer_layer(const IntegerLayer& op, const Backward& b) {
   const Value weights =
       real(in.weights) - along_axis(real(in.weight_zero), filter_axis(*op.layer, in.weights), in.weights.rank());
   const Values sources = b.wanted[1] ? Values{x, weights} : Values{x};
-  Values gradients = differentiate(add_node(op.layer, {x, weights}).outputs(), {&dy, 1}, sources);
-  gradients.resize(2);
-  gradients.push_back(reshape(reduce_sum(b.dy(), Dims::iota(b.dy().rank() - 1)), {-1}));
-  return gradients;
+  return differentiate(add_node(op.layer, {x, weights}).outputs(), {&dy, 1}, sources);
 }
 
 }  // namespace
