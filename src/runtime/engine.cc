@@ -186,7 +186,7 @@ void Session::Engine::execute(const Stage& stage, Lane& lane, RunContext& contex
 // Returns the last stage, whose arguments are then in the lane.
 std::shared_ptr<const Stage> Session::Engine::run_early_stages(Lane& lane, RunContext& context,
                                                                std::vector<KernelRecord>* records) {
-  if (!std::ranges::equal(lane.keyed_types, lane.arguments, {}, {}, &Tensor::type)) {
+  if (!lane.has_keyed_types()) {
     lane.keyed_types.clear();
     std::ranges::transform(lane.arguments, std::back_inserter(lane.keyed_types), &Tensor::type);
     lane.key = identity_of_types(lane.arguments);
@@ -251,7 +251,9 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   Lane lane = take_lane();  // A run that fails drops it.
   const std::unique_lock turn = list_arguments(given, lane.arguments);
   lane.buffers = buffers;
-  RunContext context(threads);
+  const bool is_trial = threads > 1 && records == nullptr && lane.has_keyed_types();
+  if (!is_trial) lane.trial = {};
+  RunContext context(is_trial ? lane.trial.begin(threads) : threads);
   context.cancellations = &cancellations;
   context.cancellations_at_start = cancellations_at_start;
 
@@ -280,6 +282,7 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   for (size_t i = 0; i < state->size(); ++i) lane.results.push_back(state->next(i, types[outputs.size() + i]));
   growth ? execute_padded(*stage, *growth, lane, context, records) : execute(*stage, lane, context, records);
   if (state->size() > 0 && records == nullptr) state->commit();
+  if (is_trial) lane.trial.end(threads);
 
   lane.arguments.clear();
   lane.results.clear();

@@ -4,6 +4,7 @@
 #include <shared_mutex>
 #include "runtime/plan_cache.h"
 #include "runtime/state.h"
+#include "runtime/team_trial.h"
 
 namespace dunnock {
 
@@ -38,12 +39,15 @@ class Session::Engine {
  private:
   // The memory of one run, kept for the next.
   struct Lane {
+    bool has_keyed_types() const { return std::ranges::equal(keyed_types, arguments, {}, {}, &Tensor::type); }
+
     Workspace workspace;
     std::vector<Tensor> arguments;
     std::vector<Tensor> results;
     std::span<const BoundBuffer> buffers;
     Types keyed_types;  // Those of the last arguments, whose digest is `key`.
     Digest key;
+    TeamTrial trial;             // For those types.
     std::vector<Tensor> padded;  // For a growing past: buffers for the arguments, the length and the results.
   };
 

@@ -18,7 +18,7 @@ SMALLEST = {
     "footprint.py": "mnist_cnn_fp32 --rounds 1",
     "generation.py": "smol:64 --kinds Q8_0 --threads 1 --rounds 1",
     "gpu.py": "mobilenet_v2 --skip-checks",
-    "interfaces.py": "mlperf_ad_int8",
+    "interfaces.py": "run:mlperf_ad_int8 train:mlperf_resnet8_fp32",
     "language_checks.py": "",
     "language_tuning.py": "--batch 1 --length 32 --steps 3 --kinds BF16",
     "long_chains.py": "",
