@@ -36,7 +36,7 @@ struct Array {
 
 using Arrays = std::span<const Array>;
 
-// Computes a primitive whose results are not all empty. Allocates nothing.
+// Computes a primitive whose results are not all empty. Most allocate nothing.
 using Evaluator = void (*)(const Op& op, Arrays inputs, Arrays outputs);
 // Null for a composite, and for an op that belongs to a backend.
 Evaluator find_evaluator(const Op& op);

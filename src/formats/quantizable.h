@@ -31,6 +31,8 @@ struct Site {
   int depth_axis = 1;    // Of the weights: along the input channels of one group, or along a row.
   int64_t groups = 1;    // 0 if each output takes only some of the weights.
   int channel_axis = 1;  // Of the input.
+  // For each tap of a convolution, the share of the outputs for which it lies inside the input.
+  std::vector<double> coverage;
 };
 
 // scales * (codes - zeros), with a scale for each filter, or for each `block` entries along the depth axis too.

@@ -60,6 +60,7 @@ class Rounder {
   Rounder(const Site& site, int bits, std::span<const double> means)
       : layout_(site),
         means_(site.groups > 0 && std::ssize(means) == site.groups * layout_.depth ? means : means.first(0)),
+        coverage_(site.coverage),
         filters_per_group_(layout_.filters / std::max<int64_t>(site.groups, 1)),
         weights_(site.weights->get()),
         codes_({bits == 8 ? DType::i8 : DType::u8, weights_.shape()}),
@@ -116,13 +117,15 @@ class Rounder {
     for_each_weight([&](int64_t place, int64_t term) {
       const int32_t code = grid.nearest(weights[place]);
       codes_.data()[place] = static_cast<std::byte>(code);
-      if (means != nullptr)
-        drift_[filter] += (static_cast<float>(code - grid.zero) * grid.scale - weights[place]) * means[term];
+      if (means == nullptr) return;
+      const double mean = means[term] * (coverage_.empty() ? 1 : coverage_[place % layout_.taps]);
+      drift_[filter] += (static_cast<float>(code - grid.zero) * grid.scale - weights[place]) * mean;
     });
   }
 
   Layout layout_;
   std::span<const double> means_;
+  std::span<const double> coverage_;
   int64_t filters_per_group_;
   Tensor weights_;
   Tensor codes_;

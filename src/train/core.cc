@@ -8,8 +8,9 @@
 namespace dunnock {
 namespace {
 
-// Dynamic quantisation and 16-bit arithmetic may change a little with the batch.
-constexpr double kBatchTolerance = 0.03;
+// Another batch size may choose other algorithms. Dynamic quantisation and 16-bit arithmetic change by more.
+constexpr double kBatchTolerance = 5e-4;
+constexpr double kCoarseBatchTolerance = 0.03;
 // Dynamic loss scaling, with PyTorch's numbers.
 constexpr double kFirstLossScale = 65536;
 constexpr int64_t kCalmUpdates = 2000;
@@ -119,10 +120,13 @@ void Trainer::Core::open_batch() {
       shapes.push_back(has_batch(input) ? input.shape.with(0, batch) : input.shape);
       std::ranges::replace(shapes.back(), -1, 64);
     }
+    const auto is_narrow = [](const Weight& weight) { return size_of(weight.value->type().dtype) < sizeof(float); };
+    const bool is_coarse = recipe.options.precision != "fp32" || std::ranges::any_of(tunable.weights(), is_narrow);
     std::optional<size_t> mixed;
     planner.probe([&] {
       mixed = find_mixing(
-          inputs, shapes, [&](const auto& given) { return predict(given); }, kBatchTolerance, false);
+          inputs, shapes, [&](const auto& given) { return predict(given); },
+          is_coarse ? kCoarseBatchTolerance : kBatchTolerance, false);
     });
     if (mixed) fail("output '{}' would mix the samples of a batch", outputs[*mixed].name);
   } catch (const Error& error) {
@@ -155,8 +159,8 @@ void Trainer::Core::count_step(double norm) {
   if (!std::isfinite(norm) && !(scales && progress.loss_scale > 1)) {
     progress.accumulated = 0;
     fail(
-        "step {}: the gradient is not finite, so the weights were left as they were; lower the learning rate, or look "
-        "with gradients()",
+        "step {}: a gradient is not finite, so its weight was left as it was; lower the learning rate, or look with "
+        "gradients()",
         progress.steps + 1);
   }
   ++progress.steps;
@@ -182,7 +186,7 @@ Tally Trainer::Core::step(const Batch& batch, bool on_features, const SamplePlac
       "step {}: the loss is {}, so the weights were left as they were; lower the learning rate, or check the batch{}",
       progress.steps + 1, std::isnan(tally.loss) ? "NaN" : "infinite",
       place ? text(" that starts with {}", place(0)) : "");
-  count_step(plan.results[StepPlan::kNorm].values<float>()[0]);
+  count_step(plan.results[StepPlan::kNorm].values<float>()[0] + plan.results.back().values<float>()[0]);
   return tally;
 }
 

@@ -141,20 +141,22 @@ class StepBuilder {
     }
     // A loss or a norm that is not finite makes the factor NaN, and then no weight changes.
     Value factor = bind(recipe_.controls.gradient_factor) + (loss - loss);
-    Value norm = scalar_like(loss, 0);
-    if (options_.clip_norm > 0 || options_.precision != "fp32") {
-      Values all;
-      for (const auto& [index, gradient] : gradients) all.push_back(gradient);
-      norm = gradient_norm(all);
-      factor = clipped(factor, norm, options_.clip_norm);
-    }
+    Values all;
+    for (const auto& [index, gradient] : gradients) all.push_back(gradient);
+    const bool needs_norm = options_.clip_norm > 0 || options_.precision != "fp32";
+    const Value norm = needs_norm ? gradient_norm(all) : scalar_like(loss, 0);
+    if (needs_norm) factor = clipped(factor, norm, options_.clip_norm);
     output(norm);
+    Value faults = scalar_like(loss, 0);
     const Value rates = bind(recipe_.controls.rates);
     for (size_t i = 0; i < gradients.size(); ++i) {
       const auto [index, gradient] = gradients[i];
       Values operands = {stored_[index]};
       for (const Tensor& moment : recipe_.parameters[index].moments) operands.push_back(bind(moment));
-      operands.insert(operands.end(), {gradient, factor, rates});
+      // Waiting for the norm would keep all gradients alive, so without it each is checked alone.
+      const Value sum = needs_norm ? norm : reshape(reduce_sum(reshape(gradient, {-1}), {0}), {});
+      faults = faults + (sum - sum);
+      operands.insert(operands.end(), {gradient, needs_norm ? factor : factor + (sum - sum), rates});
       Node& update = add_node(std::make_shared<Update>(recipe_.update), operands);
       update.origins = {recipe_.parameters[index].name};
       output(update.output());
@@ -163,6 +165,7 @@ class StepBuilder {
     for (size_t i = 0; i < statistics_.size(); ++i)
       output(
           assign(statistics_[i], if_finite(loss, reshape(next_statistics[i], statistics_[i].shape()), statistics_[i])));
+    output(faults);
   }
 
   const StepRecipe& recipe_;

@@ -31,6 +31,7 @@ struct StepRecipe {
 // How the tensors of a trainer meet the graph of a step.
 struct StepBinding {
   // The first results of all but a prediction. `kNorm` is of all gradients together, or 0 if nothing needs it.
+  // The last result of a step is NaN if a gradient is not finite, and 0 otherwise.
   enum Scalar : uint8_t { kLoss, kCorrect, kCounted, kNorm, kScalars };
 
   // Fills `graph` for one of `parts` micro-batches, which have the types of `batch`. `model` takes the batch's inputs

@@ -344,3 +344,23 @@ def test_an_adapter_keeps_the_scales_of_the_tensors_that_stay_quantised():
     adapted.set_adapter(None)
     plain.set_adapter("adapter")
     assert (adapted.outputs[0].scale, plain.outputs[0].scale) == (scale, None)
+
+
+def test_each_sample_keeps_its_own_mask_when_the_export_indexed_a_batch_of_one():
+    nodes = [
+        node("Flatten", ["x"], ["flat"], axis=2),
+        node("Gather", ["flat", "places"], ["picked"]),
+        node("Reshape", ["picked", "row"], ["mask"]),
+        node("Mul", ["mask", "w"], ["y"]),
+    ]
+    weights = {"places": ints(3, 0, 1, 2).reshape(1, 1, 4), "row": ints(1, 4), "w": rand(4)}
+    x = rand(3, 4)
+    y = dunnock.Trainer(save(nodes, x[:1], [1, 4], weights), loss="mse").predict(x)["y"]
+    np.testing.assert_allclose(y, np.roll(x, 1, 1) * rand(4), atol=1e-6)
+
+
+def test_a_slight_mixing_of_the_batch_is_found():
+    nodes = [node("ReduceMean", ["x"], ["mean"], axes=[0]), node("Gemm", ["x", "w", "mean"], ["y"], beta=0.02)]
+    trainer = dunnock.Trainer(save(nodes, rand(1, 4), [1, 4], {"w": np.eye(4, dtype=np.float32)}))
+    with pytest.raises(dunnock.Error, match="would mix the samples"):
+        trainer.predict(rand(3, 4))

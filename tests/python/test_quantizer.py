@@ -232,3 +232,9 @@ def test_operators_of_opset_10_keep_their_meaning(tail):
     dunnock.quantize("m.onnx", "q.onnx", samples(8), max_error=math.inf)
     before, after = (dunnock.Session(name).run([images(1)[0]])["y"] for name in ("m.onnx", "q.onnx"))
     assert relative_error([after], [before]) < 0.05
+
+
+def test_the_bias_makes_up_only_for_the_taps_that_meet_the_image():
+    data = np.abs(rand(16, 1, 64, 1, 1))
+    model = single_node("Conv", data[0], rand(32, 64, 3, 3), rand(32), pads=[1] * 4).SerializeToString()
+    assert dunnock.quantize(model, "q.onnx", [[x] for x in data], max_error=math.inf).error < 0.008

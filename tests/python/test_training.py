@@ -315,11 +315,25 @@ def test_wrong_checkpoints_change_nothing():
         ([("Celu", ["h"], ["y"])], [100, 1, 0, -1], [100, 1, 0, -np.exp(-1)]),
         ([("ReduceL2", ["h"], ["n"]), ("Max", ["n", "high"], ["m"]), ("Div", ["h", "m"], ["y"])], [0] * 4, [0] * 4),
         ([("LpNormalization", ["h"], ["y"])], [0] * 4, [0] * 4),
+        ([("Mul", ["h", "h"], ["s"]), ("Sqrt", ["s"], ["y"])], [0, 0, 1, -2], [0, 0, 1, 2]),
+        ([("Abs", ["h"], ["a"]), ("Pow", ["a", "third"], ["y"])], [0, 0, 1, 8], [0, 0, 1 / 3, 2 / 3]),
+        ([("Sigmoid", ["h"], ["s"]), ("Log", ["s"], ["y"])], [-200, 0, 0, 200], [-200, 0, 0, 0]),
+        (
+            [
+                ("Add", ["h", "masked"], ["m"]),
+                ("Softmax", ["m"], ["p"]),
+                ("IsNaN", ["p"], ["n"]),
+                ("Where", ["n", "low", "p"], ["y"]),
+            ],
+            [1, 2, 3, 4],
+            [0] * 4,
+        ),
         ([("Clip", ["h", "low", "high"], ["y"])], [-1, 1, 0.5, 2], [0, 0, 0.5, 0]),
     ],
 )
 def test_gradients_at_edges_are_finite_and_are_what_a_step_takes(nodes, x, expected):
     x, weights = np.float32([x]), {"w": np.ones(4, np.float32), "low": np.float32(-1), "high": np.float32(1)}
+    weights |= {"third": np.float32(1 / 3), "masked": np.float32(-np.inf)}
     nodes = [helper.make_node(*node) for node in [("Mul", ["x", "w"], ["h"]), *nodes]]
     model = onnx_model(nodes, {"x": x}, ["y"], weights).SerializeToString()
     trainer = dunnock.Trainer(model, loss="output", optimizer=dunnock.SGD(lr=4), trainable=["w"])
@@ -376,3 +390,13 @@ def test_labels_in_place_of_a_count_are_explained():
     for call in (dunnock.Trainer(linear()).fit, dunnock.Trainer(linear()).evaluate):
         with pytest.raises(TypeError, match="one pair"):
             call(X, CLASSES)
+
+
+def test_a_gradient_that_is_not_finite_leaves_its_weight():
+    x, ones = np.float32([[1, 0.5]]), np.ones(2, np.float32)
+    nodes = [helper.make_node("Mul", ["x", "w"], ["h"]), helper.make_node("Acos", ["h"], ["y"])]
+    trainer = dunnock.Trainer(onnx_model(nodes, {"x": x}, ["y"], {"w": ones}).SerializeToString(), loss="output")
+    with pytest.raises(dunnock.Error, match="gradient is not finite"):
+        trainer.step(x)
+    np.testing.assert_array_equal(trainer.weights()["w"], ones)
+    assert np.isfinite(trainer.step(x / 2))

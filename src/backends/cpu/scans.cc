@@ -80,50 +80,72 @@ class TopKernel final : public Kernel {
   int tasks_;
 };
 
-// A running sum, or the position of the best entry.
-class ScanKernel final : public Kernel {
+// Works along one axis. Threads share out the items in front of it, or if those are few, the columns behind it.
+class AxisScan : public Kernel {
  public:
-  // `sign` is 1 for the largest entry, -1 for the smallest, and 0 for sums.
-  ScanKernel(const Target& target, const Node& node, int axis, float sign)
+  AxisScan(const Target& target, const Node& node, int axis)
       : simd_(target.simd()),
         around_(node.input(0).shape(), axis),
-        sign_(sign),
         splits_columns_(around_.outer < target.threads()),
         tasks_(target.tasks_for(static_cast<double>(node.input(0).elements()) / 4,
-                                splits_columns_ ? ceil_div(around_.inner, kMaxLanes) : around_.outer)) {
-    phases = {{sign == 0 ? "running_sum" : std::string(node.op().name())}};
-  }
+                                splits_columns_ ? ceil_div(around_.inner, kMaxLanes) : around_.outer)) {}
 
-  void run(const KernelCall& call) const override {
-    const int64_t length = around_.length;
-    const int64_t inner = around_.inner;
+  void run(const KernelCall& call) const final {
     call.in_parallel(tasks_, [&](int task) {
-      const Range items = splits_columns_ ? Range{0, around_.outer} : share_of(around_.outer, task, tasks_);
-      const Range columns = splits_columns_ ? share_of(inner, task, tasks_, kMaxLanes) : Range{0, inner};
-      for (int64_t item = items.begin; item < items.end; ++item) {
-        const int64_t first = item * length * inner + columns.begin;
-        const float* in = call.inputs[0].as<float>() + first;
-        int64_t* positions = sign_ != 0 ? call.outputs[0].as<int64_t>() + item * inner + columns.begin : nullptr;
-        if (sign_ != 0 && inner == 1)
-          return simd_.best_of_rows({in, length, positions, 1, items.size(), length}, sign_);
-        if (sign_ != 0) {
-          simd_.best_of_columns({in, inner, positions, 0, length, columns.size()}, sign_);
-        } else if (float* out = call.outputs[0].as<float>() + first; inner > 1) {
-          simd_.add_up_columns({in, inner, out, inner, length, columns.size()});
-        } else {
-          double sum = 0;
-          for (int64_t i = 0; i < length; ++i) out[i] = static_cast<float>(sum += in[i]);
-        }
-      }
+      scan(call, splits_columns_ ? Range{0, around_.outer} : share_of(around_.outer, task, tasks_),
+           splits_columns_ ? share_of(around_.inner, task, tasks_, kMaxLanes) : Range{0, around_.inner});
     });
   }
 
- private:
+ protected:
+  virtual void scan(const KernelCall& call, Range items, Range columns) const = 0;
+
   const Simd& simd_;
   AroundAxis around_;
-  float sign_;
+
+ private:
   bool splits_columns_;
   int tasks_;
+};
+
+class PositionKernel final : public AxisScan {
+ public:
+  PositionKernel(const Target& target, const Node& node, const Reduce& op)
+      : AxisScan(target, node, op.axes[0]), sign_(op.kind == ReduceKind::arg_max ? 1 : -1) {
+    phases = {{std::string(op.name())}};
+  }
+
+ private:
+  void scan(const KernelCall& call, Range items, Range columns) const override {
+    const auto [outer, length, inner] = around_;
+    const float* in = call.inputs[0].as<float>() + items.begin * length * inner + columns.begin;
+    int64_t* out = call.outputs[0].as<int64_t>() + items.begin * inner + columns.begin;
+    if (inner == 1) return simd_.best_of_rows({in, length, out, 1, items.size(), length}, sign_);
+    for (int64_t item = 0; item < items.size(); ++item, in += length * inner, out += inner)
+      simd_.best_of_columns({in, inner, out, 0, length, columns.size()}, sign_);
+  }
+
+  float sign_;
+};
+
+class RunningSumKernel final : public AxisScan {
+ public:
+  RunningSumKernel(const Target& target, const Node& node, int axis) : AxisScan(target, node, axis) {
+    phases = {{"running_sum"}};
+  }
+
+ private:
+  void scan(const KernelCall& call, Range items, Range columns) const override {
+    const auto [outer, length, inner] = around_;
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      const int64_t first = item * length * inner + columns.begin;
+      const float* in = call.inputs[0].as<float>() + first;
+      float* out = call.outputs[0].as<float>() + first;
+      if (inner > 1) simd_.add_up_columns({in, inner, out, inner, length, columns.size()});
+      double sum = 0;
+      for (int64_t i = 0; inner == 1 && i < length; ++i) out[i] = static_cast<float>(sum += in[i]);
+    }
+  }
 };
 
 }  // namespace
@@ -134,9 +156,9 @@ KernelPtr scan_kernel(const Target& target, const Node& node) {
     return std::make_shared<TopKernel>(target, node, *op);
   if (const auto* op = node.as<Reduce>();
       op != nullptr && op->kind >= ReduceKind::arg_max && node.input(0).dim(op->axes[0]) <= INT32_MAX)
-    return std::make_shared<ScanKernel>(target, node, op->axes[0], op->kind == ReduceKind::arg_max ? 1 : -1);
+    return std::make_shared<PositionKernel>(target, node, *op);
   const auto* op = node.as<Cumulative>();
-  return op != nullptr && op->kind == CumulativeKind::sum ? std::make_shared<ScanKernel>(target, node, op->axis, 0)
+  return op != nullptr && op->kind == CumulativeKind::sum ? std::make_shared<RunningSumKernel>(target, node, op->axis)
                                                           : nullptr;
 }
 

@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "formats/onnx/survey.h"
 #include "formats/onnx/upgrade.h"
+#include "ops/window.h"
 
 namespace dunnock::onnx {
 namespace {
@@ -21,6 +22,36 @@ constexpr std::string_view kAlsoSurveyed[] = {"BatchNormalization", "Clip",    "
 constexpr std::string_view kChoosers[] = {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "NonZero", "TopK"};
 // A smaller table is not worth its scales.
 constexpr int64_t kMinTableElements = 4096;
+
+std::vector<double> coverage_of(const NodeProto& conv, const Shape& weights, const Survey& survey) {
+  const auto entry = [&](std::string_view name, int axis, int64_t fallback) {
+    const AttributeProto* list = find_attribute(conv, name);
+    return list != nullptr && axis < std::ssize(list->ints) ? list->ints[axis] : fallback;
+  };
+  const std::string_view padding = string_attribute_or(conv, "auto_pad", "");
+  std::vector<double> shares = {1};
+  for (int axis = 0; axis + 2 < weights.size(); ++axis) {
+    const Range inputs = {0, survey.shape_of(conv.inputs[0])[axis + 2]};
+    const int64_t outputs = survey.shape_of(conv.outputs[0])[axis + 2];
+    WindowAxis along;
+    along.size = weights[axis + 2];
+    along.stride = entry("strides", axis, 1);
+    along.dilation = entry("dilations", axis, 1);
+    const int64_t missing = std::max<int64_t>(along.reach({0, outputs}).end - inputs.end, 0);
+    along.pad_before =
+        padding.starts_with("SAME") ? (missing + (padding == "SAME_LOWER" ? 1 : 0)) / 2 : entry("pads", axis, 0);
+    std::vector<double> next(shares.size() * along.size);
+    for (int64_t output = 0; output < outputs; ++output) {
+      const Range taps = along.taps_within(output, inputs);
+      for (size_t outer = 0; outer < shares.size(); ++outer) {
+        for (int64_t tap = taps.begin; tap < taps.end; ++tap)
+          next[outer * along.size + tap] += shares[outer] / static_cast<double>(outputs);
+      }
+    }
+    shares = std::move(next);
+  }
+  return shares;
+}
 
 bool is_surveyed(const NodeProto& node) {
   return is_one_of(node, kLayers) || is_one_of(node, kArithmetic) || is_one_of(node, kSelections) ||
@@ -84,6 +115,7 @@ class SiteFinder {
     const Shape& shape = site.weights->type().shape;
     site.groups = int_attribute_or(node, "group", 1);
     if (node.op_type == "ConvTranspose" && std::exchange(site.groups, 0) != 1) return false;
+    if (node.op_type == "Conv") site.coverage = coverage_of(node, shape, survey_);
     if (node.op_type != "Conv" && int_attribute_or(node, "transB", 0) == 0)
       std::swap(site.filter_axis, site.depth_axis);
     if (node.op_type == "MatMul") {

@@ -52,6 +52,13 @@ Value selu(const Call& n) {
   return elu(n.input(0), n.real("alpha", 1.6732632f)) * n.real("gamma", 1.0507010f);
 }
 
+// Training takes LogSigmoid, which is exported as two nodes, in the form that does not underflow.
+Value logarithm(const Call& n) {
+  const Value x = n.input(0);
+  const auto* inner = n.lowering().training() ? produced_by<Unary>(x) : nullptr;
+  return inner != nullptr && inner->kind == UnaryKind::sigmoid ? -softplus(-x.producer().input(0)) : log(x);
+}
+
 Value celu(const Call& n) {
   const float alpha = n.real("alpha", 1);
   return elu(n.input(0), alpha, 1 / alpha);
@@ -127,7 +134,7 @@ Operators math_operators() {
       {"LeakyRelu", leaky_relu, "alpha"},
       {"Less", combine<B::less>},
       {"LessOrEqual", combine<B::less_equal>},
-      {"Log", map<log>},
+      {"Log", logarithm},
       {"Log1p", map<log1p>},
       {"Max", combine<B::max>},
       {"Mean", [](const Call& n) { return combine<B::add>(n) / static_cast<double>(n.inputs().size()); }},

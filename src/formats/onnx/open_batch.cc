@@ -82,6 +82,9 @@ class Opener {
       const Shape& shape = small_.value_of(entry.outputs[0]).shape();
       result_axis = axis + shape.size() - small_.value_of(entry.reads[0]).rank();
       node.inputs[1] = editor_.integers(shape.with(result_axis, 1));
+    } else if (axis == 0 && indexes_one_sample(entry)) {
+      mend_gather(entry, node);
+      result_axis = 0;
     }
     if (result_axis >= 0) {
       TensorType type = small_.value_of(entry.outputs[0]).type();
@@ -113,6 +116,23 @@ class Opener {
     node.inputs[1] = editor_.integers(is_copied ? given.with(result, 0) : to.with(result, -1));
     node.attributes.clear();
     return result;
+  }
+
+  // This is how mask[arange(batch), positions] is exported at a batch of one: as fixed indices into the flat mask.
+  bool indexes_one_sample(const GraphIndex::NodeEntry& entry) {
+    if (batch_ != 1 || entry.proto->op_type != "Gather" || int_attribute_or(*entry.proto, "axis", 0) != 0) return false;
+    const Value indices = small_.value_of(entry.reads.at(1));
+    return batch_axis(entry.reads[1]) < 0 && indices.rank() > 1 && indices.dim(0) == 1;
+  }
+
+  void mend_gather(const GraphIndex::NodeEntry& entry, NodeProto& node) {
+    const Shape by_sample = Dims{1} + small_.value_of(entry.reads[0]).shape().with(0, -1);
+    const std::string_view sizes = with_batch(by_sample, 0, editor_.keep(model_.graph.inputs[0].info.name), 0);
+    node.inputs = {
+        editor_.add(nodes_, "Reshape", {node.inputs[0], sizes}, "by_sample"),
+        editor_.add(nodes_, "Gather", {node.inputs[1], editor_.constant("first", Tensor::zeros({DType::i64, {}}))},
+                    "indices")};
+    node.attributes = {int_attribute("axis", 1)};
   }
 
   // A list whose entry `at` is the size of an axis of `source`.

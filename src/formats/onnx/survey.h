@@ -14,6 +14,7 @@ class Survey {
 
   // -1 if it was not looked at.
   int rank_of(std::string_view name) const;
+  const Shape& shape_of(std::string_view name) const { return types_.at(name).shape; }
   // fp32 if it was not looked at.
   DType dtype_of(std::string_view name) const;
   // What a short fp32 vector held in the run, such as the scales of a resize. Empty for any other tensor.

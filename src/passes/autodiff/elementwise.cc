@@ -3,7 +3,6 @@
 
 #include "eval/known.h"
 #include "ops/gradients.h"
-#include "ops/reduce.h"
 #include "passes/autodiff/rule.h"
 
 namespace dunnock::autodiff {
@@ -17,8 +16,8 @@ Value of_unary(const Unary& op, const Backward& b) {
   switch (op.kind) {
     case neg: return -dy;
     case abs: return dy * unary(sign, x);
-    // The length of a vector of zeros has a slope of 0.
-    case sqrt: return produced_by<Reduce>(x) ? select(equal(y, scalar_like(y, 0)), y, dy * 0.5 / y) : dy * 0.5 / y;
+    // A length or a deviation of 0 has a slope of 0, as has any other root.
+    case sqrt: return select(equal(y, scalar_like(y, 0)), y, dy * 0.5 / y);
     case exp: return dy * y;
     case expm1: return dy * (y + 1);
     case log: return dy / x;
@@ -47,6 +46,13 @@ Value of_choice(Value dy, Value smaller, Value larger, bool meets_bound) {
   return select(less(smaller, larger), dy, meets_bound ? zero : select(equal(smaller, larger), dy * 0.5, zero));
 }
 
+Value power_slope(Value base, Value exponent) {
+  const Value slope = exponent * binary(BinaryKind::pow, base, exponent - 1);
+  const Value zero = scalar_like(slope, 0);
+  return scalar_of(exponent) >= 1 ? slope
+                                  : select(equal(base, zero), select(less(exponent, zero + 1), zero, slope), slope);
+}
+
 Values of_binary(const Binary& op, const Backward& b) {
   using enum BinaryKind;
   const Value dy = b.dy();
@@ -62,8 +68,7 @@ Values of_binary(const Binary& op, const Backward& b) {
       case min: return of_choice(dy, own, other, scalar_of(other).has_value());
       case max: return of_choice(dy, other, own, scalar_of(other).has_value());
       case pow:
-        return dy * select(binary(equal, other, zero), zero,
-                           i == 0 ? other * binary(pow, own, other - 1) : b.y() * log(other));
+        return dy * select(binary(equal, other, zero), zero, i == 0 ? power_slope(own, other) : b.y() * log(other));
       case floor_mod:
       case remainder: return i == 0 ? dy : dy * (b.y() - other) / own;
       case atan2: return (i == 0 ? dy : -dy) * other / (square(own) + square(other));

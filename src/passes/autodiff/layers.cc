@@ -18,6 +18,7 @@ Value sum_of_rows(Value dy) {
 // With this many rows, transposing the result costs next to nothing.
 constexpr int64_t kManyRows = 256;
 
+// The columns of the widest tile.
 constexpr int64_t kWidePanel = 64;
 
 // x' y. x gives the columns if y is too narrow to fill the vectors, or if x is much wider: its sums then come free.

@@ -38,8 +38,15 @@ Value of_cumulative(const Cumulative& op, const Backward& b) {
 }
 
 Value of_softmax(const Softmax& op, const Backward& b) {
-  return op.logarithmic ? b.dy() - exp(b.y()) * reduce_sum(b.dy(), {op.axis})
-                        : softmax_gradient(b.dy(), b.y(), op.axis);
+  if (op.logarithmic) return b.dy() - exp(b.y()) * reduce_sum(b.dy(), {op.axis});
+  // Attention tests for the NaN of a row that is all masked, and puts zeros in its place.
+  const auto tests_for_nan = [](const Use& use) {
+    return use.node->as<Binary>() && use.node->as<Binary>()->kind == BinaryKind::equal &&
+           use.node->input(0) == use.node->input(1);
+  };
+  const Value y = b.y();
+  return softmax_gradient(
+      b.dy(), std::ranges::any_of(uses_of(y), tests_for_nan) ? select(equal(y, y), y, scalar_like(y, 0)) : y, op.axis);
 }
 
 Values of_normalize(const Normalize& op, const Backward& b) {
