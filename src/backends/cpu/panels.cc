@@ -62,7 +62,8 @@ void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, i
     GemmArgs args = depth_block(a, {done, std::min(done + block, depth)}, depth, {c, c_pitch, rows, columns, finish});
     args.b = panel + done * width;
     args.prefetch = panel + (done + args.depth) * width;
-    args.prefetch_bytes = args.depth * width * kFloatBytes;
+    // One row already reads as fast as the weights can come.
+    args.prefetch_bytes = rows > 1 ? args.depth * width * kFloatBytes : 0;
     if (!a.ahead.empty()) std::tie(args.prefetch, args.prefetch_bytes) = std::pair(a.ahead.data(), std::ssize(a.ahead));
     (gemm != nullptr ? gemm : simd.gemm)(args);
   }
