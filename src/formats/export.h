@@ -15,7 +15,7 @@ bool is_onnx(const Model& model);
 // True for the composites that ONNX has an operator for.
 bool has_onnx_form(const Node& composite);
 // The graph has been through prepare_for_export. Throws, with its name, at a node that has no ONNX form.
-// The inputs that `weights` names become initializers.
+// The inputs that `weights` names become initializers, and then nothing else counts as a weight.
 Model onnx_model_of(const Graph& graph, const std::string& label,
                     const std::map<std::string, ConstantPtr>& weights = {});
 

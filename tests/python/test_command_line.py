@@ -141,8 +141,8 @@ def test_inspect_bench_profile_and_devices():
     timing = json.loads(dunnock("bench", "m.onnx", "--runs", 7, "--json").stdout)
     assert timing["runs"] == 7
     assert 0 < timing["median_seconds"] <= timing["p99_seconds"]
-    kernel = json.loads(dunnock("profile", "m.onnx", "--runs", 3, "--json").stdout)["kernels"][0]
-    assert (kernel["kernel"], kernel["nodes"], kernel["flops"]) == ("conv", ["the_node"], 2 * 36 * 4 * 27)
+    kernels = json.loads(dunnock("profile", "m.onnx", "--runs", 3, "--json").stdout)["kernels"]
+    assert [(each["nodes"], each["flops"]) for each in kernels if each["flops"]] == [(["the_node"], 2 * 36 * 4 * 27)]
     assert "GFLOP/s" in dunnock("devices").stdout
 
 

@@ -277,6 +277,7 @@ def test_layer_lists_train_and_export(shape, layers):
     assert history[-1].training.loss < 0.5 * history[0].training.loss
     assert all((value != before[name]).any() for name, value in trainer.weights().items())
     check_export(trainer, x[:5], 1e-4)
+    assert dunnock.Trainer("e.onnx").weights().keys() == before.keys()
 
 
 def test_initialisers_are_seeded_and_scaled():

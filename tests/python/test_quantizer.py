@@ -66,7 +66,9 @@ def errors_of(source, inputs):
     """Of q.onnx, in Dunnock and in ONNX Runtime."""
     onnx.checker.check_model("q.onnx", full_check=True)
     expected = list(dunnock.Session(source).run(inputs).values())
-    peer = onnxruntime.InferenceSession("q.onnx")
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Without VNNI, its sums would saturate.
+    peer = onnxruntime.InferenceSession("q.onnx", options)
     theirs = peer.run(None, {info.name: array for info, array in zip(peer.get_inputs(), inputs, strict=True)})
     return [relative_error(found, expected) for found in (list(dunnock.Session("q.onnx").run(inputs).values()), theirs)]
 

@@ -44,7 +44,7 @@ TEST(Threads, EightCallersShareSessionsAndMakeTheirOwn) {
 TEST(Threads, TheBitsStayWhileAShortRunTriesItselfAlone) {
   const Model model =
       model_from_layers(R"({"input": [16, 16, 16], "layers": [{"type": "conv", "filters": 32, "size": 3}]})");
-  const Tensor input = Sample().tensor({1, 16, 16, 16});
+  const Tensor input = Sample().tensor({2, 16, 16, 16});
   const Tensor expected = Session(model, {.threads = 1}).run({input})[0];
   const Session session(model, {.threads = 2});
   for (int run = 0; run < 40; ++run) expect_close(session.run({input})[0], expected, 0);

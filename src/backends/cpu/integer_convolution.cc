@@ -16,7 +16,7 @@ constexpr double kFinishCycles = 1.5;
 class IntegerConvolution final : public ProductLayer {
  public:
   IntegerConvolution(Target& target, const Node& node, const Nodes& tail)
-      : ProductLayer(target, node, tail, kDotOperand, target.simd().integer_step),
+      : ProductLayer(target, node, tail, integer_operand(target.simd()), target.simd().integer_step),
         column_bytes_(steps_.count() * steps_.size()),
         weights_(pack(target, node)),
         finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data() + panel_bytes()), false) {

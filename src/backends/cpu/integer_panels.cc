@@ -37,11 +37,14 @@ void IntegerPacker::pack(const uint8_t* source, int64_t pitch, bool transposed, 
   }
   finish_layout(panel, width);
   static constexpr uint8_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1};
-  raw_sums({kOnes, 0, nullptr, same_step_.data(), 1}, panel, 1, width, sums);
+  static constexpr uint16_t kWideOnes[] = {1, 1, 1, 1};
+  const void* ones = simd_.integer_size == 2 ? static_cast<const void*>(kWideOnes) : kOnes;
+  raw_sums({ones, 0, nullptr, same_step_.data()}, panel, 1, width, sums);
 }
 
-// Where a step is two words, both words of a column lie side by side.
 void IntegerPacker::finish_layout(std::byte* panel, int64_t width) const {
+  if (simd_.integer_size == 2) return simd_.split_words(panel, column_bytes() * width);
+  // Where a step is two words, both words of a column lie side by side.
   for (int64_t step = 0; steps_.size() > kWordBytes && step < steps_.count(); ++step, panel += steps_.size() * width) {
     int32_t words[2 * kMaxWidth];
     std::memcpy(words, panel, steps_.size() * width);
@@ -52,9 +55,9 @@ void IntegerPacker::finish_layout(std::byte* panel, int64_t width) const {
 
 void IntegerPacker::expect_row_sums(int32_t factor) {
   factors_.resize(column_bytes() * simd_.lanes);
-  for (int64_t i = 0; i < column_bytes(); ++i) {
-    factors_[i / steps_.size() * steps_.size() * simd_.lanes + i % steps_.size()] = terms_[i] >= 0 ? factor : 0;
-  }
+  for (int64_t i = 0; i < column_bytes(); ++i)
+    factors_[i / kWordBytes * kWordBytes * simd_.lanes + i % kWordBytes] = terms_[i] >= 0 ? factor : 0;
+  finish_layout(reinterpret_cast<std::byte*>(factors_.data()), simd_.lanes);
 }
 
 void IntegerPacker::sum_rows(const LeftMatrix& a, int64_t rows, int32_t* sums) const {

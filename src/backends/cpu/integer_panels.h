@@ -6,6 +6,11 @@
 
 namespace dunnock::cpu {
 
+// The type in which the core reads the left-hand side.
+inline DType integer_operand(const Simd& simd) {
+  return simd.integer_size == 2 ? DType::u16 : kDotOperand;
+}
+
 class IntegerPacker {
  public:
   IntegerPacker(const Simd& simd, const Steps& steps, DType dtype);

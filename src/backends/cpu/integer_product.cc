@@ -27,7 +27,7 @@ class IntegerProduct final : public Kernel {
         packer_(simd_, steps_, node.input(kWeights).dtype()),
         panels_(simd_, packer_.column_bytes() / 4, columns_),
         terms_(node, depth_),
-        convert_(simd_, input_type_, kDotOperand),
+        convert_(simd_, input_type_, integer_operand(simd_)),
         zero_step_(node.input(kInputZero).elements() > 1 ? 1 : 0),
         needs_row_sums_(shared_weight_zero(node) != 0) {
     packer_.expect_row_sums(shared_weight_zero(node).value_or(1));
@@ -39,7 +39,7 @@ class IntegerProduct final : public Kernel {
     };
     reserve(panels_.floats() * 4);
     at_ = {reserve(target.padded(columns_) * 4), reserve(terms_.words() * 4), reserve(2 * kRowsPerBlock * 4),
-           reserve(std::max(packer_.scratch_bytes(), kRowsPerBlock * depth_ + kCacheLine))};
+           reserve(std::max(packer_.scratch_bytes(), kRowsPerBlock * depth_ * convert_.size() + kCacheLine))};
     inputs = {{true, false}, {true, false}};
     output_any_pitch = true;
     phases = {{"int8_matmul", flops}};
@@ -77,7 +77,7 @@ class IntegerProduct final : public Kernel {
     LeftMatrix a = {in.data + a_row * in.pitch, in.pitch, nullptr, offsets_.data(), 1};
     if (convert_.changes_type() || steps_.overreaches()) {
       convert_({in.data + a_row * in.pitch, in.pitch, scratch + at_.rest, depth_, rows, depth_});
-      a = {scratch + at_.rest, depth_, nullptr, offsets_.data(), 1};
+      a = {scratch + at_.rest, depth_, nullptr, offsets_.data(), convert_.size()};
     }
     auto* row_sums = reinterpret_cast<int32_t*>(scratch + at_.rows);
     int32_t* zeros = row_sums + kRowsPerBlock;

@@ -15,7 +15,14 @@ RowsOf<In, Out> typed(const RowsOf<std::byte, std::byte>& m) {
 void Converter::operator()(const RowsOf<std::byte, std::byte>& rows) const {
   if (to_ == DType::f32) return simd_.copy(typed<float, float>(rows));
   if (is_float(to_)) return (to_ == DType::bf16 ? simd_.bf16 : simd_.fp16).narrow(typed<float, uint16_t>(rows));
-  simd_.copy_bytes(typed<uint8_t, uint8_t>(rows), changes_type() ? 0x80 : 0);
+  const uint8_t flip = from_ != kDotOperand ? 0x80 : 0;
+  if (size() == 2) return simd_.widen_bytes(typed<uint8_t, uint16_t>(rows), flip);
+  simd_.copy_bytes(typed<uint8_t, uint8_t>(rows), flip);
+}
+
+void Converter::fill(std::byte* begin, std::byte* end, std::byte value) const {
+  if (to_ != DType::u16) return std::fill(begin, end, value);
+  std::fill(reinterpret_cast<uint16_t*>(begin), reinterpret_cast<uint16_t*>(end), static_cast<uint16_t>(value));
 }
 
 PaddedBand::PaddedBand(const ConvGeometry& g, Planes planes, const Converter& convert, const Steps& steps,
@@ -50,7 +57,7 @@ PaddedBand::PaddedBand(const ConvGeometry& g, Planes planes, const Converter& co
 void PaddedBand::load_column(const Image& in, Range reach, std::byte fill, std::byte* scratch) const {
   const int64_t channels = g_.in.channels;
   const int64_t row_bytes = channels * convert_.size();
-  std::fill_n(scratch, reach.size() * row_bytes, fill);
+  convert_.fill(scratch, scratch + reach.size() * row_bytes, fill);
   const int64_t end = std::min(reach.end, g_.in.height);
   for (int64_t y = std::max<int64_t>(reach.begin, 0); y < end; y = in.run_end(y)) {
     convert_({in.at(y), in.pitch, scratch + (y - reach.begin) * row_bytes, channels, std::min(in.run_end(y), end) - y,
@@ -67,8 +74,8 @@ void PaddedBand::load_rows(const Image& in, Range reach, std::byte fill, std::by
     for (int64_t y = reach.begin; y < reach.end; y += g_.y.size == 1 ? g_.y.stride : 1) {
       std::byte* to = scratch + line_offset(plane, y - reach.begin) * convert_.size();
       const bool is_padding = y < 0 || y >= g_.in.height;
-      std::fill(to, to + (is_padding ? right : left), fill);
-      std::fill(to + right, to + width_ * pixel_bytes, fill);
+      convert_.fill(to, to + (is_padding ? right : left), fill);
+      convert_.fill(to + right, to + width_ * pixel_bytes, fill);
       if (is_padding) continue;
       const std::byte* planar = in.data + (plane * g_.in.height + y) * g_.in.width * in.size;
       switch (planes_) {

@@ -18,6 +18,8 @@ class Converter {
   // Of an element of the copy.
   int size() const { return static_cast<int>(size_of(to_)); }
   void operator()(const RowsOf<std::byte, std::byte>& rows) const;
+  // Makes each element of a stretch of the copy `value`, which is 0 for floats.
+  void fill(std::byte* begin, std::byte* end, std::byte value) const;
 
  private:
   const Simd& simd_;
@@ -38,7 +40,7 @@ class PaddedBand {
   int64_t bytes() const { return width_ * height_ * g_.in.channels * convert_.size() + kCacheLine; }
 
   // The windows of the band, a row for each pixel. They are read from the input itself if it needs no padding.
-  // Each byte of the padding is `fill`.
+  // Each element of the padding is `fill`.
   LeftMatrix load(const Image& in, Range band, std::byte fill, std::byte* scratch) const;
   // The same for a band that the caller writes into `scratch`, line by line.
   LeftMatrix windows(const void* scratch) const { return {scratch, 0, pixels_.data(), taps_.data(), convert_.size()}; }

@@ -265,12 +265,15 @@ struct Simd {
   // it gets the result.
   void (*merge_shares)(float* sums, const float* more, int64_t size, int64_t pitch, float* out);
 
-  // Bytes of a, of the sign that kDotOperand has, times signed bytes of b. A step is `integer_step` bytes.
+  // Bytes of a, of the sign that kDotOperand has, times signed bytes of b. A step is `integer_step` elements.
   void (*integer_gemm)(const GemmArgs&, const IntegerFinish&);
   int integer_step;
+  int integer_size;  // Of an element of a. With 2, its bytes are widened first, and b goes through split_words.
   int integer_speed;  // Against fp32.
-  // The same with steps of 4 bytes, where column j reads the word of a that is j words further on.
+  // The same on bytes with steps of 4, where column j reads the word of a that is j words further on.
   void (*integer_depthwise)(const GemmArgs&, const IntegerFinish&);
+  // Within each vector, puts the first halves of the words before the second ones.
+  void (*split_words)(void* words, int64_t bytes);
   void (*interleave)(const InterleaveArgs&);
 
   // For elements of 1, 2 and 4 bytes.
@@ -283,6 +286,7 @@ struct Simd {
   void (*find_range)(const float* values, int64_t count, float* bounds);
 
   void (*copy_bytes)(const ByteRows&, uint8_t flip);
+  void (*widen_bytes)(const RowsOf<uint8_t, uint16_t>&, uint8_t flip);
   // As pick_lanes, on vectors of kMaxLanes bytes.
   void (*pick_bytes)(const ByteRows&, int64_t in_columns, const LanePick* picks, int64_t count, uint8_t fill);
   // Row i of the output is row indices[i] of the input.

@@ -29,6 +29,7 @@ struct PanelTraits {
   int bits;
   int step_bytes;  // For each column.
   int zero;        // What the codes are above their values. They are unsigned, unless the dot instruction is signed.
+  int used_bits;   // Of an unsigned code.
 };
 
 #if defined(__x86_64__)
@@ -36,10 +37,8 @@ constexpr int kByteZero = 128;
 #else
 constexpr int kByteZero = 0;
 #endif
-constexpr PanelTraits kPanelTraits[kPanelKinds] = {{0, false, 32, 4},   {0, false, 16, 2},
-                                                   {0, false, 16, 2},   {1, false, 4, 18, 8},
-                                                   {1, true, 4, 20, 0}, {1, false, 8, 34, kByteZero},
-                                                   {1, true, 8, 36, 0}, {2, false, 8, 36, kByteZero}};
+constexpr PanelTraits kPanelTraits[kPanelKinds] = {{0, false, 32, 4}, {0, false, 16, 2}, {0, false, 16, 2}, {1, false, 4, 18, 8, 4},
+    {1, true, 4, 20, 0, 4}, {1, false, 8, 34, kByteZero, 8}, {1, true, 8, 36, 0, 5}, {2, false, 8, 36, 32, 6}};
 
 // 32 activations, rounded to 8 bits.
 struct RoundedBlock {

@@ -4,13 +4,36 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
 
-void copy_bytes(const ByteRows& matrix, uint8_t flip) {
-  ByteRows m = matrix;
+template <class Out>
+void copy_bytes(const RowsOf<uint8_t, Out>& matrix, uint8_t flip) {
+  RowsOf<uint8_t, Out> m = matrix;
   if (m.in_pitch == m.columns && m.out_pitch == m.columns) m = {m.in, 0, m.out, 0, 1, m.rows * m.columns};
-  const Bytes mask = hn::Set(kBytes, flip);
+  constexpr hn::ScalableTag<Out> kOut;
+  constexpr hn::Rebind<uint8_t, decltype(kOut)> kIn;
+  constexpr int64_t kAll = hn::MaxLanes(kOut);
+  const auto convert = [mask = hn::Set(kIn, flip), kOut](auto bytes) DUNNOCK_INLINE_LAMBDA {
+    if constexpr (sizeof(Out) == 1) {
+      return bytes ^ mask;
+    } else {
+      return hn::PromoteTo(kOut, bytes ^ mask);
+    }
+  };
   for (; m.rows > 0; --m.rows, m.in += m.in_pitch, m.out += m.out_pitch) {
-    for_each_byte_vector(m.columns, [&](auto load, auto store, int64_t at)
-                                        DUNNOCK_INLINE_LAMBDA { store(load(m.in + at) ^ mask, m.out + at); });
+    int64_t at = 0;
+    for (; at + kAll <= m.columns; at += kAll) hn::StoreU(convert(hn::LoadU(kIn, m.in + at)), kOut, m.out + at);
+    if (const int64_t rest = m.columns - at; rest > 0)
+      store_first(kOut, convert(load_first(kIn, m.in + at, rest)), m.out + at, rest);
+  }
+}
+
+void split_words(void* words, int64_t bytes) {
+  constexpr hn::ScalableTag<uint32_t> kWords;
+  constexpr hn::Rebind<uint16_t, decltype(kWords)> kHalves;
+  for (int64_t at = 0; at < bytes; at += kByteLanes) {
+    const auto both = hn::LoadU(kWords, static_cast<const uint32_t*>(words) + at / 4);
+    auto* halves = static_cast<uint16_t*>(words) + at / 2;
+    hn::StoreU(hn::TruncateTo(kHalves, both), kHalves, halves);
+    hn::StoreU(hn::TruncateTo(kHalves, hn::ShiftRight<16>(both)), kHalves, halves + kLanes);
   }
 }
 
@@ -219,7 +242,9 @@ void arg_max_rows(const RowsOf<uint8_t, int64_t>& matrix, uint8_t flip) {
 }  // namespace
 
 void add_byte_functions(Simd& table) {
-  table.copy_bytes = copy_bytes;
+  table.copy_bytes = copy_bytes<uint8_t>;
+  table.widen_bytes = copy_bytes<uint16_t>;
+  table.split_words = split_words;
   table.interleave = interleave;
   table.max_pool_bytes = max_pool_bytes;
   table.pick_bytes = pick_bytes;

@@ -5,14 +5,59 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
 
+// Codes of kBits on the left, and activations from -127 to 127 on the right. `total` adds a block's sums to `start`.
+template <int kBits>
+struct CodeDot : LaneByteDot {
+  static HWY_INLINE Sum first(Sum start) { return start; }
+  static HWY_INLINE Sum total(Sum sum, Sum /*start*/) { return sum; }
+};
+
+#if HWY_ARCH_X86
+// With no dot instruction, two products of bytes must fit 16 bits. Those of a whole block of nibbles do.
+template <int kBits>
+  requires(LaneByteDot::kSpeed == 1 && kBits < 8)
+struct CodeDot<kBits> : WordDot<uint8_t, IntSum> {
+  static HWY_INLINE Sum widened(auto pairs) { return Sum(DUNNOCK_X86(madd_epi16)(pairs, hn::Set(kShorts, 1).raw)); }
+  static HWY_INLINE Sum first(Sum start) { return kBits == 4 ? Sum() : start; }
+  static HWY_INLINE Sum add(Sum sum, Int codes, Int x) {
+    const auto pairs = DUNNOCK_X86(maddubs_epi16)(codes.raw, x.raw);
+    sum = kBits == 4 ? Sum(DUNNOCK_X86(add_epi16)(decltype(pairs)(sum), pairs)) : sum + widened(pairs);
+    asm volatile("" : "+v"(sum));  // In any other order, the sums would spill.
+    return sum;
+  }
+  static HWY_INLINE Sum total(Sum sum, Sum start) { return kBits == 4 ? start + widened(decltype(Int().raw)(sum)) : sum; }
+};
+
+#if HWY_TARGET != HWY_AVX3
+// So do those of whole bytes, once their signs have moved to the activations.
+template <int kBits>
+  requires(LaneByteDot::kSpeed == 1 && kBits == 8)
+struct CodeDot<kBits> : CodeDot<7> {
+  struct Split {
+    Int size;
+    Int sign;
+  };
+
+  static HWY_INLINE Split left(Int codes) {
+    const Int values = codes ^ hn::BitCast(kInts, hn::Set(kBytes, kByteZero));
+    return {Int{DUNNOCK_X86(abs_epi8)(values.raw)}, values};
+  }
+  static HWY_INLINE Sum first(Sum /*start*/) { return Sum(); }
+  static HWY_INLINE Sum add(Sum sum, Split codes, Int x) {
+    return CodeDot<7>::add(sum, codes.size, Int{DUNNOCK_X86(sign_epi8)(x.raw, codes.sign.raw)});
+  }
+};
+#endif
+#endif
+
 template <PanelKind kKind>
 struct BlockDot : WordDot<uint8_t, Vec> {
-  using Bytes = LaneByteDot;
   static constexpr PanelTraits kTraits = kPanelTraits[static_cast<int>(kKind)];
+  using Bytes = CodeDot<kTraits.used_bits>;
   static constexpr int kStepBytes = kTraits.step_bytes;
   static constexpr int kWordsPerScale = kBlockTerms / 4 / kTraits.scales;
   // Each sum takes a second register while its block is summed.
-  static constexpr int kTallest = kRegisters == 16 ? 2 : Bytes::kParts == 1 ? 6 : 4;
+  static constexpr int kTallest = kRegisters == 16 ? (LaneByteDot::kSpeed == 1 ? 4 : 2) : Bytes::kParts == 1 ? 6 : 4;
   static constexpr int kSpareRegisters = kRegisters - (kTallest + 1) * kCodedPanelVectors;
 
   template <int kRows, int kVectors>
@@ -26,10 +71,10 @@ struct BlockDot : WordDot<uint8_t, Vec> {
     DUNNOCK_UNROLL
     for (int part = 0; part < kTraits.scales; ++part) {
       IntSum dots[kRows][kVectors];
-      for_each_sum(dots, [&](IntSum& dot, int row, int) DUNNOCK_INLINE_LAMBDA {
-        dot =
-            __builtin_bit_cast(IntSum, kTraits.zero != 0 ? broadcast_word(&block(row)->starts[part]) : hn::Zero(kInts));
-      });
+      const auto start = [&](int row) DUNNOCK_INLINE_LAMBDA {
+        return __builtin_bit_cast(IntSum, kTraits.zero != 0 ? broadcast_word(&block(row)->starts[part]) : hn::Zero(kInts));
+      };
+      for_each_sum(dots, [&](IntSum& dot, int row, int) DUNNOCK_INLINE_LAMBDA { dot = Bytes::first(start(row)); });
       DUNNOCK_UNROLL
       for (int word = part * kWordsPerScale; word < (part + 1) * kWordsPerScale; ++word) {
         decltype(Bytes::left(Int())) weights[kVectors];
@@ -44,7 +89,8 @@ struct BlockDot : WordDot<uint8_t, Vec> {
       }
       for_each_sum(sums, [&](Vec& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
         const Vec scale = load_fp16(halves + part * kWidth + v * kLanes) * splat(block(row)->scale);
-        sum = in_register(hn::MulAdd(hn::ConvertTo(kFloats, __builtin_bit_cast(Int, dots[row][v])), scale, sum));
+        const Int dot = __builtin_bit_cast(Int, Bytes::total(dots[row][v], start(row)));
+        sum = in_register(hn::MulAdd(hn::ConvertTo(kFloats, dot), scale, sum));
       });
     }
     if constexpr (kTraits.has_minimum) {

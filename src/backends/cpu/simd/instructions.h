@@ -82,9 +82,43 @@ struct ByteDot : WordDot<uint8_t, IntSum> {
     return sum;
   }
 };
+using LaneByteDot = ByteDot;
 #else
-// The one instruction that multiplies bytes saturates, so the even and the odd ones are widened to 16 bits.
-struct ByteDot : WordDot<uint8_t, IntSum> {
+// It is spelled out, since the compiler would copy the sums around, and reorder them until they spill.
+HWY_INLINE IntSum add_in_place(IntSum sum, auto more) {
+#ifdef __AVX__
+  asm volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(more));
+#else
+  asm volatile("paddd %1, %0" : "+x"(sum) : "x"(more));
+#endif
+  return sum;
+}
+
+// The one instruction that multiplies bytes saturates, so a comes as 16-bit integers, and b is widened on the way.
+// A vector of b has the first halves of its words, and then the second ones.
+struct ByteDot : WordDot<uint16_t, IntSum> {
+  static constexpr int kSpeed = 2;
+  static constexpr int kSpareRegisters = 2;
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add_step(Sum (&sums)[kRows][kVectors], const uint16_t* const (&a)[kRows], int64_t k,
+                                  const int32_t* b) {
+    DUNNOCK_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      constexpr hn::Rebind<int8_t, decltype(kShorts)> kPairs;
+      const auto* pairs = reinterpret_cast<const int8_t*>(b + half * kLanes / 2);
+      Shorts weights[kVectors];
+      DUNNOCK_UNROLL
+      for (int v = 0; v < kVectors; ++v) weights[v] = hn::PromoteTo(kShorts, hn::LoadU(kPairs, pairs + 4 * v * kLanes));
+      for_each_sum(sums, [&](Sum& sum, int row, int v) DUNNOCK_INLINE_LAMBDA {
+        sum = add_in_place(sum, DUNNOCK_X86(madd_epi16)(broadcast_word(a[row] + k + 2 * half).raw, weights[v].raw));
+      });
+    }
+  }
+};
+
+// The even and the odd bytes of both sides are widened.
+struct LaneByteDot : WordDot<uint8_t, IntSum> {
   static constexpr int kSpeed = 1;
   static constexpr int kParts = 2;
   static constexpr int kSpareRegisters = kRegisters == 32 ? 6 : 4;
@@ -107,7 +141,6 @@ struct ByteDot : WordDot<uint8_t, IntSum> {
   }
 };
 #endif
-using LaneByteDot = ByteDot;
 
 #ifdef __AVX512BF16__
 struct BFloatDot : WordDot<uint16_t, Vec> {

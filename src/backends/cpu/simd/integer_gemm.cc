@@ -205,7 +205,7 @@ void multiply_integers(const GemmArgs& g, const IntegerFinish& f) {
   const bool is_plain =
       f.output == IntegerOutput::bytes && f.addends[0].data == nullptr && !f.may_overflow && f.correction_count == 0;
   // With no dot instruction the sums take long, and the few such AVX-512 processors are not worth the code.
-  if constexpr (kLanes < 16 || Dot::kParts == 1) {
+  if constexpr (kLanes < 16 || Dot::kSpeed >= 4) {
     if (is_plain) return multiply(g, IntegerProduct<Dot, kLaneWise, true>{PanelFinish(f)});
   }
   multiply(g, IntegerProduct<Dot, kLaneWise, false>{PanelFinish(f)});
@@ -217,6 +217,7 @@ void add_integer_products(Simd& table) {
   table.integer_gemm = multiply_integers<ByteDot, false>;
   table.integer_depthwise = multiply_integers<LaneByteDot, true>;
   table.integer_step = 4 * ByteDot::kWords;
+  table.integer_size = sizeof(ByteDot::Element);
   table.integer_speed = ByteDot::kSpeed;
 }
 

@@ -7,6 +7,16 @@ namespace dunnock::cpu::DUNNOCK_ISA {
 
 constexpr int64_t kByteLanes = 4 * kLanes;
 
+// From 1 to 8 bytes, by loads that overlap.
+HWY_INLINE uint64_t first_bytes(const uint8_t* from, int64_t count) {
+  const auto moved = [&](auto part, int64_t at) DUNNOCK_INLINE_LAMBDA {
+    __builtin_memcpy(&part, from + at, sizeof(part));
+    return uint64_t{part} << 8 * at;
+  };
+  if (count >= 4) return moved(uint32_t(), 0) | moved(uint32_t(), count - 4);
+  return count >= 2 ? moved(uint16_t(), 0) | moved(uint16_t(), count - 2) : *from;
+}
+
 // The first `count` lanes, which is at least 1 and may be more than there are. The others are 0.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D tag, const hn::TFromD<D>* from, int64_t count) {
@@ -15,12 +25,17 @@ HWY_INLINE hn::Vec<D> load_first(D tag, const hn::TFromD<D>* from, int64_t count
   return hn::MaskedLoad(hn::FirstN(tag, smaller(count, kAll)), tag, from);
 #else
   if (count >= kAll) return hn::LoadU(tag, from);
-  if constexpr (kAll * sizeof(*from) >= 16) {
-    if (count == kAll / 2) return hn::ZeroExtendVector(tag, hn::LoadU(hn::Half<D>(), from));
+  if constexpr (kAll * sizeof(*from) <= 8) {
+    const uint64_t bits = first_bytes(reinterpret_cast<const uint8_t*>(from), count * sizeof(*from));
+    hn::TFromD<D> lanes[kAll];
+    __builtin_memcpy(lanes, &bits, sizeof(lanes));
+    return hn::LoadU(tag, lanes);
+  } else {
+    const hn::Half<D> half;
+    const int64_t whole = count > kAll / 2 ? kAll / 2 : 0;
+    const auto rest = load_first(half, from + whole, count - whole);
+    return whole > 0 ? hn::Combine(tag, rest, hn::LoadU(half, from)) : hn::ZeroExtendVector(tag, rest);
   }
-  hn::TFromD<D> lanes[kAll] = {};
-  for (int64_t i = 0; i < count; ++i) lanes[i] = from[opaque(i)];
-  return hn::LoadU(tag, lanes);
 #endif
 }
 
