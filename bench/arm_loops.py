@@ -31,7 +31,7 @@ def output_of(*command: object, text: str = "") -> str:
 
 def loops_of(path: Path, function: str) -> Iterator[list[str]]:
     """The instructions from the target of each backward branch up to it, if there is no other branch among them."""
-    listing = output_of("aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", path)
+    listing = output_of("aarch64-conda-linux-gnu-objdump", "-dC", "--no-show-raw-insn", path)
     body = next(part for part in listing.split("\n\n") if re.search(function, part.partition("\n")[0]))
     lines = {int(address, 16): text for address, text in re.findall(r"^ *(\w+):\t(.*)", body, re.MULTILINE)}
     for end, text in lines.items():

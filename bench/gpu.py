@@ -1,7 +1,8 @@
 """Checks and times the opencl backend on a GPU, beside PyTorch eager and PyTorch with CUDA graphs.
 
 Usage: python bench/gpu.py [--skip-checks] [NAME ...]
-All run at batch 1 in true fp32, with inputs from the host and outputs back to it. It needs bench/export_models.py.
+All run at batch 1 in true fp32, with inputs from the host and outputs back to it. Their weights are seeded, so
+nothing is downloaded.
 """
 
 import argparse
@@ -16,25 +17,36 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torchvision
 import transformers
 
 from catalog import MODELS
 from engines import Run, relative_error
-from export_models import ARCHITECTURES
+from export_models import seeded
 from signals import Arrays
 
-NAMES = ["mobilenet_v2", "resnet18", "resnet50", "minilm"]
 TESTS = Path(__file__).resolve().parents[1] / "tests/python"
 ROUNDS, ROUND_SECONDS = 5, 0.3
 
 
-def torch_model(name: str, device: str) -> Callable[..., Any]:
-    if name != "minilm":
-        network: Callable[..., Any] = ARCHITECTURES[name]().eval().to(device)
-        return network
-    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval().to(device)
-    # A mask with four axes is taken as it is, which avoids a check that a CUDA graph cannot capture.
-    return lambda ids, mask, types: model(ids, (mask[:, None, None] - 1) * 1e30, types).last_hidden_state
+class MiniLm(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.bert = transformers.BertModel(
+            transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536), False
+        )
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, kinds: torch.Tensor) -> Any:
+        # A mask with four axes is taken as it is, which avoids a check that a CUDA graph cannot capture.
+        return self.bert(ids, (mask[:, None, None] - 1) * 1e30, kinds).last_hidden_state
+
+
+NETWORKS: dict[str, Callable[[], torch.nn.Module]] = {
+    "mobilenet_v2": lambda: seeded(torchvision.models.mobilenet_v2),
+    "resnet18": lambda: seeded(torchvision.models.resnet18),
+    "resnet50": lambda: seeded(torchvision.models.resnet50),
+    "minilm": MiniLm,
+}
 
 
 def eager(model: Callable[..., Any], device: str) -> Run:
@@ -67,14 +79,14 @@ def median_seconds(engines: dict[str, Run], inputs: Arrays) -> dict[str, float]:
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def compare(name: str, device: str, cache: str) -> None:
+def compare(name: str, device: str, folder: str) -> None:
     import dunnock
 
     inputs = MODELS[name].make_inputs()
-    session = dunnock.Session(
-        MODELS[name].path, backends=["opencl"], strict=True, cache_dir=cache, backend_options={"opencl.tune": "true"}
-    )
-    model = torch_model(name, device)
+    model, path = NETWORKS[name]().eval(), Path(folder, f"{name}.onnx")
+    torch.onnx.export(model, tuple(map(torch.from_numpy, inputs)), path, verbose=False)
+    model.to(device)
+    session = dunnock.Session(path, backends=["opencl"], strict=True, backend_options={"opencl.tune": "true"})
     engines = {"dunnock": lambda arrays: list(session.run(arrays).values()), "eager": eager(model, device)}
     error = relative_error(engines["dunnock"](inputs), engines["eager"](inputs))
     if device == "cuda":
@@ -90,13 +102,14 @@ def compare(name: str, device: str, cache: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=NAMES)
+    parser.add_argument("names", nargs="*", default=list(NETWORKS))
     parser.add_argument("--skip-checks", action="store_true")
     arguments = parser.parse_args()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        torch.manual_seed(0)
         if device == "cuda":  # NVIDIA's OpenCL driver may not be registered.
             Path(folder, "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
             os.environ["OCL_ICD_VENDORS"] = folder

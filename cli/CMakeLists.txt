@@ -24,6 +24,6 @@ endif()
 if(SKBUILD)
   install(TARGETS dunnock_cli DESTINATION dunnock)
 endif()
-precompile_headers(dunnock_cli <iostream> <nlohmann/json.hpp>)
+compile_by_folder(dunnock_cli)
 # Nothing in the command line itself is hot, and its header-only libraries are slow to optimise.
 target_compile_options(dunnock_cli PRIVATE -Os)

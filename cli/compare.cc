@@ -48,7 +48,7 @@ class Comparison {
       std::ranges::copy_if(options_.backend_options,
                            std::inserter(options.backend_options, options.backend_options.end()),
                            [&](const auto& option) {
-                             return std::ranges::count(backends, option.first.substr(0, option.first.find('.'))) > 0;
+                             return std::ranges::contains(backends, option.first.substr(0, option.first.find('.')));
                            });
       const std::vector<std::string> missing = BackendList(options, 1).unavailable;
       require(missing.empty(), "{}", join(missing, "; "));

@@ -16,7 +16,7 @@ constexpr double kBottom = 260;
 struct Curve {
   const char* name;
   const char* colour;
-  Metrics EpochRecord::*metrics;
+  Metrics EpochRecord::* metrics;
 };
 constexpr Curve kCurves[] = {{"training", "#1f6fb2", &EpochRecord::training},
                              {"validation", "#c8501e", &EpochRecord::validation}};
@@ -34,7 +34,7 @@ std::string label(double x, double y, const char* anchor, const std::string& wor
 }
 
 // Empty if nothing was measured.
-std::string panel(const std::vector<EpochRecord>& history, const char* title, double Metrics::*measure) {
+std::string panel(const std::vector<EpochRecord>& history, const char* title, double Metrics::* measure) {
   std::vector<double> values;
   for (const EpochRecord& record : history)
     values.insert(values.end(), {record.training.*measure, record.validation.*measure});

@@ -215,7 +215,7 @@ RecipeData open_data(const Recipe& recipe, const std::vector<TensorInfo>& inputs
   if (keys.has("split")) {
     keys.allow("split");
     std::vector<int64_t> order(data.training.size);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::ranges::sort(order, {}, [&](int64_t index) { return Digest{}.then(recipe.trainer.seed, index).low; });
     const auto count = convert<int64_t>(std::round(keys.real("split") * static_cast<double>(order.size())));
     require(count > 0 && count < std::ssize(order),

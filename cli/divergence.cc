@@ -10,7 +10,7 @@ namespace {
 
 std::vector<std::string> outputs_of(std::span<const FileNode> nodes) {
   std::vector<std::string> names;
-  for (const FileNode& node : nodes) names.insert(names.end(), node.outputs.begin(), node.outputs.end());
+  for (const FileNode& node : nodes) names.append_range(node.outputs);
   return names;
 }
 
@@ -78,7 +78,7 @@ std::optional<std::string> DivergenceSearch::earlier_than(const std::string& ten
     if (diverges(earlier[earlier.size() - left])) return earlier[earlier.size() - left];
   }
   for (const std::string& input : nodes.back().inputs) {
-    if (std::ranges::count(earlier, input) > 0 && diverges(input)) return input;
+    if (std::ranges::contains(earlier, input) && diverges(input)) return input;
   }
   return std::nullopt;
 }
@@ -86,7 +86,7 @@ std::optional<std::string> DivergenceSearch::earlier_than(const std::string& ten
 // The passes join in one by one, on `ref`, so that no fast kernel has a part.
 void DivergenceSearch::blame(Divergence& found) const {
   const auto diverges_without = [&](std::vector<std::string> skipped) {
-    skipped.insert(skipped.end(), options_.skipped_passes.begin(), options_.skipped_passes.end());
+    skipped.append_range(options_.skipped_passes);
     const SessionOptions plain = {.backends = {"ref"}, .adapter = options_.adapter, .skipped_passes = skipped};
     return error_of(run(plain, {found.tensor})[found.tensor], expected_.at(found.tensor)) > tolerance_;
   };
@@ -101,7 +101,7 @@ void DivergenceSearch::blame(Divergence& found) const {
   options.outputs = {found.tensor};
   options.placements = placements_within(options.outputs, options.placements);
   for (const KernelRecord& record : Session(model_, options).profile(inputs_, 1)) {
-    if (std::ranges::count(record.nodes, found.node.name) > 0)
+    if (std::ranges::contains(record.nodes, found.node.name))
       found.kernels.push_back(text("{} on {}", record.kernel, record.backend));
   }
 }
@@ -110,7 +110,7 @@ std::optional<Divergence> DivergenceSearch::trace_back(const std::string& tensor
   const std::vector<FileNode> nodes = model_.source().nodes_for(tensor);
   if (nodes.empty()) return std::nullopt;
   std::vector<std::string> names = outputs_of(nodes);
-  if (std::ranges::count(names, tensor) == 0) names.push_back(tensor);
+  if (!std::ranges::contains(names, tensor)) names.push_back(tensor);
   expected_ = baseline(backend, names);
   errors_.clear();
   // Most faults show with all tensors as outputs too, and then the first in the file's order is known at once.

@@ -26,7 +26,7 @@ std::vector<std::string> assign(const std::vector<TensorInfo>& inputs, const std
       std::string& value = values[named - inputs.begin()];
       if (!value.empty()) throw UsageError(text("input '{}' is given twice", named->name));
       value = word.substr(named->name.size() + 1);
-    } else if (word.find('=') != std::string::npos && !std::filesystem::exists(word, ignored)) {
+    } else if (word.contains('=') && !std::filesystem::exists(word, ignored)) {
       fail("there is no input named '{}'; the inputs are {}", word.substr(0, word.find('=')), quoted_names(inputs));
     } else {
       unnamed.push_back(word);

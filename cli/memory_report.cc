@@ -8,7 +8,7 @@ namespace {
 struct Share {
   const char* key;
   const char* label;
-  int64_t MemoryReport::*bytes;
+  int64_t MemoryReport::* bytes;
 };
 
 constexpr Share kShares[] = {{"weights", "weights", &MemoryReport::weights},

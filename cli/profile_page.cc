@@ -26,16 +26,15 @@ constexpr const char* kColours[] = {"#1f6fb2", "#c8501e", "#3d8b40", "#8456a8", 
 constexpr size_t kRowsShown = 12;
 
 // The corners of a plot.
-constexpr double kLeft = 76;
-constexpr double kRight = 536;
-constexpr double kTop = 12;
-constexpr double kBottom = 262;
+constexpr double kPlotLeft = 76;
+constexpr double kPlotRight = 536;
+constexpr double kPlotTop = 12;
+constexpr double kPlotBottom = 262;
 
 std::string escaped(std::string_view characters) {
   std::string result;
   for (const char c : printable(characters))
-    result += std::string_view("&<>\"'").find(c) != std::string_view::npos ? text("&#{};", static_cast<int>(c))
-                                                                           : std::string(1, c);
+    result += std::string_view("&<>\"'").contains(c) ? text("&#{};", static_cast<int>(c)) : std::string(1, c);
   return result;
 }
 
@@ -63,11 +62,12 @@ std::string plot(const Axis& x, const Axis& y, std::string_view x_title, const s
           axis == &x
               ? R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{4}" y2="{5}"/><text x="{0:.1f}" y="{5}" dy="15" text-anchor="middle">{1}</text>)"
               : R"(<line y1="{0:.1f}" y2="{0:.1f}" x1="{2}" x2="{3}"/><text y="{0:.1f}" x="{2}" dx="-6" dy="4" text-anchor="end">{1}</text>)",
-          axis->at(value), axis->show(value), kLeft, kRight, kTop, kBottom);
+          axis->at(value), axis->show(value), kPlotLeft, kPlotRight, kPlotTop, kPlotBottom);
     }
   }
   return svg +
-         text(R"(<text x="{}" y="296" text-anchor="middle">{}</text>{}</svg>)", (kLeft + kRight) / 2, x_title, marks) +
+         text(R"(<text x="{}" y="296" text-anchor="middle">{}</text>{}</svg>)", (kPlotLeft + kPlotRight) / 2, x_title,
+              marks) +
          "\n";
 }
 
@@ -77,7 +77,7 @@ class Page {
   Page(const Profile& profile, double bandwidth)
       : profile_(profile), bandwidth_(bandwidth), seconds_(std::max(profile.seconds(), 1e-12)) {
     for (const KernelRecord& record : profile.kernels) {
-      if (std::ranges::count(backends_, record.backend) == 0) backends_.push_back(record.backend);
+      if (!std::ranges::contains(backends_, record.backend)) backends_.push_back(record.backend);
       if (steps_.empty() || steps_.back().step != record.step) {
         steps_.push_back(record);
         continue;
@@ -87,7 +87,7 @@ class Page {
       step.seconds += record.seconds;
       step.flops += record.flops;
       std::ranges::copy_if(record.nodes, std::back_inserter(step.nodes),
-                           [&](const std::string& node) { return std::ranges::count(step.nodes, node) == 0; });
+                           [&](const std::string& node) { return !std::ranges::contains(step.nodes, node); });
     }
   }
 
@@ -120,8 +120,8 @@ class Page {
     const auto number = [](double value) { return text("{:g}", value); };
     const double peak = profile_.peak_flops / 1e9;
     const double slope = bandwidth_ / 1e9;
-    Axis x = {1, 10 * peak / slope, kLeft, kRight, true, number};
-    Axis y = {peak / 10, peak, kBottom, kTop, true, number};
+    Axis x = {1, 10 * peak / slope, kPlotLeft, kPlotRight, true, number};
+    Axis y = {peak / 10, peak, kPlotBottom, kPlotTop, true, number};
     std::vector<std::tuple<double, double, const KernelRecord*>> points;
     for (const KernelRecord& step : steps_) {
       if (step.flops > 0 && step.bytes > 0 && step.seconds > 0)
@@ -137,7 +137,7 @@ class Page {
     const double first = std::max(x.low, y.low / slope);
     std::string marks = text(
         R"x(<path d="M{:.1f} {:.1f}L{:.1f} {:.1f}H{}" fill="none" stroke="#222"/><text transform="translate(22 137) rotate(-90)" text-anchor="middle">GFLOP/s</text>)x",
-        x.at(first), y.at(first * slope), x.at(peak / slope), y.at(peak), kRight);
+        x.at(first), y.at(first * slope), x.at(peak / slope), y.at(peak), kPlotRight);
     for (const auto& [intensity, rate, step] : points)
       marks += text(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{:.1f}" fill="{}" fill-opacity=".55">{}</circle>)",
                     x.at(intensity), y.at(rate), 2.5 + 22 * std::sqrt(step->seconds / seconds_),
@@ -152,17 +152,17 @@ class Page {
   std::string arena() const {
     int64_t peak = 0;
     for (const KernelRecord& step : steps_) peak = std::max(peak, step.live_bytes);
-    const Axis x = {0, seconds_, kLeft, kRight, false, format_seconds};
-    const Axis y = {0,       static_cast<double>(std::max<int64_t>(peak, 4)),
-                    kBottom, kTop,
-                    false,   [](double bytes) { return format_bytes(std::llround(bytes)); }};
+    const Axis x = {0, seconds_, kPlotLeft, kPlotRight, false, format_seconds};
+    const Axis y = {0,           static_cast<double>(std::max<int64_t>(peak, 4)),
+                    kPlotBottom, kPlotTop,
+                    false,       [](double bytes) { return format_bytes(std::llround(bytes)); }};
     std::string marks;
     double now = 0;
     for (const KernelRecord& step : steps_) {
       const double top = y.at(static_cast<double>(step.live_bytes));
       marks +=
           text(R"(<rect x="{:.2f}" y="{:.1f}" width="{:.2f}" height="{:.1f}" fill="{}" fill-opacity=".7">{}</rect>)",
-               x.at(now), top, x.at(step.seconds) - kLeft, kBottom - top, colour_of(step.backend), tip(step));
+               x.at(now), top, x.at(step.seconds) - kPlotLeft, kPlotBottom - top, colour_of(step.backend), tip(step));
       now += step.seconds;
     }
     return "<h2>Arena over time</h2>" + plot(x, y, "Time into the run", marks) +

@@ -30,7 +30,7 @@ void print_report(const QuantizeReport& report, const Arguments& arguments) {
   print_table("rlll", rows);
 }
 
-Json json_of(const QuantizeReport& report) {
+Json json_of_report(const QuantizeReport& report) {
   Json nodes = Json::array();
   for (const QuantizedNode& node : report.nodes) {
     nodes.push_back({{"name", node.name}, {"op_type", node.op_type}, {"form", node.form}, {"damage", node.damage}});
@@ -61,7 +61,7 @@ QuantizeReport quantize_with_bar(const Arguments& arguments) {
 
 void quantize_model(const Arguments& arguments) {
   const QuantizeReport report = quantize_with_bar(arguments);
-  arguments.json ? print_json(json_of(report)) : print_report(report, arguments);
+  arguments.json ? print_json(json_of_report(report)) : print_report(report, arguments);
 }
 
 }  // namespace dunnock::cli

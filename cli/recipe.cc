@@ -26,7 +26,7 @@ void note_lines(const toml::node& node, const std::string& path, Settings::Lines
 
 Settings read_toml(const std::filesystem::path& path) {
   const FileBytes file = FileBytes::map(path);
-  require(file.view().find('\0') == std::string_view::npos, "it is not UTF-8 text; save it as UTF-8");
+  require(!file.view().contains('\0'), "it is not UTF-8 text; save it as UTF-8");
   try {
     const toml::table table = toml::parse(file.view());
     Settings::Lines lines;

@@ -26,15 +26,14 @@ std::filesystem::path file_for(const std::string& folder, const std::string& nam
 // The labels that belong to the last axis of a tensor, if any do. Many lists start with a background class.
 std::span<const std::string> labels_for(const Tensor& tensor, std::span<const std::string> labels) {
   const int64_t classes = tensor.shape().empty() ? 0 : tensor.shape().back();
-  const bool has_background =
-      !labels.empty() && std::ssize(labels) == classes + 1 && labels[0].find("ackground") != std::string::npos;
+  const bool has_background = !labels.empty() && std::ssize(labels) == classes + 1 && labels[0].contains("ackground");
   if (has_background) labels = labels.subspan(1);
   return std::ssize(labels) == classes && tensor.elements() <= classes * kMaxRankedRows ? labels : labels.first(0);
 }
 
 Json rank_classes(std::span<const double> scores, std::span<const std::string> labels, size_t count) {
   std::vector<size_t> order(scores.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, std::greater(),
                            [&](size_t i) { return std::isnan(scores[i]) ? -HUGE_VAL : scores[i]; });
   order.resize(std::min(count, order.size()));

@@ -135,7 +135,7 @@ std::vector<fs::path> list_folder(const fs::path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string extension = lower_case(entry.path().extension().string());
-    const bool is_sample = entry.is_directory() || std::ranges::count(kExtensions, extension) > 0;
+    const bool is_sample = entry.is_directory() || std::ranges::contains(kExtensions, extension);
     if (is_sample && !entry.path().filename().string().starts_with('.') && entry.path().filename() != "__MACOSX")
       paths.push_back(entry.path());
   }

@@ -38,7 +38,7 @@ class TableLoader {
   Cells other_columns(const Cells& left_out) const {
     Cells rest = names_;
     for (const std::string& name : left_out) std::erase(rest, names_[column(name)]);
-    require(std::ranges::count(rest, "") == 0, R"(a column has no name; name it, or leave it out with ignore = [""])");
+    require(!std::ranges::contains(rest, ""), R"(a column has no name; name it, or leave it out with ignore = [""])");
     require(!rest.empty(), "no column is left for the inputs");
     return rest;
   }
@@ -109,7 +109,7 @@ TableData read_table(const std::filesystem::path& path, const Settings& keys, bo
   const FileBytes file = FileBytes::map(path);
   TableLoader table(file.view(), keys);
   Cells left_out = keys.words("ignore");
-  left_out.insert(left_out.end(), labels.begin(), labels.end());
+  left_out.append_range(labels);
   const bool settles = vocabulary.columns.empty();
   if (settles) vocabulary.columns = table.other_columns(left_out);
   std::vector<size_t> columns[2];

@@ -66,7 +66,7 @@ std::string read_text(const std::filesystem::path& path) {
   const auto read = [&] {
     const std::string bytes = path == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {})
                                           : std::string(FileBytes::map(path).view());
-    require(bytes.find('\0') == std::string::npos, "it is not UTF-8 text; save it as UTF-8");
+    require(!bytes.contains('\0'), "it is not UTF-8 text; save it as UTF-8");
     unicode::check(bytes);
     std::string plain;
     for (size_t i = bytes.starts_with("\ufeff") ? 3 : 0; i < bytes.size(); ++i) {
@@ -81,7 +81,7 @@ std::vector<Example> read_examples(const std::filesystem::path& path, const Toke
   std::string content = read_text(path);
   const std::string extension = lower_case(path.extension());
   std::vector<Example> examples;
-  if (extension.find("json") == std::string::npos) {
+  if (!extension.contains("json")) {
     const TokenIds ids = tokenizer.encode(content);
     add_pieces({ids, ids}, length, examples);
   } else {

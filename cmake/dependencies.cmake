@@ -36,7 +36,7 @@ function(precompile_headers target)
   set(headers ${ARGN})
   if(NOT ONLY IN_LIST headers)
     list(PREPEND headers <algorithm> <cmath> <deque> <filesystem> <functional> <map> <memory_resource> <mutex> <optional>
-         <span> <unordered_map> <unordered_set> <variant> <fmt/core.h>)
+         <ranges> <span> <unordered_map> <unordered_set> <variant> <fmt/core.h>)
   endif()
   list(REMOVE_ITEM headers ONLY)
   target_precompile_headers(${target} PRIVATE ${headers})

@@ -4,7 +4,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/dunnock)
 
 add_library(dunnock_plugin INTERFACE)
 set_target_properties(dunnock_plugin PROPERTIES EXPORT_NAME plugin)
-target_compile_features(dunnock_plugin INTERFACE cxx_std_20)
+target_compile_features(dunnock_plugin INTERFACE cxx_std_23)
 
 foreach(target dunnock dunnock_plugin dunnock_text dunnock_shared dunnock_text_shared)
   if(TARGET ${target})

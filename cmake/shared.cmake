@@ -1,7 +1,8 @@
 # The shared libraries, of the same objects as the static ones.
-# The linker gold folds the many functions that come out the same.
 include(CheckLinkerFlag)
-check_linker_flag(CXX -fuse-ld=gold DUNNOCK_HAS_GOLD)
+include(CheckCXXSymbolExists)
+check_linker_flag(CXX -fuse-ld=mold DUNNOCK_HAS_MOLD)
+check_cxx_symbol_exists(DT_RELR elf.h DUNNOCK_HAS_PACKED_RELOCATIONS)
 
 function(add_shared_library name)
   add_library(${name}_shared SHARED ${ARGN})
@@ -10,11 +11,16 @@ function(add_shared_library name)
   set_target_properties(${name}_shared PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${export_name} LINKER_LANGUAGE CXX
                         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
   target_include_directories(${name}_shared PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_compile_features(${name}_shared INTERFACE cxx_std_20)
+  target_compile_features(${name}_shared INTERFACE cxx_std_23)
   target_link_options(${name}_shared PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                       LINKER:--no-undefined LINKER:--build-id LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
-  if(DUNNOCK_HAS_GOLD)
-    target_link_options(${name}_shared PRIVATE -fuse-ld=gold LINKER:--icf=all)
+  if(DUNNOCK_HAS_MOLD)
+    # It folds the many functions that come out the same.
+    set_target_properties(${name}_shared PROPERTIES LINKER_TYPE MOLD)
+    target_link_options(${name}_shared PRIVATE LINKER:--icf=all)
+  endif()
+  if(DUNNOCK_HAS_PACKED_RELOCATIONS)
+    target_link_options(${name}_shared PRIVATE LINKER:-z,pack-relative-relocs)
   endif()
   add_dependencies(dunnock_libraries ${name}_shared)
 endfunction()

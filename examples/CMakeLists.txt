@@ -1,6 +1,8 @@
 # Builds against an installed Dunnock. docs/install.md has the commands.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(dunnock_examples LANGUAGES C CXX)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(dunnock REQUIRED)
 find_package(JPEG REQUIRED)
 

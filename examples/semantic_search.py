@@ -10,7 +10,7 @@ import dunnock
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
@@ -23,7 +23,7 @@ SENTENCES = [
 QUESTIONS = ["How do I reboot my device?", "Will I need an umbrella?", "What kind of sparrow is in my garden?"]
 
 
-def embed(session: dunnock.Session, tokenizer: Tokenizer, sentence: str) -> NDArray[np.float32]:
+def embed(session: dunnock.Session, tokenizer: CompiledTokenizer, sentence: str) -> NDArray[np.float32]:
     """The mean of the token vectors, scaled to length 1."""
     ids = np.array([tokenizer.encode(sentence).ids])
     result = session.run({"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)})
@@ -33,8 +33,9 @@ def embed(session: dunnock.Session, tokenizer: Tokenizer, sentence: str) -> NDAr
 
 def main() -> None:
     session = dunnock.Session(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()
+    definition = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    definition.padding = None
+    tokenizer = definition.compile()
     vectors = np.stack([embed(session, tokenizer, sentence) for sentence in SENTENCES])
     for question in sys.argv[1:] or QUESTIONS:
         start = time.perf_counter()

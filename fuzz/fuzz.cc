@@ -46,8 +46,7 @@ void try_model(std::span<const std::byte> bytes) {
   std::vector<Tensor> inputs;
   for (const TensorInfo& info : session.inputs()) {
     Shape shape = info.shape;
-    std::ranges::replace_if(
-        shape, [](int64_t size) { return size < 0; }, 2);
+    std::ranges::replace_if(shape, [](int64_t size) { return size < 0; }, 2);
     const Tensor& tensor = inputs.emplace_back(Tensor::zeros({info.dtype, shape}));
     std::ranges::copy(bytes.last(std::min<size_t>({bytes.size(), tensor.bytes().size(), bytes.size() % 17})),
                       tensor.data());
@@ -107,7 +106,7 @@ void try_input_file(std::string_view bytes) {
   if (bytes.starts_with("\x93")) return void(load_npy(path));
   if (bytes.starts_with("\x08")) return void(load_onnx_tensor(path));
   if (bytes.starts_with('\0') || bytes.starts_with("\x1f")) return void(media::load_idx(path));
-  bytes.find(',') == std::string_view::npos ? void(media::load_labels(path)) : try_table(bytes);
+  !bytes.contains(',') ? void(media::load_labels(path)) : try_table(bytes);
 }
 
 }  // namespace

@@ -5,6 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE module.cc arrays.cc feeds.cc generate.cc quantize.cc train.cc
                     unlocked.cc)
+# GCC takes the optional lists in nanobind's arguments for uninitialised.
+target_compile_options(_native PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Taken whole, the archive keeps its order.
 target_link_libraries(_native PRIVATE -Wl,--whole-archive dunnock -Wl,--no-whole-archive dunnock_text dunnock_internal Python::NumPy)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -1,6 +1,8 @@
 # Builds against an installed Dunnock: cmake -S examples/plugins -B out -DCMAKE_PREFIX_PATH=PREFIX && cmake --build out
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(dunnock_plugin_examples LANGUAGES C CXX)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(dunnock REQUIRED)
 
 add_library(table_backend MODULE table_backend.cc)

@@ -28,7 +28,7 @@ Dims Dims::filled(int size, int64_t value) {
 
 Dims Dims::iota(int size) {
   Dims dims = filled(size, 0);
-  std::iota(dims.begin(), dims.end(), 0);
+  std::ranges::iota(dims, 0);
   return dims;
 }
 

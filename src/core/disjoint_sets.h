@@ -8,7 +8,7 @@ namespace dunnock {
 
 class DisjointSets {
  public:
-  explicit DisjointSets(int count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
+  explicit DisjointSets(int count) : parents_(count) { std::ranges::iota(parents_, 0); }
 
   // The same for all members of a set.
   int root(int member) {

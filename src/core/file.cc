@@ -26,7 +26,7 @@ std::shared_ptr<File> File::open(const std::filesystem::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) fail("cannot open the file: {}", std::strerror(errno));
   auto file = std::make_shared<File>(descriptor, "the file");
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor, &status) != 0) file->refuse("read", errno);
   require(!S_ISDIR(status.st_mode), "this is a folder, not a file");
   require(S_ISREG(status.st_mode), "this is not a regular file");
@@ -59,13 +59,13 @@ void File::refuse(std::string_view action, int error) const {
 }
 
 int64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) != 0) refuse("read", errno);
   return status.st_size;
 }
 
 bool File::is_in_memory() const {
-  struct statfs system {};
+  struct statfs system{};
   return fstatfs(descriptor_, &system) == 0 && (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 

@@ -51,7 +51,7 @@ void note_change(const timespec& time) {
 
 FileBytes FileBytes::map(const std::filesystem::path& path) {
   std::shared_ptr<File> open = File::open(path);
-  struct stat s {};
+  struct stat s{};
   if (fstat(open->descriptor(), &s) != 0 || s.st_size == 0) return {};
   note_change(s.st_ctim);
   const auto mapped = std::make_shared<Mapped>(std::move(open));

@@ -16,12 +16,8 @@ class RunFloatMode {
  private:
 #if defined(__x86_64__)
   static constexpr uint32_t kRunMode = 0x9fc0;  // MXCSR: flush to zero, denormals are zero, exceptions masked.
-  static uint32_t get() {
-    return __builtin_ia32_stmxcsr();
-  }
-  static void set(uint32_t mode) {
-    __builtin_ia32_ldmxcsr(mode);
-  }
+  static uint32_t get() { return __builtin_ia32_stmxcsr(); }
+  static void set(uint32_t mode) { __builtin_ia32_ldmxcsr(mode); }
 #else
   static constexpr uint32_t kRunMode = 1 << 24;  // FPCR.FZ.
   static uint32_t get() {
@@ -29,9 +25,7 @@ class RunFloatMode {
     asm volatile("mrs %0, fpcr" : "=r"(mode));
     return static_cast<uint32_t>(mode);
   }
-  static void set(uint32_t mode) {
-    asm volatile("msr fpcr, %0" : : "r"(uint64_t{mode}));
-  }
+  static void set(uint32_t mode) { asm volatile("msr fpcr, %0" : : "r"(uint64_t{mode})); }
 #endif
 
   uint32_t saved_;

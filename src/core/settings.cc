@@ -21,7 +21,7 @@ constexpr size_t kMaxComparedLength = 200;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
@@ -115,7 +115,7 @@ std::vector<std::string> Settings::keys() const {
 void Settings::allow(std::string_view known_keys) const {
   const std::vector<std::string> known = split_words(known_keys);
   for (const std::string& key : keys()) {
-    if (std::ranges::count(known, key) > 0) continue;
+    if (std::ranges::contains(known, key)) continue;
     const std::string hint = suggestion(key, known);
     fail("{}: there is no such key{}", place(key), hint.empty() ? "; the keys here are " + join(known) : hint);
   }

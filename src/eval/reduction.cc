@@ -106,7 +106,7 @@ void eval_arg_sort(const ArgSort& op, Arrays in, Arrays out) {
         return key(a) != key(b) ? (key(a) > key(b)) == op.descending : a < b;
       };
       const std::span best(reinterpret_cast<int64_t*>(out[0].data) + row * op.count, op.count);
-      std::iota(best.begin(), best.end(), 0);
+      std::ranges::iota(best, 0);
       std::ranges::make_heap(best, precedes);
       for (int64_t i = op.count; i < length; ++i) {
         if (!precedes(i, best[0])) continue;

@@ -45,8 +45,8 @@ std::optional<Nested> try_nested_body(Lowering& parent, const Values& carried, c
     const Round round = body(inner, index, before);
     if (!std::ranges::equal(round.carried, before, {}, &Value::type, &Value::type)) throw CannotNest();
     Values results = {truth(inner.graph(), round.condition)};
-    results.insert(results.end(), round.carried.begin(), round.carried.end());
-    if (collects) results.insert(results.end(), round.collected.begin(), round.collected.end());
+    results.append_range(round.carried);
+    if (collects) results.append_range(round.collected);
     return results;
   });
 }
@@ -54,8 +54,8 @@ std::optional<Nested> try_nested_body(Lowering& parent, const Values& carried, c
 // The last result is the number of rounds.
 Values add_loop(const Nested& body, int64_t limit, Value condition, const Values& carried) {
   Values operands = {condition};
-  operands.insert(operands.end(), carried.begin(), carried.end());
-  operands.insert(operands.end(), body.captures.begin(), body.captures.end());
+  operands.append_range(carried);
+  operands.append_range(body.captures);
   return add_node(std::make_shared<Loop>(body.graph, static_cast<int>(carried.size()), limit), operands).outputs();
 }
 
@@ -63,8 +63,8 @@ Values unroll(Lowering& lowering, int64_t limit, Value condition, Values carried
               const std::optional<Nested>& nested) {
   std::vector<Values> collected;
   const Lowering::Frame frame(lowering, [&](Values& live) {
-    live.insert(live.end(), carried.begin(), carried.end());
-    for (const Values& list : collected) live.insert(live.end(), list.begin(), list.end());
+    live.append_range(carried);
+    for (const Values& list : collected) live.append_range(list);
   });
   int64_t index = 0;
   for (; index < limit && (!condition || lowering.known_number(condition) != 0); ++index) {
@@ -94,8 +94,8 @@ Values lower_if(Lowering& lowering, Value condition, const Branch& if_true, cons
     return (lowering.known_number(condition) != 0 ? if_true : if_false)(lowering);
   }
   Values operands = {truth(lowering.graph(), condition)};
-  operands.insert(operands.end(), first->captures.begin(), first->captures.end());
-  operands.insert(operands.end(), second->captures.begin(), second->captures.end());
+  operands.append_range(first->captures);
+  operands.append_range(second->captures);
   return add_node(std::make_shared<If>(first->graph, second->graph), operands).outputs();
 }
 

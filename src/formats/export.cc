@@ -15,7 +15,8 @@ void hide_constants(onnx::GraphProto& graph) {
   for (const Weight& weight : onnx::find_weights(graph)) {
     const auto stored = std::ranges::find(graph.initializers, weight.name, &onnx::TensorProto::name);
     const onnx::AttributeProto value = {.name = "value", .type = onnx::AttributeType::tensor, .tensor = *stored};
-    graph.nodes.push_back({.name = stored->name, .op_type = "Constant", .outputs = {stored->name}, .attributes = {value}});
+    graph.nodes.push_back(
+        {.name = stored->name, .op_type = "Constant", .outputs = {stored->name}, .attributes = {value}});
     graph.initializers.erase(stored);
   }
 }

@@ -161,8 +161,7 @@ Model model_from_layers(const Settings& model, uint64_t seed) {
         "type", join(kLayerTypes, " ", [](const LayerType& t) { return std::string(t.name); }))];
     keys.allow(text("type name from activation {}", type.keys));
     Entry entry = {layers, keys, keys.word("name", text("{}{}", type.name, ++counts[type.name]))};
-    require(std::ranges::count(names, entry.name) == 0, "{}: two layers are named '{}'", keys.place("name"),
-            entry.name);
+    require(!std::ranges::contains(names, entry.name), "{}: two layers are named '{}'", keys.place("name"), entry.name);
     for (const std::string& name : keys.words("from")) {
       const auto found = std::ranges::find(names, name);
       require(found != names.end(), "{}: no earlier layer is named '{}'{}", keys.place("from"), name,

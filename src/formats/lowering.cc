@@ -81,7 +81,7 @@ double Lowering::known_number(Value value) {
 }
 
 Value true_positions(Lowering& lowering, Value mask) {
-  const Node& node = add_node(std::make_shared<Compact>(), {cast(reshape(mask, {mask.elements()}), DType::boolean)});
+  Node& node = add_node(std::make_shared<Compact>(), {cast(reshape(mask, {mask.elements()}), DType::boolean)});
   return slice(node.output(0), 0, 0, lowering.known_integer(node.output(1)));
 }
 

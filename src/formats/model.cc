@@ -90,7 +90,7 @@ std::vector<std::string> Model::blockers() const {
 
 std::vector<OperatorInfo> supported_operators() {
   std::vector<OperatorInfo> all = onnx::list_operators();
-  std::ranges::copy(tflite::list_operators(), std::back_inserter(all));
+  all.append_range(tflite::list_operators());
   return all;
 }
 

@@ -81,8 +81,8 @@ Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, cons
     // With the batch first, a thread has the same samples here as in the products around it.
     const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 1) : steps; };
     const Value sums = dense(in_order(move_axis(x, 0, 1)), layer.input_weights, bias);
-    const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit}),
-                               {sums, layer.state_weights, state[0], state[1]});
+    Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit}),
+                         {sums, layer.state_weights, state[0], state[1]});
     return {take(all.output(0), 1, x.dim(0) - 1), take(all.output(1), 1, x.dim(0) - 1),
             move_axis(in_order(all.output(0)), 1, 0)};
   }

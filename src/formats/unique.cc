@@ -20,7 +20,7 @@ std::vector<std::vector<int64_t>> equal_rows(const Tensor& matrix) {
                                                 std::span(values).subspan(b * length, length), is_less);
   };
   std::vector<int64_t> order(matrix.shape()[0]);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, precedes);
   std::vector<std::vector<int64_t>> groups;
   for (const int64_t row : order) {

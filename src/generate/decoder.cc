@@ -24,7 +24,7 @@ std::optional<int64_t> TokenStream::next() {
   return s.core->guarded([&]() -> std::optional<int64_t> {
     if (!s.end_reason.empty()) return std::nullopt;
     const int64_t id = s.ids.emplace_back(s.sampler.pick(s.core->scores_after(s.ids)));
-    s.end_reason = std::ranges::count(s.stops, id) > 0   ? "stop"
+    s.end_reason = std::ranges::contains(s.stops, id)    ? "stop"
                    : --s.left == 0                       ? "max_tokens"
                    : std::ssize(s.ids) > s.core->context ? "context"
                                                          : "";

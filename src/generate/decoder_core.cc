@@ -133,7 +133,7 @@ Decoder::Core::Chunk& Decoder::Core::chunk_for(Size size) {
   const Tensor scores(fitted.plan.output_types()[0]);
   Chunk chunk = {std::move(fitted.plan), {}, scores};
   std::ranges::transform(inputs_for(size), std::back_inserter(chunk.arguments), Tensor::zeros);
-  chunk.arguments.insert(chunk.arguments.end(), caches_.begin(), caches_.end());
+  chunk.arguments.append_range(caches_);
   return chunks_.emplace(size, std::move(chunk)).first->second;
 }
 
@@ -154,7 +154,7 @@ const Tensor& Decoder::Core::extend(std::span<const int64_t> ids, Size size, dou
   RunContext run(planner.threads);
   const RunFloatMode mode;
   chunk.plan.run(chunk.arguments, {&chunk.scores, 1}, planner.workspace, run, seconds);
-  cached.insert(cached.end(), added.begin(), added.end());
+  cached.append_range(added);
   positions_computed += span.size();
   return chunk.scores;
 }

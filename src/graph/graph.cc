@@ -224,7 +224,7 @@ Values Graph::inline_graph(const Graph& other, Inputs inputs,
     Values operands = node->operands();
     for (Value& operand : operands) operand = mapped(operand);
     Node& copy = add(node->op_, std::move(operands));
-    copy.origins.insert(copy.origins.end(), node->origins.begin(), node->origins.end());
+    copy.origins.append_range(node->origins);
     first_result[node->id_] = copy.output();
   }
   Values results;

@@ -1,5 +1,7 @@
 #include "graph/subgraph.h"
 
+#include <ranges>
+
 #include "core/check.h"
 #include "graph/origins.h"
 
@@ -83,7 +85,7 @@ Nodes substitute(const Subgraph& part, const Graph& replacement) {
   OriginTracker origins(graph);
   const Values new_results = graph.inline_graph(replacement, part.inputs());
   for (size_t i = 0; i < old_results.size(); ++i) graph.replace(old_results[i], new_results[i]);
-  for (auto node = part.nodes().rbegin(); node != part.nodes().rend(); ++node) graph.erase(**node);
+  for (const auto& node : part.nodes() | std::views::reverse) graph.erase(*node);
   origins.commit();
   return std::move(added.nodes);
 }
@@ -93,7 +95,7 @@ Node& substitute(const Nodes& part, OpPtr op, Values operands) {
   OriginTracker origins(graph);
   Node& added = graph.add(std::move(op), std::move(operands));
   for (int i = 0; i < added.output_count(); ++i) graph.replace(part.back()->output(i), added.output(i));
-  for (auto node = part.rbegin(); node != part.rend(); ++node) graph.erase(**node);
+  for (const auto& node : part | std::views::reverse) graph.erase(*node);
   origins.commit();
   return added;
 }

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <bit>
 #include <cstring>
 #include <map>
 
@@ -19,7 +20,7 @@ Tensor load_idx(const std::filesystem::path& path) {
   require(read(start, 4) && start[0] == 0 && start[1] == 0 && types.contains(start[2]) && start[3] <= 8,
           "not a .npy or IDX file");
   TensorType type = {types.at(start[2])};
-  for (uint32_t size = 0; type.shape.size() < start[3]; type.shape.push_back(__builtin_bswap32(size)))
+  for (uint32_t size = 0; type.shape.size() < start[3]; type.shape.push_back(std::byteswap(size)))
     require(read(&size, 4), "the file is cut short");
   type.validate();
   // Deflate shrinks nothing by more than this, so a damaged header cannot ask for far more memory than the file holds.

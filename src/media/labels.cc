@@ -8,8 +8,7 @@ namespace dunnock::media {
 std::vector<std::string> load_labels(const std::filesystem::path& path) {
   const FileBytes file = with_context([&] { return path.string(); }, [&] { return FileBytes::map(path); });
   std::string_view rest = file.view();
-  require(rest.find('\0') == std::string_view::npos, "{}: the labels are not UTF-8 text; save them as UTF-8",
-          path.string());
+  require(!rest.contains('\0'), "{}: the labels are not UTF-8 text; save them as UTF-8", path.string());
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   std::vector<std::string> labels;
   while (!rest.empty()) {

@@ -9,7 +9,7 @@
 namespace dunnock::media {
 
 TableReader::TableReader(std::string_view characters) : rest_(characters) {
-  require(rest_.find('\0') == std::string_view::npos, "it is not UTF-8 text; save it as CSV in UTF-8");
+  require(!rest_.contains('\0'), "it is not UTF-8 text; save it as CSV in UTF-8");
   if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
   while (skip_line_end()) {
   }
@@ -27,7 +27,7 @@ TableReader::TableReader(std::string_view characters) : rest_(characters) {
   }
   separator_ =
       std::ranges::max(std::string_view("\t;|,"), {}, [&](char mark) { return std::ranges::count(unquoted, mark); });
-  if (unquoted.find(separator_) == std::string::npos) separator_ = ',';
+  if (!unquoted.contains(separator_)) separator_ = ',';
 }
 
 bool TableReader::skip_line_end() {
@@ -69,7 +69,7 @@ bool TableReader::next(std::vector<std::string>& cells) {
 }
 
 std::optional<double> parse_number(std::string cell, char decimal) {
-  if (decimal != '.' && cell.find('.') != std::string::npos) return std::nullopt;
+  if (decimal != '.' && cell.contains('.')) return std::nullopt;
   std::ranges::replace(cell, decimal, '.');
   double value = 0;
   const char* end = cell.data() + cell.size();

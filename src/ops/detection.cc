@@ -18,7 +18,7 @@ Values suppress(Value boxes, Value scores, int64_t limit, Value overlap, Value s
   Values settings = {overlap, score, sigma ? sigma : full(boxes.graph(), DType::f32, {}, 0)};
   for (Value& setting : settings) setting = reshape(cast(setting, DType::f32), {1});
   const auto op = std::make_shared<Suppress>(SuppressAttributes{std::clamp<int64_t>(limit, 0, scores.dim(-1))});
-  const Node& node = add_node(op, {cast(boxes, DType::f32), cast(scores, DType::f32), concat(settings, 0)});
+  Node& node = add_node(op, {cast(boxes, DType::f32), cast(scores, DType::f32), concat(settings, 0)});
   return {node.output(0), node.output(1)};
 }
 

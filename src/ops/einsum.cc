@@ -10,7 +10,7 @@ namespace {
 
 // A letter for each axis. The axes of an ellipsis get the characters from '0' on, counted from its end.
 struct Term {
-  bool has(char label) const { return labels.find(label) != std::string::npos; }
+  bool has(char label) const { return labels.contains(label); }
   int axis(char label) const { return static_cast<int>(labels.find(label)); }
 
   std::string labels;
@@ -53,7 +53,7 @@ Term summed(Term term, std::string_view needed, const Term& other = {}) {
   for (int axis = term.value.rank() - 1; axis >= 0; --axis) {
     const char label = term.labels[axis];
     const bool is_shared = other.has(label);
-    if (is_shared ? term.value.dim(axis) != 1 : needed.find(label) != std::string::npos) continue;
+    if (is_shared ? term.value.dim(axis) != 1 : needed.contains(label)) continue;
     term.value = drop_axes(reduce_sum(term.value, {axis}), {axis});
     term.labels.erase(axis, 1);
   }
@@ -68,8 +68,7 @@ Term contract(Term a, Term b, std::string_view needed) {
   std::string rows;
   std::string depth;
   std::string columns;
-  for (const char label : a.labels)
-    (!b.has(label) ? rows : needed.find(label) != std::string::npos ? batch : depth) += label;
+  for (const char label : a.labels) (!b.has(label) ? rows : needed.contains(label) ? batch : depth) += label;
   std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char label) { return !a.has(label); });
   const auto sizes = [](const Term& term, std::string_view labels) {
     Shape shape;

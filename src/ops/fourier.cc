@@ -55,13 +55,11 @@ Complex by_factors(const Complex& x, int64_t height) {
   const int64_t n = x.real.dim(1);
   const int64_t width = n / height;
   const auto swapped = [](const Complex& z, int64_t rows, int64_t columns) {
-    return each(z, [&](Value part) {
-      return reshape(transpose(reshape(part, {-1, rows, columns}), {0, 2, 1}), {-1, rows});
-    });
+    return each(
+        z, [&](Value part) { return reshape(transpose(reshape(part, {-1, rows, columns}), {0, 2, 1}), {-1, rows}); });
   };
-  const Complex columns = each(transform(swapped(x, height, width)), [&](Value part) {
-    return reshape(part, {-1, width, height});
-  });
+  const Complex columns =
+      each(transform(swapped(x, height, width)), [&](Value part) { return reshape(part, {-1, width, height}); });
   const Complex twiddles =
       table(x.real, {width, height}, "twiddle", [=](int64_t i) { return rotation(i / height * (i % height), n); });
   const Complex rows = transform(swapped(columns * twiddles, width, height));

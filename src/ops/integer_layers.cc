@@ -22,7 +22,7 @@ std::string_view IntegerLayer::name() const {
 
 std::vector<Attribute> IntegerLayer::list_attributes() const {
   std::vector<Attribute> list = layer->list_attributes();
-  if (is_byte(output.dtype)) std::ranges::copy(Quantize(output).list_attributes(), std::back_inserter(list));
+  if (is_byte(output.dtype)) list.append_range(Quantize(output).list_attributes());
   return list;
 }
 

@@ -90,9 +90,8 @@ std::vector<Attribute> Resize::list_attributes() const {
   Attribute weights = {"weights"};
   for (const auto& axis : taps) {
     counts.push_back(axis ? axis->per_output : 0);
-    if (axis) indices.integers.insert(indices.integers.end(), axis->indices.begin(), axis->indices.end());
-    if (axis && axis->per_output > 1)
-      weights.reals.insert(weights.reals.end(), axis->weights.begin(), axis->weights.end());
+    if (axis) indices.integers.append_range(axis->indices);
+    if (axis && axis->per_output > 1) weights.reals.append_range(axis->weights);
   }
   return {Attribute::of("taps", counts), indices, weights};
 }

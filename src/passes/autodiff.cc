@@ -1,5 +1,6 @@
 #include "passes/autodiff.h"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "core/axes.h"
@@ -26,7 +27,7 @@ Values through_plugin(const Backward& b) {
   if (op.is_gradient || op.table.gradient == nullptr) has_no_gradient(b.node);
   Values operands = b.node.operands();
   for (int i = 0; i < b.node.output_count(); ++i) operands.push_back(b.dy_or_zeros(i));
-  const Node& backward = add_node(std::make_shared<Custom>(op.table, op.given, op.outputs, true), operands);
+  Node& backward = add_node(std::make_shared<Custom>(op.table, op.given, op.outputs, true), operands);
   return b.each([&](size_t i) { return is_float(b.x(i).dtype()) ? backward.output(static_cast<int>(i)) : Value(); });
 }
 
@@ -82,8 +83,8 @@ Values pull_back(const Nodes& order, Inputs results, Inputs seeds, Inputs source
     if (seeds[i] && is_active(results[i])) parts[results[i]].push_back(fitted(seeds[i], results[i]));
   }
   Namer namer(results[0].graph());
-  for (auto next = order.rbegin(); next != order.rend(); ++next) {
-    Backward b = {**next};
+  for (const auto& next : order | std::views::reverse) {
+    Backward b = {*next};
     if (std::ranges::none_of(b.node.inputs(), is_active)) continue;
     namer.names = b.node.origins;
     std::ranges::transform(b.node.outputs(), std::back_inserter(b.all_dy), total);
@@ -164,8 +165,8 @@ Values through_branches(const Backward& b) {
     return graph;
   };
   Values operands = {b.x(0)};
-  for (int side = 0; side < 2; ++side) operands.insert(operands.end(), shared.begin(), shared.end());
-  const Node& backward = add_node(std::make_shared<If>(backward_body(0), backward_body(1)), operands);
+  for (int side = 0; side < 2; ++side) operands.append_range(shared);
+  Node& backward = add_node(std::make_shared<If>(backward_body(0), backward_body(1)), operands);
   int next = 0;
   return b.each([&](size_t) { return backward.output(next++); });
 }

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "eval/known.h"
 #include "ops/indexing.h"
 #include "passes/passes.h"
@@ -24,8 +26,8 @@ bool fold_constants(Graph& graph) {
     return is_read_by_run(use) && (is_elementwise(*use.node) || use.node->as<Reshape>());
   };
   Nodes replaced;
-  for (auto next = order.rbegin(); next != order.rend(); ++next) {
-    Node& node = **next;
+  for (const auto& next : order | std::views::reverse) {
+    Node& node = *next;
     if (node.as<ConstantOp>()) continue;
     is_left[node.id()] = node.is_constant() && looks_up_large_table(node) &&
                          node.output().elements() > Constant::kSmallElements && !node.uses().empty() &&

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "graph/rewrite.h"
 #include "ops/integer_layers.h"
 #include "ops/matmul.h"
@@ -85,9 +87,9 @@ Value hoist(Node& node) {
     Node& moved = add_node(node.shared_op(), operands);
     moved.origins = node.origins;
     Value y = moved.output();
-    for (auto view = views.rbegin(); view != views.rend(); ++view) {
-      y = add_node((*view)->shared_op(), {y}).output();
-      y.producer().origins = (*view)->origins;
+    for (const auto& view : views | std::views::reverse) {
+      y = add_node(view->shared_op(), {y}).output();
+      y.producer().origins = view->origins;
     }
     return y;
   }

@@ -41,7 +41,7 @@ void rewrite_with(Run run) {
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
   rewrite_with([&](const char* name, auto) {
-    if (std::ranges::count(names, name) == 0) names.emplace_back(name);
+    if (!std::ranges::contains(names, name)) names.emplace_back(name);
     return false;
   });
   return names;
@@ -58,7 +58,7 @@ void optimize(Graph& graph, bool rewrite, std::span<const std::string> skipped) 
     }
   }
   if (!rewrite) return;
-  rewrite_with([&](const char* name, auto pass) { return std::ranges::count(skipped, name) == 0 && pass(graph); });
+  rewrite_with([&](const char* name, auto pass) { return !std::ranges::contains(skipped, name) && pass(graph); });
   remove_dead_code(graph);
   unshare_weight_views(graph);
 }

@@ -1,5 +1,7 @@
 #include "plan/aliases.h"
 
+#include <ranges>
+
 #include "core/axes.h"
 #include "ops/movement.h"
 #include "ops/strided_view.h"
@@ -29,8 +31,8 @@ Aliases::Aliases(const Nodes& order, const std::vector<Placement>& placements, b
     : placements_(placements), nodes_(placements.size()) {
   for (const Node* node : order) nodes_[node->id()].results.resize(node->output_count());
   if (!enabled) return;
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    for (const Value value : (*node)->outputs()) {
+  for (const auto& node : order | std::views::reverse) {
+    for (const Value value : node->outputs()) {
       info(value).readers_accept_pitch =
           std::ranges::all_of(uses_of(value), [&](Use use) { return accepts_pitch(use); });
     }
@@ -43,8 +45,8 @@ Aliases::Aliases(const Nodes& order, const std::vector<Placement>& placements, b
     info(source).output = node;
     nodes_[node->id()].is_free = true;
   }
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if ((*node)->as<Concat>()) place_parts(**node);
+  for (const auto& node : order | std::views::reverse) {
+    if (node->as<Concat>()) place_parts(*node);
   }
 }
 

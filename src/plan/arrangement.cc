@@ -33,7 +33,7 @@ std::vector<int64_t> as_numbers(const Arrangement& arrangement) {
   std::vector<int64_t> numbers = {arrangement.bytes, arrangement.peak_live, std::ssize(arrangement.order)};
   for (const Action action : arrangement.order)
     numbers.push_back(int64_t{action.index} * 4 + static_cast<int>(action.kind));
-  numbers.insert(numbers.end(), arrangement.offsets.begin(), arrangement.offsets.end());
+  numbers.append_range(arrangement.offsets);
   return numbers;
 }
 
@@ -72,7 +72,7 @@ int64_t Arrangement::bound(const Workload& workload) {
     int64_t bytes = task.scratch_bytes;
     for (const int buffer : task.reads) bytes += workload.bytes[buffer];
     for (const int buffer : std::span(task.writes).subspan(task.overwritable.empty() ? 0 : 1))
-      bytes += std::ranges::count(task.reads, buffer) == 0 ? workload.bytes[buffer] : 0;
+      bytes += !std::ranges::contains(task.reads, buffer) ? workload.bytes[buffer] : 0;
     most = std::max(most, bytes);
   }
   return most;

@@ -33,7 +33,7 @@ void page_weights(const Draft& draft, const Order& order, const std::vector<bool
       if (draft.weights[weight].bytes < kMinStoredBytes) continue;
       if (!is_in[weight]) own.before.push_back(first + weight);
       if (!is_in[weight] && streamed[weight]) own.read.push_back(first + weight);
-      is_in[weight] = !streamed[weight] || std::ranges::count(weights_of(step + 1), weight) > 0;
+      is_in[weight] = !streamed[weight] || std::ranges::contains(weights_of(step + 1), weight);
       if (!is_in[weight]) own.after.push_back(first + weight);
     }
   }

@@ -1,6 +1,7 @@
 #include "plan/backend.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "core/check.h"
 #include "graph/origins.h"
@@ -11,7 +12,7 @@ namespace {
 // Merging nodes with a path between them that leaves the group makes a cycle. A group goes by the id of its first node.
 void check_acyclic(const Graph& graph, const std::vector<Substitution>& changes) {
   std::vector<int> groups(graph.id_limit());
-  std::iota(groups.begin(), groups.end(), 0);
+  std::ranges::iota(groups, 0);
   std::vector<const Nodes*> members(graph.id_limit());
   for (const Substitution& change : changes) {
     members[change.nodes[0]->id()] = &change.nodes;
@@ -38,8 +39,8 @@ void check_acyclic(const Graph& graph, const std::vector<Substitution>& changes)
       });
     }
   }
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if (readers[groups[(*node)->id()]] > 0) fail("its substitutions make a cycle through {}", describe_origin(**node));
+  for (const auto& node : order | std::views::reverse) {
+    if (readers[groups[node->id()]] > 0) fail("its substitutions make a cycle through {}", describe_origin(*node));
   }
 }
 
@@ -49,9 +50,9 @@ Substitution Substitution::compiled(Nodes nodes, const Values& operands, KernelP
   std::vector<Use> readers;
   readers.reserve(operands.size());
   for (const Value operand : operands) {
-    const auto reads_it = [&](const Node* node) { return std::ranges::count(node->inputs(), operand) > 0; };
+    const auto reads_it = [&](const Node* node) { return std::ranges::contains(node->inputs(), operand); };
     const auto reader = std::ranges::find_if(nodes, reads_it);
-    require(reader != nodes.end() && std::ranges::count(nodes, &operand.producer()) == 0,
+    require(reader != nodes.end() && !std::ranges::contains(nodes, &operand.producer()),
             "a kernel has an operand that its nodes do not read from outside");
     readers.push_back(
         {*reader, static_cast<int>(std::ranges::find((*reader)->inputs(), operand) - (*reader)->inputs().begin())});

@@ -19,7 +19,7 @@ class IfKernel final : public Kernel {
       : plans_{plan_body(*op.branches[0]), plan_body(*op.branches[1])},
         first_inputs_{1, 1 + op.branches[0]->inputs().size()} {
     scratch_bytes = std::max(plans_[0]->memory_bytes(), plans_[1]->memory_bytes());
-    for (const auto& plan : plans_) std::ranges::copy(plan->weights(), std::back_inserter(weights));
+    for (const auto& plan : plans_) weights.append_range(plan->weights());
     phases = {{"if"}};
   }
 

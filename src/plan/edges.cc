@@ -36,7 +36,7 @@ std::string side_name(const Node& node) {
 
 Edges::Edges(Graph& graph, std::vector<Placement>& placements, std::span<Backend* const> backends) {
   Kinds registry = only_host_;
-  for (const Backend* backend : backends) std::ranges::copy(backend->own_memory, std::back_inserter(registry));
+  for (const Backend* backend : backends) registry.append_range(backend->own_memory);
   if (registry.size() == 1) return;
   for (const Backend* backend : backends) {
     Kinds& kinds = accepted_[backend->name()];
@@ -83,7 +83,7 @@ Edges::Kinds Edges::candidates_for(Value value) const {
   if (const Node* changer = changer_of(value)) {
     kinds = accepted_by(*changer);
   } else {
-    for (const Use& use : uses_of(value)) std::ranges::copy(accepted_by(*use.node), std::back_inserter(kinds));
+    for (const Use& use : uses_of(value)) kinds.append_range(accepted_by(*use.node));
     kinds.push_back(MemoryKind::host());
   }
   std::erase_if(kinds, [](const MemoryKind& kind) { return !kind.is_mappable(); });
@@ -104,7 +104,7 @@ std::vector<Edges::Route> Edges::routes_from(Value value, const MemoryKind& kind
       EdgeStrategy strategy = kind.strategy_to(to);
       if (strategy == EdgeStrategy::exported && (may_change(value) || value.elements() == 0))
         strategy = kind.is_mappable() && to.is_mappable() ? EdgeStrategy::copied : EdgeStrategy::impossible;
-      const int cost = std::ranges::count(reached, to) > 0 && to != kind ? 1 : 2 * cost_of(strategy);
+      const int cost = std::ranges::contains(reached, to) && to != kind ? 1 : 2 * cost_of(strategy);
       if (strategy != EdgeStrategy::impossible && cost < least)
         std::tie(best, least) = std::pair(Route{use, to, strategy}, cost);
     }
@@ -119,7 +119,7 @@ void Edges::choose(Value value, std::vector<Placement>& placements) {
     Kinds reached;
     int64_t cost = produced_by<InputOp>(value) ? cost_of(MemoryKind::host().strategy_to(kind)) : 0;
     for (const Route& route : routes_from(value, kind)) {
-      const bool is_shared = route.strategy != EdgeStrategy::impossible && std::ranges::count(reached, route.kind) > 0;
+      const bool is_shared = route.strategy != EdgeStrategy::impossible && std::ranges::contains(reached, route.kind);
       cost += is_shared ? 0 : cost_of(route.strategy);
       cost += route.use.node->as<OutputOp>() ? cost_of(route.kind.strategy_to(MemoryKind::host())) : 0;
       reached.push_back(route.kind);

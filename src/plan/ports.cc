@@ -1,5 +1,6 @@
 #include "plan/ports.h"
 
+#include <ranges>
 #include <utility>
 
 #include "core/check.h"
@@ -68,7 +69,7 @@ Binder::~Binder() {
     }
   };
   quietly([&] { lane_.wait(); });
-  for (auto link = links_.rbegin(); link != links_.rend(); ++link) quietly([&] { end(*link, false); });
+  for (const auto& link : links_ | std::views::reverse) quietly([&] { end(link, false); });
   lane_.borrowed = borrowed_;
   context_.binder = outer_;
 }

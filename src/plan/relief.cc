@@ -3,6 +3,7 @@
 #include "plan/relief.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "plan/weight_store.h"
@@ -35,21 +36,21 @@ void sweep(const Workload& workload, Order& order) {
   std::vector<bool> is_read(workload.bytes.size());
   std::vector<bool> is_restored(workload.bytes.size());
   auto kept = order.rbegin();
-  for (auto action = order.rbegin(); action != order.rend(); ++action) {
-    const int index = action->index;
-    if (action->kind == Kind::run) {
+  for (const auto& action : order | std::views::reverse) {
+    const int index = action.index;
+    if (action.kind == Kind::run) {
       const Task& task = workload.tasks[index];
       if (task.is_repeatable && std::ranges::none_of(task.writes, [&](int buffer) { return is_read[buffer]; }))
         continue;
       for (const int buffer : task.writes) is_read[buffer] = workload.writers[buffer] == Workload::kSeveral;
       for (const int buffer : task.reads) is_read[buffer] = true;
     } else {
-      const bool saves = action->kind == Kind::save;
+      const bool saves = action.kind == Kind::save;
       if (!(saves ? is_restored : is_read)[index]) continue;
       is_read[index] = saves;
       is_restored[index] = !saves;
     }
-    *kept++ = *action;
+    *kept++ = action;
   }
   order.erase(order.begin(), kept.base());
 }
@@ -155,7 +156,7 @@ class Round {
   void add_chain(int buffer, int step, int depth, Move& move, std::vector<int>& seen) const {
     const int writer = workload_.writers[buffer];
     for (const int operand : workload_.tasks[writer].reads) {
-      if (std::ranges::count(seen, operand) > 0 || lifetimes_.copies[copy_before(operand, step)].steps.end > peak_)
+      if (std::ranges::contains(seen, operand) || lifetimes_.copies[copy_before(operand, step)].steps.end > peak_)
         continue;
       seen.push_back(operand);
       if (depth > 0 && std::ssize(move.insertions) < 2 * kMaxChain && can_repeat(operand, step)) {
@@ -231,7 +232,7 @@ std::vector<std::pair<int, Action>> choose(std::vector<Move> moves, int64_t peak
   std::vector<std::pair<int, Action>> insertions = moves[0].insertions;
   for (int64_t i = 1; i < count && (excess -= moves[i - 1].freed) > 0 && only_adds(moves[0]) && only_adds(moves[i]);
        ++i)
-    std::ranges::copy(moves[i].insertions, std::back_inserter(insertions));
+    insertions.append_range(moves[i].insertions);
   return insertions;
 }
 

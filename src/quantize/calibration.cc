@@ -82,7 +82,7 @@ void Calibration::maybe_keep(const SampleInputs& sample, int64_t number) {
 // What a selection gives has the grid of what it reads, which is fitted to both.
 Grids Calibration::grids(double clipping_weight) const {
   std::vector<size_t> source(histograms_.size());
-  std::iota(source.begin(), source.end(), 0);
+  std::ranges::iota(source, 0);
   std::unordered_map<size_t, Histogram> shared;
   for (const Site& site : sites_) {
     for (const std::string& output : site.outputs) {

@@ -67,8 +67,7 @@ BackendList::BackendList(const SessionOptions& options, int threads) {
   }
   for (const auto& [key, value] : options.backend_options) {
     const auto is_for = [&key = key](const auto& backend) {
-      return std::ranges::count(kBuiltInBackends, backend->name()) == 0 &&
-             key.starts_with(text("{}.", backend->name()));
+      return !std::ranges::contains(kBuiltInBackends, backend->name()) && key.starts_with(text("{}.", backend->name()));
     };
     require(std::ranges::any_of(owned_, is_for), "no backend in use takes the option '{}'; options read BACKEND.KEY",
             key);

@@ -46,15 +46,15 @@ void Session::Engine::run_bound(std::span<const Binding> given, std::span<const 
       const auto position = static_cast<int>(side_of(role).size());
       side_of(role).push_back(own != nullptr ? Tensor(own->type, nullptr) : std::get<Tensor>(binding));
       if (own == nullptr) continue;
-      with_context(
-          [&] { return text("bound {} {}", role == Port::Role::input ? "input" : "output", position); },
-          [&] {
-            const End end = {own, checked_kind(backends(), *own), {role, position, {own->buffer, own->offset}}};
-            require(role == Port::Role::input ||
-                        std::ranges::none_of(ends, [&](const End& other) { return end.overlaps(other); }),
-                    "it shares memory with another argument");
-            ends.push_back(end);
-          });
+      with_context([&] { return text("bound {} {}", role == Port::Role::input ? "input" : "output", position); },
+                   [&] {
+                     const End end = {
+                         own, checked_kind(backends(), *own), {role, position, {own->buffer, own->offset}}};
+                     require(role == Port::Role::input ||
+                                 std::ranges::none_of(ends, [&](const End& other) { return end.overlaps(other); }),
+                             "it shares memory with another argument");
+                     ends.push_back(end);
+                   });
     }
   }
 

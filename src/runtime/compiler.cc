@@ -24,7 +24,7 @@ bool is_cheap(Value value, const std::unordered_set<Value, ValueHash>& available
     const auto is_large = [](Value input) { return input.elements() > kMaxElements; };
     if (i > kMaxNodes || !next.producer().op().is_pure() || std::ranges::any_of(next.producer().inputs(), is_large))
       return false;
-    std::ranges::copy(next.producer().inputs(), std::back_inserter(ancestors));
+    ancestors.append_range(next.producer().inputs());
   }
   return true;
 }
@@ -66,7 +66,7 @@ Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std
       counts_inputs_(options.budget_covers_inputs),
       drop_plans_(std::move(drop_plans)) {
   for (const std::string& name : skipped_passes_)
-    require(std::ranges::count(pass_names(), name) > 0, "there is no pass named '{}'; they are {}", name,
+    require(std::ranges::contains(pass_names(), name), "there is no pass named '{}'; they are {}", name,
             join(pass_names()));
   for (const size_t input : input_order_) declared_.push_back(model_.inputs()[input]);
   const std::vector<std::string> blockers = model_.source().blockers(wanted_);

@@ -102,7 +102,7 @@ std::unique_lock<std::mutex> Session::Engine::list_arguments(std::span<const Ten
   arguments.assign(given.begin(), given.end());
   if (state->size() == 0) return {};
   std::unique_lock turn(state->mutex);
-  std::ranges::copy(state->current(), std::back_inserter(arguments));
+  arguments.append_range(state->current());
   return turn;
 }
 
@@ -198,7 +198,7 @@ std::shared_ptr<const Stage> Session::Engine::run_early_stages(Lane& lane, RunCo
     execute(*stage, lane, context, records);
     answers.push_back(lane.results[0]);
     key = key.then(answers.back().bytes());
-    std::ranges::copy(lane.results, std::back_inserter(lane.arguments));
+    lane.arguments.append_range(lane.results);
     // Under a budget, the next stage may need the memory of this one.
     const std::vector<Stage::Place> kept = std::exchange(stage, nullptr)->kept;
     stage = stage_for(key, lane.arguments, {kept, answers});

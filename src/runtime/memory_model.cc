@@ -69,7 +69,7 @@ std::vector<bool> MemoryModel::streamed(int64_t budget, int64_t arena_bytes) con
   const std::vector<Draft::Weight>& weights = draft_.weights;
   std::vector<bool> marks(streams_ ? weights.size() : 0);
   std::vector<int> order(marks.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, std::greater(),
                            [&](int i) { return weights[i].uses * (weights[i].is_written ? 4 : 1); });
   int64_t room = arena_limit(budget) - arena_bytes;

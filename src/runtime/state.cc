@@ -26,7 +26,7 @@ void State::reset() {
 }
 
 bool State::is_ready() const {
-  return std::ranges::count(current_, nullptr, &Tensor::data) == 0;
+  return !std::ranges::contains(current_, nullptr, &Tensor::data);
 }
 
 const std::vector<Tensor>& State::current() const {

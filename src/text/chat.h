@@ -14,9 +14,7 @@ class ChatFormat {
   int64_t end_of_turn() const { return token(is_llama_ ? "<|eot_id|>" : "<|im_end|>"); }
 
  private:
-  bool mentions(std::string_view characters) const {
-    return parts_.chat_template.find(characters) != std::string::npos;
-  }
+  bool mentions(std::string_view characters) const { return parts_.chat_template.contains(characters); }
   int64_t token(std::string_view name) const;
   void add_system_message(std::vector<Message>& messages) const;
 

@@ -44,7 +44,7 @@ Tokenizer::Tokenizer(const std::filesystem::path& path) {
 TokenIds Tokenizer::encode(std::string_view text, bool as_sequence) const {
   TokenIds ids = as_sequence ? parts_->prefix : TokenIds();
   parts_->encode(text, true, ids);
-  if (as_sequence) ids.insert(ids.end(), parts_->suffix.begin(), parts_->suffix.end());
+  if (as_sequence) ids.append_range(parts_->suffix);
   return ids;
 }
 

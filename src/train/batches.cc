@@ -66,7 +66,7 @@ int64_t count_batches(const Data& data, int64_t batch_size) {
 
 std::vector<int64_t> deal(int64_t size, const Dealing& dealing) {
   std::vector<int64_t> order(size);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   // std::shuffle differs between libraries, and a checkpoint should resume alike on all.
   std::mt19937_64 random(dealing.seed.low);
   for (size_t i = 1; dealing.shuffle && i < order.size(); ++i) std::swap(order[i], order[random() % (i + 1)]);

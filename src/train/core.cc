@@ -80,7 +80,7 @@ Trainer::Core::Core(const Model& model, const TrainerOptions& options)
 
 bool Trainer::Core::has_losses_on_outputs() const {
   const auto is_output = [&](const Loss& loss) {
-    return std::ranges::count(outputs, loss.output, &TensorInfo::name) > 0;
+    return std::ranges::contains(outputs, loss.output, &TensorInfo::name);
   };
   return std::ranges::all_of(recipe.options.losses, is_output);
 }
@@ -234,7 +234,7 @@ TunedWeights Trainer::Core::tuned() const {
 void Trainer::Core::set_weights(const TunedWeights& given, bool are_all) {
   given.check_against(tunable);
   for (const auto& [name, value] : given.values) {
-    require(!holds_features || std::ranges::count(recipe.parameters, name, &Parameter::name) > 0,
+    require(!holds_features || std::ranges::contains(recipe.parameters, name, &Parameter::name),
             "the frozen weight '{}' cannot change during a fit, unless cache_features is off", name);
   }
   planner.rest();

@@ -275,8 +275,7 @@ class LoraTrainer::Core {
     std::vector<Tensor> arguments;
     std::ranges::transform(std::span<const TensorType>(step_for(rows, false).inputs()).first(kFirstFactor),
                            std::back_inserter(arguments), Tensor::zeros);
-    for (size_t state = kValues; state <= (learns ? kSums : kValues); ++state)
-      std::ranges::copy(views_of(state), std::back_inserter(arguments));
+    for (size_t state = kValues; state <= (learns ? kSums : kValues); ++state) arguments.append_range(views_of(state));
     model->embed(std::span(example.ids).first(count), arguments[kEmbeddings].values<float>().data(),
                  stored_row_.data());
     model->write_turns({0, count}, arguments[kTurns].values<float>().data());

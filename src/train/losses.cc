@@ -112,7 +112,7 @@ Value peel(Value x, bool drops_softmax, bool drops_sigmoid, int steps) {
 
 void validate(const Loss& loss) {
   const std::vector<std::string> kinds = {"cross_entropy", "binary_cross_entropy", "mse", "l1", "kl", "output"};
-  require(std::ranges::count(kinds, loss.kind) > 0, "the loss '{}' is none of {}{}", loss.kind, join(kinds),
+  require(std::ranges::contains(kinds, loss.kind), "the loss '{}' is none of {}{}", loss.kind, join(kinds),
           suggestion(loss.kind, kinds));
   require(std::isfinite(loss.weight), "the weight of a loss cannot be {}", loss.weight);
   require(loss.label_smoothing >= 0 && loss.label_smoothing <= 1, "label_smoothing must be from 0 to 1, not {}",

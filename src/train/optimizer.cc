@@ -43,7 +43,7 @@ UpdateAttributes update_for(const Optimizer& optimizer) {
 
 void validate(const Schedule& schedule) {
   const std::vector<std::string> kinds = {"constant", "step", "exponential", "linear", "cosine"};
-  require(std::ranges::count(kinds, schedule.kind) > 0, "the schedule '{}' is none of {}{}", schedule.kind, join(kinds),
+  require(std::ranges::contains(kinds, schedule.kind), "the schedule '{}' is none of {}{}", schedule.kind, join(kinds),
           suggestion(schedule.kind, kinds));
   require(schedule.kind != "step" || schedule.step_size > 0, "the schedule 'step' needs a step_size");
   require(schedule.warmup_steps >= 0 && schedule.steps >= 0 && schedule.gamma > 0 && schedule.final_factor >= 0,

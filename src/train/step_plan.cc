@@ -19,7 +19,7 @@ class StepBuilder {
     for (const Tensor& input : batch.inputs) forward_inputs_.push_back(bind({input.type(), nullptr}));
     for (const Tensor& label : batch.labels) labels_.push_back(bind({label.type(), nullptr}));
     for (const Parameter& parameter : recipe.parameters) stored_.push_back(bind(parameter.value, true));
-    forward_inputs_.insert(forward_inputs_.end(), stored_.begin(), stored_.end());
+    forward_inputs_.append_range(stored_);
     forward_inputs_.push_back(bind(recipe.controls.random_step));
   }
 
@@ -29,7 +29,7 @@ class StepBuilder {
     if (purpose_ == Purpose::predict) wanted.clear();
     for (const TensorInfo& output : purpose_ == Purpose::predict ? model.outputs() : std::vector<TensorInfo>())
       wanted.push_back(output.name);
-    wanted.insert(wanted.end(), names.begin(), names.end());
+    wanted.append_range(names);
     const Values results = graph.inline_graph(*forward(model, wanted), forward_inputs_);
     if (purpose_ == Purpose::predict)
       return void(std::ranges::for_each(results, [&](Value result) { output(result); }));

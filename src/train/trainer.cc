@@ -83,7 +83,7 @@ NamedTensors Trainer::weights(bool trained_only) const {
     const WeightValues tuned = core_->tuned().values;
     NamedTensors all;
     for (const Weight& weight : core_->tunable.weights()) {
-      const bool is_trained = std::ranges::count(core_->recipe.parameters, weight.name, &Parameter::name) > 0;
+      const bool is_trained = std::ranges::contains(core_->recipe.parameters, weight.name, &Parameter::name);
       if (weight.role == Weight::Role::quantized || (trained_only && !is_trained)) continue;
       all[weight.name] = copy_as_floats(tuned.contains(weight.name) ? tuned.at(weight.name) : weight.value);
     }

@@ -313,7 +313,7 @@ TEST(Kernels, AWholeLstmLimitsItsCell) {
     const auto [batch, units] = std::pair(s.pick(1, 3), s.pick(1, 40));
     const Values operands = {s.input({batch, s.pick(1, 6), 4 * units}, 3), s.weights({4 * units, units}),
                              s.input({batch, units}), s.input({batch, units})};
-    const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{s.one_of({0.5f, INFINITY})}), operands);
+    Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{s.one_of({0.5f, INFINITY})}), operands);
     s.output(all.output(1));
     EXPECT_TRUE(check(s, all.output(0)).contains("lstm"));
   });

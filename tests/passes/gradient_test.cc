@@ -131,9 +131,8 @@ TEST(Gradients, OfMovement) {
     const Shape shape = {s.pick(2, 4), s.pick(3, 9), s.pick(2, 20)};
     const Dims order = s.permutation(3);
     const auto [step, axis, mode] = std::array<int64_t, 3>{s.one_of({1, 2, -1, -3}), s.pick(0, 2), s.pick(0, 4)};
-    check(s, {shape}, [&](const Values& x) {
-      return broadcast(reshape(transpose(x[0], order), {1, -1}), {3, shape.product()});
-    });
+    check(s, {shape},
+          [&](const Values& x) { return broadcast(reshape(transpose(x[0], order), {1, -1}), {3, shape.product()}); });
     check(s, {shape}, [&, step = step, axis = axis](const Values& x) {
       const Values parts = {slice_range(x[0], axis, step > 0 ? 0 : -1, step > 0 ? 99 : -99, step),
                             slice(x[0], axis, 1, 1), slice(x[0], axis, 0, 1), x[0]};
@@ -324,7 +323,7 @@ TEST(Gradients, OfAnLstm) {
     const bool shows_cells = s.chance(50);
     expect_no_fallback(
         check(s, {{batch, steps, 4 * units}, {4 * units, units}, {batch, units}, {batch, units}}, [&](const Values& x) {
-          const Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{INFINITY}), x);
+          Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{INFINITY}), x);
           return shows_cells ? all.output(0) + all.output(1) : all.output(0);
         }));
   });

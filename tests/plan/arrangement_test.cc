@@ -65,7 +65,7 @@ Workload random_workload(Sample& s) {
     const int64_t known = std::ssize(w.bytes);
     for (int64_t reads = known > 0 ? s.pick(1, 3) : 0; reads > 0; --reads) {
       const auto buffer = static_cast<int>(s.pick(s.chance(60) ? std::max<int64_t>(known - 2, 0) : 0, known - 1));
-      if (std::ranges::count(task.reads, buffer) == 0) task.reads.push_back(buffer);
+      if (!std::ranges::contains(task.reads, buffer)) task.reads.push_back(buffer);
     }
     const bool adds = known > 0 && s.chance(8);
     if (adds) w.writers[task.writes.emplace_back(s.pick(0, known - 1))] = Workload::kSeveral;

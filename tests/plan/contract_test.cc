@@ -77,9 +77,7 @@ TEST_F(Contract, SubstitutionsAndDeletionsAreApplied) {
 }
 
 TEST_F(Contract, EveryNodeIsAnsweredForExactlyOnce) {
-  EXPECT_ERROR(run([](const Nodes& n) {
-                 return Answer{.untouched = {n[0], n[1]}};
-               }),
+  EXPECT_ERROR(run([](const Nodes& n) { return Answer{.untouched = {n[0], n[1]}}; }),
                "backend 'mock': it gave no answer for add");
   EXPECT_ERROR(run([](const Nodes& n) { return Answer{.deleted = {n[1]}, .untouched = n}; }), "answered twice for neg");
   EXPECT_ERROR(run([&](const Nodes&) { return Answer{.untouched = s.graph.inputs()}; }), "which it was not offered");

@@ -1,9 +1,12 @@
 """A decoder in plain NumPy, as the oracle of generation, and small tokenisers."""
 
 import json
+import re
+from collections import Counter
+from itertools import pairwise
 
 import numpy as np
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
 
 WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -27,31 +30,53 @@ LLAMA3 = (
 )
 
 
+def learn_merges(size):
+    """Byte pairs, the commonest first. Each byte stands as a printable letter, as in GPT-2."""
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    others = [byte for byte in range(256) if byte not in printable]
+    letters = {byte: chr(byte) for byte in printable} | {byte: chr(256 + i) for i, byte in enumerate(others)}
+    words = [" ".join(letters[byte] for byte in word.encode()) for word in re.findall(r" ?\S+", " ".join(TEXTS[:5]))]
+    tokens, merges = list(letters.values()), []
+    while len(tokens) < size:
+        pair = max(counts := Counter(each for word in words for each in pairwise(word.split(" "))), key=counts.get)
+        joined = "".join(pair)
+        words = [re.sub(rf"(?<![^ ]){re.escape(' '.join(pair))}(?![^ ])", lambda _, j=joined: j, w) for w in words]
+        merges.append(pair)
+        tokens += [joined] * (joined not in tokens)
+    return {token: i for i, token in enumerate(tokens)}, merges
+
+
 def write_tokenizer(folder, words="qwen2", size=296):
     """Of the kind that Qwen or Llama 3 has."""
     is_llama = words == "llama-bpe"
-    tokenizer = Tokenizer(models.BPE(ignore_merges=is_llama))
-    split = pre_tokenizers.Split(Regex(WORDS % ("{1,3}" if is_llama else "")), "isolated")
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
-    tokenizer.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    tokenizer.train_from_iterator(
-        TEXTS[:5], trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
-    )
+    vocabulary, merges = learn_merges(size)
     special = (
         ["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
         if is_llama
         else ["<|im_start|>", "<|im_end|>"]
     )
-    tokenizer.add_special_tokens(special)
-    tokenizer.add_tokens(["<think>"])
-    if is_llama:
-        first = (special[0], tokenizer.token_to_id(special[0]))
-        tokenizer.post_processor = processors.TemplateProcessing(f"{special[0]} $A", special_tokens=[first])
-    else:
-        tokenizer.normalizer = normalizers.NFC()
+    plain = {"single_word": False, "lstrip": False, "rstrip": False}
+    added = [
+        plain | {"id": size + i, "content": text, "special": text in special, "normalized": text not in special}
+        for i, text in enumerate([*special, "<think>"])
+    ]
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
+    split = {"pattern": {"Regex": WORDS % ("{1,3}" if is_llama else "")}, "behavior": "Isolated", "invert": False}
+    start = {"SpecialToken": {"id": special[0], "type_id": 0}}
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    with_start = {"type": "TemplateProcessing", "single": [start, first], "pair": [start, first, start, second]}
+    with_start["special_tokens"] = {special[0]: {"id": special[0], "ids": [size], "tokens": special[:1]}}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": added,
+        "normalizer": None if is_llama else {"type": "NFC"},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Split"} | split, byte_level]},
+        "post_processor": with_start if is_llama else None,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "ignore_merges": is_llama, "vocab": vocabulary, "merges": merges},
+    }
     folder.mkdir(exist_ok=True)
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":")))
     settings = {"bos_token": special[0], "eos_token": special[-1], "chat_template": LLAMA3 if is_llama else CHATML}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return folder

@@ -87,7 +87,7 @@ def test_the_blocks_of_a_page_run(page, tmp_path, monkeypatch):
     if fragments:
         run(
             "g++",
-            "-std=c++20",
+            "-std=c++23",
             "-fsyntax-only",
             f"-I{ROOT}/include",
             "-xc++",

@@ -27,7 +27,7 @@ def test_the_c_api_gives_what_python_does(prefix):
     language = sample_files.write_language_model(Path("language"))
     environment = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{prefix}/lib"}
     flags = run("pkg-config", "--cflags", "--libs", "dunnock-text", env=environment).split()
-    run("gcc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-fsanitize=address", ROOT / "tests/c/api_test.c", *flags)
+    run("gcc", "-std=c23", "-pedantic", "-Wall", "-Werror", "-fsanitize=address", ROOT / "tests/c/api_test.c", *flags)
     result, loss, *ids = run("./a.out", "linear.onnx", language, env=environment).split()
     trainer = dunnock.Trainer("linear.onnx", optimizer=dunnock.SGD(lr=0.05))
     assert float(result) == pytest.approx((x @ weights)[1, 2])

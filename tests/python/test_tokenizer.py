@@ -25,7 +25,7 @@ def kit(request, tmp_path_factory):
     """The oracle, the chat template, and our tokenisers from a folder and from GGUF."""
     scratch = tmp_path_factory.mktemp("text")
     folder = smol() if request.param == "smollm" else write_tokenizer(scratch, request.param, 450)
-    oracle = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    oracle = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     file = write_gguf(
         scratch / "m.gguf", config_of("llama", vocab_size=oracle.get_vocab_size()), {}, text=folder, words=request.param
     )

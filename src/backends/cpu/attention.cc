@@ -85,7 +85,7 @@ class AttentionKernel final : public Kernel {
     if (node.input(3)) mask_strides_ = broadcast_strides(node.input(3).shape());
     if (queries_ == 1 && keys_ > 1) {
       each_key_.resize(keys_);
-      std::iota(each_key_.begin(), each_key_.end(), 0);
+      std::ranges::iota(each_key_, 0);
     }
     const double flops = 2.0 * static_cast<double>(batch_ * op.heads * queries_) *
                          static_cast<double>(keys_ * (key_size_ + value_size_));

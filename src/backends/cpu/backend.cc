@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "backends/cpu/bands.h"
@@ -52,8 +53,8 @@ class Responder {
     // A stage or a chain of views may take over the nodes in front of it, so those are settled first.
     std::vector<std::optional<Stage>> stages;
     for (const Unit& unit : units) stages.push_back(take_square_sum(unit) ? std::nullopt : stage_for(unit));
-    for (auto unit = units.rbegin(); unit != units.rend(); ++unit) {
-      if (unit->main != nullptr && !taken_.contains(unit->main) && is_view(*unit->main)) merge_views(*unit->main);
+    for (const auto& unit : units | std::views::reverse) {
+      if (unit.main != nullptr && !taken_.contains(unit.main) && is_view(*unit.main)) merge_views(*unit.main);
     }
     for (size_t i = 0; i < units.size(); ++i) {
       if (std::optional<Stage>& stage = stages[i]) {

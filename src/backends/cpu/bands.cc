@@ -17,7 +17,7 @@ constexpr double kFarCaches = 4;
 bool is_read_only_by(const Stage& stage, std::span<const Stage> group) {
   const auto is_inside = [&](const Use& use) {
     return std::ranges::any_of(group,
-                               [&](const Stage& reader) { return std::ranges::count(reader.nodes, use.node) > 0; });
+                               [&](const Stage& reader) { return std::ranges::contains(reader.nodes, use.node); });
   };
   return std::ranges::all_of(uses_of(stage.output()), is_inside);
 }
@@ -28,7 +28,7 @@ bool can_lead(std::span<const Stage> group) {
   if (value.rank() != 4 || value.dim(1) == 1 || !is_read_only_by(group[0], group.subspan(1))) return false;
   if (group[0].layer->stacks_images || group.back().layer->stacks_images) return false;
   for (const Stage& reader : group.subspan(1)) {
-    if (std::ranges::count(reader.layer->packed_from, value) > 0) return false;
+    if (std::ranges::contains(reader.layer->packed_from, value)) return false;
     for (size_t i = 0; i < reader.inputs.size(); ++i) {
       if (reader.inputs[i] == value && (!reader.layer->inputs[i].any_pitch || value.dim(0) != reader.output().dim(0)))
         return false;

@@ -35,7 +35,7 @@ class CachedAttentionKernel final : public Kernel {
         share_pitch_(padded_ + kMaxLanes),
         task_cycles_(target.task_cycles()),
         offsets_(std::max(kStretch, size)) {
-    std::iota(offsets_.begin(), offsets_.end(), 0);
+    std::ranges::iota(offsets_, 0);
     scratch_tasks = target.threads();
     task_scratch_bytes = tile_ * group_ * (kStretch + padded_ + 2 * share_pitch_) * kFloatBytes;
     scratch_bytes = rows_ == 1 ? heads_ * ceil_div(capacity_, kStretch) * group_ * share_pitch_ * kFloatBytes : 0;

@@ -20,7 +20,7 @@ Value other_operand(const Node* reader, BinaryKind kind, Value value, const Node
   if (op != nullptr ? op->kind != kind : integer == nullptr || integer->multiplies || kind != BinaryKind::add)
     return {};
   const Value other = reader->input(reader->input(0) == value ? 1 : 0);
-  return other != value && std::ranges::count(tail, &other.producer()) == 0 ? other : Value();
+  return other != value && !std::ranges::contains(tail, &other.producer()) ? other : Value();
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
   if (const auto* op = kernel_gates && next() != nullptr ? next()->as<ActivationGradient>() : nullptr;
       op != nullptr && op->kind == ActivationKind::clamp) {
     const Value y = next()->input(1);
-    if (y != value && y.shape() == value.shape() && std::ranges::count(tail, &y.producer()) == 0) {
+    if (y != value && y.shape() == value.shape() && !std::ranges::contains(tail, &y.producer())) {
       std::tie(low_, high_, addends_) = std::tuple(op->a, op->b, 1);
       operands_.push_back(y);
       absorb(next());
@@ -72,7 +72,7 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
   if (tail.empty()) return;
   Values read = Subgraph(tail).inputs();
   std::erase(read, value);
-  operands_.insert(operands_.end(), read.begin(), read.end());
+  operands_.append_range(read);
   if (has_main_) read.insert(read.begin(), value);
   program_ = Program(target.simd(), tail, read);
 }
@@ -88,7 +88,7 @@ Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input,
     layer->inputs.push_back({true, false});
   }
   nodes.insert(nodes.begin(), layer->weight_views.begin(), layer->weight_views.end());
-  nodes.insert(nodes.end(), tail_.begin(), tail_.end());
+  nodes.append_range(tail_);
   const Value result = nodes.back()->output();
   const Extent out(result.shape());
   layer->cycles += (program_.cost() + 1) * static_cast<double>(out.pixels() * ceil_div(out.channels, lanes_));

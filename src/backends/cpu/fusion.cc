@@ -1,5 +1,6 @@
 #include "backends/cpu/fusion.h"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "backends/cpu/program.h"
@@ -41,8 +42,8 @@ std::vector<Unit> find_units(const Subgraph& offered) {
     return fits ? &units[index] : nullptr;
   };
 
-  for (auto next = offered.nodes().rbegin(); next != offered.nodes().rend(); ++next) {
-    Node& node = **next;
+  for (const auto& next : offered.nodes() | std::views::reverse) {
+    Node& node = *next;
     if (!Program::supports(node)) {
       units.push_back({&node, {}, stage_maker(node)});
       continue;

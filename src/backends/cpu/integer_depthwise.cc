@@ -21,7 +21,7 @@ constexpr int64_t kBandWords = 5120;
 int weight_copies(const Node& node) {
   if (shared_weight_zero(node) == 0) return 1;
   const Tensor zeros = constant_of(node.input(IntegerOperands::kWeightZero))->get();
-  return std::ranges::count(to_vector<int64_t>(zeros), Grid::of(zeros.dtype()).low) > 0 ? 3 : 2;
+  return std::ranges::contains(to_vector<int64_t>(zeros), Grid::of(zeros.dtype()).low) ? 3 : 2;
 }
 
 // Neighbouring pixels of few channels are one row of the core, whose tiles are then full.

@@ -35,7 +35,7 @@ class SequenceKernel : public Kernel {
       scratch_bytes = panels_.floats() * kFloatBytes;
     }
     terms_.resize(panels_.depth());
-    std::iota(terms_.begin(), terms_.end(), 0);
+    std::ranges::iota(terms_, 0);
     scratch_tasks = tasks_;
     task_scratch_bytes = ceil_div(batch_, tasks_) * 4 * units_ * kFloatBytes;
     phases = {{std::string(node.op().name()), flops}};

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::array<int32_t, kMaxDepth> kContiguous = [] {
   std::array<int32_t, kMaxDepth> offsets{};
-  std::iota(offsets.begin(), offsets.end(), 0);
+  std::ranges::iota(offsets, 0);
   return offsets;
 }();
 

@@ -12,8 +12,7 @@ class Pipeline final : public Kernel {
   Pipeline(const Target& target, std::span<const Stage> stages, Values& operands) {
     const BandPlanner planner(target, stages);
     for (int i = 0; i < std::ssize(stages); ++i)
-      add_step(
-          stages[i], [&](size_t input) { return planner.source_of(i, input); }, operands);
+      add_step(stages[i], [&](size_t input) { return planner.source_of(i, input); }, operands);
     if (stages.size() == 1 && steps_[0].layer->is_pixelwise) flatten(steps_[0]);
     if (steps_[0].layer->stacks_images) stack_images(steps_[0]);
     plan_tasks(target, planner, Extent(stages.back().output().shape()).batch);
@@ -89,8 +88,8 @@ class Pipeline final : public Kernel {
       operands.push_back(stage.inputs[i]);
       inputs.push_back(layer.inputs[i]);
     }
-    phases.insert(phases.end(), layer.phases.begin(), layer.phases.end());
-    weights.insert(weights.end(), stage.weights.begin(), stage.weights.end());
+    phases.append_range(layer.phases);
+    weights.append_range(stage.weights);
     task_floats_ = std::max(task_floats_, round_up(layer.scratch_floats, kLineFloats));
     // In a group, another task may still need the rows that this one would overwrite.
     if (!steps_.empty()) {
@@ -103,7 +102,7 @@ class Pipeline final : public Kernel {
     for (Step& step : steps_) {
       step.first_weights = static_cast<int>(operands.size());
       step.packed_offset = std::exchange(scratch_bytes, scratch_bytes + step.layer->packed_bytes);
-      std::ranges::copy(step.layer->packed_from, std::back_inserter(operands));
+      operands.append_range(step.layer->packed_from);
       for (const Packing& packing : step.layer->packings)
         task_scratch_bytes = std::max(task_scratch_bytes, packing.scratch_floats * kFloatBytes);
     }
@@ -226,7 +225,7 @@ Substitution pipeline(const Target& target, std::span<const Stage> stages) {
   Values operands;
   KernelPtr kernel = std::make_shared<Pipeline>(target, stages, operands);
   Nodes nodes;
-  for (const Stage& stage : stages) nodes.insert(nodes.end(), stage.nodes.begin(), stage.nodes.end());
+  for (const Stage& stage : stages) nodes.append_range(stage.nodes);
   return Substitution::compiled(std::move(nodes), operands, std::move(kernel));
 }
 

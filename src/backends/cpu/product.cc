@@ -22,7 +22,7 @@ class BatchedProduct final : public Kernel {
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), stack_.rows());
     scratch_tasks = tasks_;
     if (reads_matrix_once(node)) each_term_.resize(panels_.depth());
-    std::iota(each_term_.begin(), each_term_.end(), 0);
+    std::ranges::iota(each_term_, 0);
     task_scratch_bytes = each_term_.empty() ? panels_.floats() * kFloatBytes : 0;
     inputs = {{true, false}, {true, false}};
     output_any_pitch = true;

@@ -162,7 +162,7 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
   Values slots = operands;  // What each operand and temporary holds now.
   const auto is_read_later = [&](Value value, size_t position) {
     return std::any_of(nodes.begin() + static_cast<int>(position) + 1, nodes.end(),
-                       [&](const Node* later) { return std::ranges::count(later->inputs(), value) > 0; });
+                       [&](const Node* later) { return std::ranges::contains(later->inputs(), value); });
   };
   for (size_t i = 0; i < nodes.size(); ++i) {
     // A product and the sum that alone reads it are one instruction.
@@ -189,7 +189,7 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     // A wider result would overwrite its source ahead of the reads.
     const auto is_free = [&](Value held) {
       const bool is_overrun =
-          element_size(held) < element_size(node.output()) && std::ranges::count(node.inputs(), held) > 0;
+          element_size(held) < element_size(node.output()) && std::ranges::contains(node.inputs(), held);
       return !is_read_later(held, i) && !is_overrun;
     };
     const auto free = std::find_if(slots.begin() + operand_count_, slots.end(), is_free);

@@ -230,9 +230,8 @@ class RowWinogradLayer final : public Layer {
       for (int64_t y = rows.begin; y < rows.end; ++y) epilogue.run(call, y, columns, channels);
       return;
     }
-    call.for_each_run(1, rows, [&](Range run) {
-      epilogue.run(call, run.begin, {0, run.size() * g_.out.width}, channels);
-    });
+    call.for_each_run(1, rows,
+                      [&](Range run) { epilogue.run(call, run.begin, {0, run.size() * g_.out.width}, channels); });
   }
 
   const Simd& simd_;

@@ -268,7 +268,7 @@ struct Simd {
   // Bytes of a, of the sign that kDotOperand has, times signed bytes of b. A step is `integer_step` elements.
   void (*integer_gemm)(const GemmArgs&, const IntegerFinish&);
   int integer_step;
-  int integer_size;  // Of an element of a. With 2, its bytes are widened first, and b goes through split_words.
+  int integer_size;   // Of an element of a. With 2, its bytes are widened first, and b goes through split_words.
   int integer_speed;  // Against fp32.
   // The same on bytes with steps of 4, where column j reads the word of a that is j words further on.
   void (*integer_depthwise)(const GemmArgs&, const IntegerFinish&);

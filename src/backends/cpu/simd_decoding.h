@@ -37,8 +37,10 @@ constexpr int kByteZero = 128;
 #else
 constexpr int kByteZero = 0;
 #endif
-constexpr PanelTraits kPanelTraits[kPanelKinds] = {{0, false, 32, 4}, {0, false, 16, 2}, {0, false, 16, 2}, {1, false, 4, 18, 8, 4},
-    {1, true, 4, 20, 0, 4}, {1, false, 8, 34, kByteZero, 8}, {1, true, 8, 36, 0, 5}, {2, false, 8, 36, 32, 6}};
+constexpr PanelTraits kPanelTraits[kPanelKinds] = {{0, false, 32, 4},      {0, false, 16, 2},
+                                                   {0, false, 16, 2},      {1, false, 4, 18, 8, 4},
+                                                   {1, true, 4, 20, 0, 4}, {1, false, 8, 34, kByteZero, 8},
+                                                   {1, true, 8, 36, 0, 5}, {2, false, 8, 36, 32, 6}};
 
 // 32 activations, rounded to 8 bits.
 struct RoundedBlock {

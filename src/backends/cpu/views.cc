@@ -1,4 +1,6 @@
 // Any chain of reshapes, transposes, slices and broadcasts, as one strided copy.
+#include <ranges>
+
 #include "backends/cpu/kernels.h"
 #include "core/axes.h"
 #include "ops/strided_view.h"
@@ -28,9 +30,9 @@ class StridedCopy final : public Kernel {
       : simd_(target.simd()), size_(static_cast<int64_t>(size_of(dtype))), offset_(view.offset) {
     std::vector<Loop> loops;
     int64_t elements = 1;
-    for (auto loop = view.loops.rbegin(); loop != view.loops.rend(); ++loop) {
-      loops.push_back({loop->count, loop->stride, elements});
-      elements *= loop->count;
+    for (const auto& loop : view.loops | std::views::reverse) {
+      loops.push_back({loop.count, loop.stride, elements});
+      elements *= loop.count;
     }
     loops.resize(std::max<size_t>(loops.size(), 2));
     // A transposition whose innermost loop is short, as in a pixel shuffle, steps through that loop around the matrix.

@@ -10,7 +10,7 @@ constexpr int64_t kQueries = 8;
 // With it, the tiles fit the 32 KiB of local memory that every device has.
 constexpr int64_t kLargestHead = 160;
 
-constexpr std::string_view kSource =
+constexpr std::string_view kAttentionSource =
     R"(local float queries[$slots][$size], keys[$chunk][$size + 1], scores[$slots][$chunk];
 const uint lane = get_local_id(0), slot = get_local_id(1), t = slot * $chunk + lane;
 const uint head = get_group_id(0) / $runs % $heads, batch = get_group_id(0) / $runs / $heads;
@@ -65,22 +65,22 @@ void attention(Group& group, const Node& node) {
     mask = fmt::format(" + {}(batch * {} + head * {} + query * {} + (first + lane) * {})", r.reader(node.input(3)),
                        strides[0], strides[1], strides[2], strides[3]);
   }
-  r.launch(fill(kSource, {{"slots", slots},
-                          {"chunk", chunk},
-                          {"runs", runs},
-                          {"heads", heads},
-                          {"size", q.dim(2) / heads},
-                          {"value_size", value_size},
-                          {"rounds", ceil_div(value_size, chunk)},
-                          {"query_count", q.dim(1)},
-                          {"key_count", node.input(1).dim(1)},
-                          {"q", r.reader(q)},
-                          {"k", r.reader(node.input(1))},
-                          {"v", r.reader(node.input(2))},
-                          {"y", r.writer()},
-                          {"mask", mask},
-                          {"scale", literal(static_cast<float>(node.attributes().real("scale")))},
-                          {"zero_nan", node.attributes().integer("zero_nan")}}),
+  r.launch(fill(kAttentionSource, {{"slots", slots},
+                                   {"chunk", chunk},
+                                   {"runs", runs},
+                                   {"heads", heads},
+                                   {"size", q.dim(2) / heads},
+                                   {"value_size", value_size},
+                                   {"rounds", ceil_div(value_size, chunk)},
+                                   {"query_count", q.dim(1)},
+                                   {"key_count", node.input(1).dim(1)},
+                                   {"q", r.reader(q)},
+                                   {"k", r.reader(node.input(1))},
+                                   {"v", r.reader(node.input(2))},
+                                   {"y", r.writer()},
+                                   {"mask", mask},
+                                   {"scale", literal(static_cast<float>(node.attributes().real("scale")))},
+                                   {"zero_nan", node.attributes().integer("zero_nan")}}),
            {runs * heads * q.dim(0), 1, 1}, {chunk, slots, 1});
 }
 

@@ -40,7 +40,7 @@ cl::Device choose_device(const std::string& wish) {
   std::vector<std::string> names;
   for (const cl::Device& device : all) {
     const std::string name = device.getInfo<CL_DEVICE_NAME>();
-    if (is_number ? wish == std::to_string(names.size()) : name.find(wish) != std::string::npos) return device;
+    if (is_number ? wish == std::to_string(names.size()) : name.contains(wish)) return device;
     names.push_back(fmt::format("{}: {}", names.size(), name));
   }
   throw std::runtime_error(fmt::format("there is no device '{}'; the devices are {}", wish, fmt::join(names, ", ")));
@@ -79,8 +79,8 @@ Device::Device(const dnk_settings& settings) {
   target = {
       handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
       static_cast<int64_t>(std::bit_floor(std::min(handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), kLargestGroup))),
-      extensions.find("cl_khr_fp64") != std::string::npos,
-      extensions.find("cl_khr_fp16") != std::string::npos,
+      extensions.contains("cl_khr_fp64"),
+      extensions.contains("cl_khr_fp16"),
       (handle.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
       settings.precision};
   description = fmt::format("{}, driver {}, {} compute units", handle.getInfo<CL_DEVICE_NAME>(),

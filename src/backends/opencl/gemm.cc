@@ -106,7 +106,7 @@ void multiply(Group& group, const Gemm& g) {
   }
   std::ranges::stable_sort(group.variants, {}, [&](int i) { return cost_of(kTiles[i], g, splits, target); });
   group.variants.resize(std::min(group.variants.size(), kTunedTiles));
-  const bool is_chosen = std::ranges::count(group.variants, group.variant) > 0;
+  const bool is_chosen = std::ranges::contains(group.variants, group.variant);
   const Tile tile = kTiles[is_chosen ? group.variant : group.variants[0]];
 
   Renderer r(group);

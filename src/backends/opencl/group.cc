@@ -1,5 +1,7 @@
 #include "backends/opencl/group.h"
 
+#include <ranges>
+
 #include "backends/opencl/operations.h"
 
 namespace dunnock::opencl {
@@ -77,7 +79,7 @@ class Grouper {
 
 std::vector<Group> find_groups(const plugin::Nodes& partition, const Target& target) {
   Grouper grouper(target);
-  for (auto node = partition.rbegin(); node != partition.rend(); ++node) grouper.add(*node);
+  for (const auto& node : partition | std::views::reverse) grouper.add(node);
   return std::move(grouper.groups);
 }
 

@@ -47,7 +47,7 @@ struct Launch {
 };
 
 struct Group {
-  bool contains(const Node& node) const { return std::ranges::count(claim.nodes, node) > 0; }
+  bool contains(const Node& node) const { return std::ranges::contains(claim.nodes, node); }
 
   const Target* target;
   plugin::Claim claim;

@@ -30,7 +30,7 @@ Code flat_index(Renderer& r, const Node& node) {
 
 const char* refuse_flat_index(const Node& node) {
   const Ints lengths = node.attributes().integers("lengths");
-  return std::ranges::count(lengths, 0) > 0 ? "it takes no empty tensors" : nullptr;
+  return std::ranges::contains(lengths, 0) ? "it takes no empty tensors" : nullptr;
 }
 
 // A work-item takes one column through all updates, which keeps their order.

@@ -118,7 +118,7 @@ class PluginBackend final : public Backend {
       if (!holds) fail("its kernel for {} {}", describe_origin(*claim.nodes[0]), what);
     };
     for (const Value value : read)
-      check(produced_by<ConstantOp>(value) || std::ranges::count(claim.inputs, value, &Claim::Input::value) > 0,
+      check(produced_by<ConstantOp>(value) || std::ranges::contains(claim.inputs, value, &Claim::Input::value),
             "leaves out an input");
     size_t changes = 0;
     for (const Node* node : claim.nodes) changes += node->op().changed_inputs();

@@ -61,7 +61,7 @@ void check_backend(const dnk_backend& table) {
       table.name && table.open && table.close && table.refuse && table.take && table.release_kernel && table.enqueue,
       "a backend lacks its name or a function that is not optional");
   const std::string_view name = table.name;
-  require(!loaded().backends.contains(name) && std::ranges::count(kBuiltInBackends, name) == 0 && name != "core" &&
+  require(!loaded().backends.contains(name) && !std::ranges::contains(kBuiltInBackends, name) && name != "core" &&
               !name.empty(),
           "there is a backend named '{}' already", name);
 }

@@ -99,7 +99,7 @@ Tensor layer(Lowering& to, const Node& node) {
   return y.dtype() == DNK_FLOAT32 ? reals : Grid(node, y).round(to, reals);
 }
 
-Tensor binary(Lowering& to, const Node& node) {
+Tensor integer_binary(Lowering& to, const Node& node) {
   const std::vector<double> factors = node.attributes().reals("factor");
   const Ints zeros = node.attributes().integers("zero");
   const auto term = [&](size_t i, double factor) {
@@ -160,8 +160,8 @@ Rules integer_rules() {
           {"integer_matmul", layer},
           {"integer_conv", layer},
           {"integer_conv_transpose", layer},
-          {"integer_add", binary},
-          {"integer_mul", binary},
+          {"integer_add", integer_binary},
+          {"integer_mul", integer_binary},
           {"lookup", lookup},
           {"integer_sum", sum},
           {"integer_softmax", softmax}};

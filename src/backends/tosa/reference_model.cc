@@ -83,7 +83,7 @@ void write_file(const fs::path& path, std::string_view head, std::span<const uin
 }
 
 fs::path find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? fs::absolute(name) : fs::path();
+  if (name.contains('/')) return access(name.c_str(), X_OK) == 0 ? fs::absolute(name) : fs::path();
   const char* search = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
   std::istringstream folders(search != nullptr ? search : "");
   for (std::string folder; std::getline(folders, folder, ':');) {

@@ -64,7 +64,7 @@ std::set<std::string> shards_of(const fs::path& folder) {
   std::set<std::string> names;
   for (const std::string& tensor : places.keys()) {
     const std::string name = *names.insert(places.word(tensor)).first;
-    require(name.find('/') == std::string::npos, "its shard {} lies outside the folder", name);
+    require(!name.contains('/'), "its shard {} lies outside the folder", name);
   }
   return names;
 }
@@ -97,7 +97,7 @@ Source read_folder(const fs::path& folder) {
   const Settings config = Settings::load(folder / "config.json");
   with_context([] { return "config.json"; }, [&] { read_config(config, source); });
   const auto add_stops = [&](const Settings& settings) {
-    std::ranges::copy(settings.dims("eos_token_id", 0), std::back_inserter(source.model.stop_tokens));
+    source.model.stop_tokens.append_range(settings.dims("eos_token_id", 0));
   };
   add_stops(config);
   if (const fs::path path = folder / "generation_config.json"; fs::exists(path)) add_stops(Settings::load(path));

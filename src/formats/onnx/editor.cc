@@ -45,15 +45,14 @@ std::string_view string_attribute_or(const NodeProto& node, std::string_view nam
 }
 
 bool is_one_of(const NodeProto& node, std::span<const std::string_view> op_types) {
-  return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
+  return node.domain.empty() && std::ranges::contains(op_types, node.op_type);
 }
 
 Names names_read_by(const NodeProto& node) {
   Names names = node.inputs;
   for (const AttributeProto& attribute : node.attributes) {
     if (!attribute.graph) continue;
-    for (const NodeProto& inner : attribute.graph->nodes)
-      std::ranges::copy(names_read_by(inner), std::back_inserter(names));
+    for (const NodeProto& inner : attribute.graph->nodes) names.append_range(names_read_by(inner));
     for (const ValueInfoProto& output : attribute.graph->outputs) names.emplace_back(output.info.name);
   }
   return names;

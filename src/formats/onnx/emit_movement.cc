@@ -26,7 +26,7 @@ std::string_view emit_slice(const Emitter& out, const Slice& op) {
 std::string_view emit_pad(const Emitter& out, const Pad& op) {
   if (op.mode == PadMode::constant) {
     std::vector<int64_t> amounts(op.before.begin(), op.before.end());
-    amounts.insert(amounts.end(), op.after.begin(), op.after.end());
+    amounts.append_range(op.after);
     return out.add("Pad", {out.inputs[0], out.list(amounts), out.inputs[1]});
   }
   std::string_view y = out.inputs[0];

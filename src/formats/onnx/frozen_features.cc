@@ -1,4 +1,6 @@
 // Where a model stops depending on frozen weights alone.
+#include <ranges>
+
 #include "formats/onnx/tuning.h"
 
 namespace dunnock::onnx {
@@ -16,17 +18,17 @@ std::vector<std::string> frozen_features(const GraphProto& graph, const std::vec
     const bool is_tuned = reads(node, tuned) || node.op_type == "Dropout";
     if (!is_tuned && (!reads(node, data) || node.op_type == "Shape" || node.op_type == "Size")) continue;
     (is_tuned ? tuned : data).insert(node.outputs.begin(), node.outputs.end());
-    saves_work |= !is_tuned && (node.op_type.find("Conv") != std::string_view::npos ||
-                                node.op_type.find("MatMul") != std::string_view::npos || node.op_type == "Gemm");
+    saves_work |=
+        !is_tuned && (node.op_type.contains("Conv") || node.op_type.contains("MatMul") || node.op_type == "Gemm");
   }
   std::set<std::string_view> needed;
   for (const ValueInfoProto& output : graph.outputs) needed.insert(output.info.name);
   const auto is_computed = [&](std::string_view name) {
     return !name.empty() && needed.contains(name) && !data.contains(name);
   };
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::any_of(node->outputs, is_computed))
-      std::ranges::copy(names_read_by(*node), std::inserter(needed, needed.end()));
+  for (const auto& node : graph.nodes | std::views::reverse) {
+    if (std::ranges::any_of(node.outputs, is_computed))
+      std::ranges::copy(names_read_by(node), std::inserter(needed, needed.end()));
   }
   std::erase_if(needed, [&](std::string_view name) { return !saves_work || name.empty() || !data.contains(name); });
   return {needed.begin(), needed.end()};

@@ -5,6 +5,7 @@
 #include "formats/onnx/tuning.h"
 
 #include <cmath>
+#include <ranges>
 
 namespace dunnock::onnx {
 namespace {
@@ -30,7 +31,7 @@ class HeadReplacer {
     const bool is_conv = layer.op_type == "Conv";
     const int axis = is_conv || int_attribute_or(layer, "transB", 0) != 0 ? 0 : 1;
     old_classes_ = old[axis];
-    const bool is_moved = std::ranges::count(kept_, "Transpose", &NodeProto::op_type) > 0;
+    const bool is_moved = std::ranges::contains(kept_, "Transpose", &NodeProto::op_type);
     has_classes_last_ = is_conv == is_moved;
     const Shape shape = old.with(axis, classes_);
     const double bound = std::sqrt(static_cast<double>(classes_) / static_cast<double>(shape.product()));
@@ -44,8 +45,8 @@ class HeadReplacer {
     y = editor_.add(nodes, layer.op_type, takes_bias ? Names{y, weight, bias} : Names{y, weight}, "head",
                     layer.attributes);
     if (!takes_bias) y = editor_.add(nodes, "Add", {y, bias}, "head.add");
-    for (auto node = kept_.rbegin(); node != kept_.rend(); ++node)
-      y = editor_.add(nodes, node->op_type, resized_inputs(*node, y), node->name, node->attributes);
+    for (const auto& node : kept_ | std::views::reverse)
+      y = editor_.add(nodes, node.op_type, resized_inputs(node, y), node.name, node.attributes);
     nodes.back().outputs = {output};
     for (NodeProto& node : graph_.nodes) std::ranges::replace(node.outputs, output, old_output);
     for (NodeProto& node : graph_.nodes) std::ranges::replace(node.inputs, output, old_output);
@@ -72,19 +73,19 @@ class HeadReplacer {
   }
 
   std::optional<NodeProto> find_layer(std::string_view name) {
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      if (std::ranges::count(node->outputs, name) == 0) continue;
-      const bool is_conv = node->op_type == "Conv" && int_attribute_or(*node, "group", 1) == 1;
-      const bool is_layer = is_conv || node->op_type == "Gemm" || node->op_type == "MatMul";
-      const ConstantPtr second = node->inputs.size() > 1 ? static_value(editor_.model, node->inputs[1]) : nullptr;
-      if (is_layer && second && (is_conv || second->type().shape.size() == 2)) return *node;
-      const bool is_kept = std::ranges::count(kKept, node->op_type) > 0;
-      const bool adds_first = node->op_type == "Add" && !second;
-      if ((!is_kept && std::ranges::count(kDropped, node->op_type) == 0) ||
-          (adds_first && !static_value(editor_.model, node->inputs[0])))
+    for (const auto& node : graph_.nodes | std::views::reverse) {
+      if (!std::ranges::contains(node.outputs, name)) continue;
+      const bool is_conv = node.op_type == "Conv" && int_attribute_or(node, "group", 1) == 1;
+      const bool is_layer = is_conv || node.op_type == "Gemm" || node.op_type == "MatMul";
+      const ConstantPtr second = node.inputs.size() > 1 ? static_value(editor_.model, node.inputs[1]) : nullptr;
+      if (is_layer && second && (is_conv || second->type().shape.size() == 2)) return node;
+      const bool is_kept = std::ranges::contains(kKept, node.op_type);
+      const bool adds_first = node.op_type == "Add" && !second;
+      if ((!is_kept && !std::ranges::contains(kDropped, node.op_type)) ||
+          (adds_first && !static_value(editor_.model, node.inputs[0])))
         break;
-      if (is_kept) kept_.push_back(*node);
-      name = node->inputs.at(adds_first ? 1 : 0);
+      if (is_kept) kept_.push_back(node);
+      name = node.inputs.at(adds_first ? 1 : 0);
     }
     return std::nullopt;
   }

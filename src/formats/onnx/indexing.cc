@@ -95,10 +95,7 @@ Operators indexing_operators() {
        "axis"},
       {"GatherND", [](const Call& n) { return gather_nd(n.input(0), n.input(1), n.integer("batch_dims", 0)); },
        "batch_dims"},
-      {"NonZero",
-       [](const Call& n) {
-         return transpose(nonzero_indices(n.lowering(), n.input(0)), {1, 0});
-       }},
+      {"NonZero", [](const Call& n) { return transpose(nonzero_indices(n.lowering(), n.input(0)), {1, 0}); }},
       {"OneHot", one_hot_axis, "axis"},
       {"ReverseSequence", reverse_sequence, "batch_axis time_axis"},
       {"Scatter", scatter_along_axis, "axis"},

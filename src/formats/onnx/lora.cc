@@ -134,7 +134,7 @@ void add_lora(Editor& editor, const std::map<std::string, std::string>& targets,
     }
     const ConstantPtr sum =
         merged_weight(node, weight, merged->at(name + ".lora_A"), merged->at(name + ".lora_B"), adapter.scale());
-    const auto reads_it = [&](const NodeProto& other) { return std::ranges::count(other.inputs, name) > 0; };
+    const auto reads_it = [&](const NodeProto& other) { return std::ranges::contains(other.inputs, name); };
     if (node.inputs[1] == name && std::ranges::count_if(before.graph.nodes, reads_it) == 1) {
       set_weight(editor, name, sum);
     } else {

@@ -11,7 +11,7 @@ namespace dunnock::onnx {
 namespace {
 
 template <class T>
-T single_value(const AttributeProto* attribute, std::vector<T> AttributeProto::*list, std::string_view name,
+T single_value(const AttributeProto* attribute, std::vector<T> AttributeProto::* list, std::string_view name,
                std::optional<T> fallback) {
   if (attribute == nullptr) {
     if (!fallback) fail("the attribute '{}' is missing", name);
@@ -35,9 +35,7 @@ std::string qualified_name(const NodeProto& node) {
 }
 
 std::string_view why_missing(const NodeProto& node) {
-  const auto mentions = [&](std::string_view word) {
-    return node.domain.empty() && node.op_type.find(word) != std::string_view::npos;
-  };
+  const auto mentions = [&](std::string_view word) { return node.domain.empty() && node.op_type.contains(word); };
   if (node.domain == "ai.onnx.ml") return "out of scope, like all of ai.onnx.ml";
   if (mentions("Sequence")) return "out of scope, like all sequences";
   if (mentions("String") || mentions("Regex") || mentions("TfIdf")) return "out of scope, like all strings";
@@ -134,7 +132,7 @@ const Operators& operators() {
           indexing_operators, control_flow_operators, recurrent_operators, attention_operators, signal_operators,
           detection_operators, loss_operators, random_operators, quantization_operators, packing_operators,
           fused_operators, quantized_fused_operators}) {
-      std::ranges::copy(family(), std::back_inserter(rows));
+      rows.append_range(family());
     }
     return rows;
   }();
@@ -155,7 +153,7 @@ const Operator* find_operator(const NodeProto& node) {
 
 bool is_random(const NodeProto& node) {
   static const Operators random = random_operators();
-  return std::ranges::count(random, node.op_type, &Operator::name) > 0;
+  return std::ranges::contains(random, node.op_type, &Operator::name);
 }
 
 std::string node_problem(const NodeProto& node) {

@@ -95,8 +95,7 @@ Taps taps_for(const Call& n, const Stretch& s) {
   if (mode != 0) {
     const Filter filter = {mode == 3, n.real("cubic_coeff_a", -0.75f),
                            n.flag("antialias") ? std::max(1 / s.scale, 1.0) : 1, n.flag("exclude_outside")};
-    return filter_taps(
-        s.inputs, s.outputs, [&](int64_t i) { return coordinate(mapping, s, i); }, filter);
+    return filter_taps(s.inputs, s.outputs, [&](int64_t i) { return coordinate(mapping, s, i); }, filter);
   }
   const int early_rounding = s.scale < 1 ? 3 : 2;
   const int rounding = is_early(n)

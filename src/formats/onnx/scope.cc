@@ -89,7 +89,7 @@ NodeProto Scope::with_arguments(NodeProto node) const {
 
 Values Scope::call(const FunctionProto& function, const NodeProto& node, const Values& operands) const {
   std::vector<AttributeProto> arguments = node.attributes;
-  std::ranges::copy(function.signature.attributes, std::back_inserter(arguments));
+  arguments.append_range(function.signature.attributes);
   Scope inner({setting_.model, function.opsets, setting_.run_number, arguments}, function.body, lowering_);
   for (size_t i = 0; i < function.body.inputs.size(); ++i) {
     inner.bind(inner.index_.inputs[i], i < operands.size() ? operands[i] : Value());

@@ -46,7 +46,7 @@ class QdqWriter {
 
   void read_integers(const Site& site, NodeProto& reader) {
     for (std::string_view& input : reader.inputs) {
-      if (std::ranges::count(site.inputs, input) == 0) continue;
+      if (!std::ranges::contains(site.inputs, input)) continue;
       if (!rounded_.contains(input)) {
         const Grid& grid = grids_.find(input)->second;
         const std::string_view scale = constant(input, "scale", Constant::of(Tensor::from<float>({}, {grid.scale})));

@@ -49,7 +49,7 @@ class Pieces {
                                     field << 3 | static_cast<uint32_t>(protozero::pbf_wire_type::length_delimited));
     protozero::add_varint_to_buffer(&head, inner.size_);
     add_encoded(std::move(head));
-    pieces_.insert(pieces_.end(), inner.pieces_.begin(), inner.pieces_.end());
+    pieces_.append_range(inner.pieces_);
     size_ += inner.size_;
   }
 

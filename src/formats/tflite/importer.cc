@@ -51,7 +51,7 @@ class BlockerSearch {
     for (const FileOperator* op : needed_operators(graph, wanted)) {
       const bool reads_complex = check_tensors(graph, op->inputs);
       const bool is_complex = check_tensors(graph, op->outputs) || reads_complex;
-      if (find_operator(op->type) == nullptr || (is_complex && std::ranges::count(kComplexOperators, op->type) == 0)) {
+      if (find_operator(op->type) == nullptr || (is_complex && !std::ranges::contains(kComplexOperators, op->type))) {
         found.add(text("the operator {} is not supported{}", op->type, is_complex ? " on complex tensors" : ""),
                   text("node '{}'", op->name));
       }
@@ -163,7 +163,7 @@ class TfliteModel final : public ModelSource {
     Translator translator(*file_, variables_, {first_variable, arguments.end()});
     Values results =
         translator.lower(lowering, graph_, input_indices_, {arguments.begin(), first_variable}, indices_of(wanted));
-    std::ranges::copy(translator.variables(), std::back_inserter(results));
+    results.append_range(translator.variables());
     return results;
   }
 

@@ -49,7 +49,7 @@ const Operators& operators() {
     Operators rows;
     for (const auto family : {math_operators, shape_operators, layer_operators, indexing_operators,
                               control_flow_operators, recurrent_operators, signal_operators, detection_operators}) {
-      std::ranges::copy(family(), std::back_inserter(rows));
+      rows.append_range(family());
     }
     std::ranges::sort(rows, {}, &Operator::name);
     return rows;

@@ -60,7 +60,7 @@ Grid grid_of(const FileTensor& tensor) {
 Values real_operands(const FileGraph& graph, const FileOperator& op, Values stored) {
   const auto tensor = [&](size_t input) { return op.inputs[input] >= 0 ? &graph.tensors[op.inputs[input]] : nullptr; };
   const auto is_coded = [&](size_t input) { return input < stored.size() && tensor(input) && tensor(input)->coding; };
-  if (std::ranges::count(kOnStoredValues, op.type) > 0) return stored;
+  if (std::ranges::contains(kOnStoredValues, op.type)) return stored;
   const LayerInputs* layer = std::ranges::find(kLayers, op.type, &LayerInputs::name);
   const bool is_layer = layer != std::end(kLayers) && is_coded(1);
   const bool is_recurrent = op.type.ends_with("LSTM") || op.type.ends_with("RNN");

@@ -1,5 +1,7 @@
 #include "formats/tflite/translator.h"
 
+#include <ranges>
+
 #include "formats/tflite/operator.h"
 #include "formats/tflite/quantization.h"
 #include "ops/constants.h"
@@ -40,11 +42,11 @@ std::vector<const FileOperator*> needed_operators(const FileGraph& graph, const 
   std::vector<bool> needed(graph.tensors.size());
   for (const int index : wanted) needed[index] = true;
   std::vector<const FileOperator*> order;
-  for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
-    const bool may_assign = op->outputs.empty() || op->type == "IF" || op->type == "WHILE";
-    if (!may_assign && std::ranges::none_of(op->outputs, [&](int index) { return needed[index]; })) continue;
-    order.push_back(&*op);
-    for (const int index : op->inputs) {
+  for (const auto& op : graph.operators | std::views::reverse) {
+    const bool may_assign = op.outputs.empty() || op.type == "IF" || op.type == "WHILE";
+    if (!may_assign && std::ranges::none_of(op.outputs, [&](int index) { return needed[index]; })) continue;
+    order.push_back(&op);
+    for (const int index : op.inputs) {
       if (index >= 0) needed[index] = true;
     }
   }
@@ -73,7 +75,7 @@ Values Translator::lower(Lowering& lowering, const FileGraph& graph, const std::
     };
     for (const FileOperator* op : rest) list(op->inputs);
     list(wanted);
-    live.insert(live.end(), variables_.begin(), variables_.end());
+    live.append_range(variables_);
   });
   for (; !rest.empty(); rest = rest.subspan(1)) {
     const FileOperator& op = *rest[0];

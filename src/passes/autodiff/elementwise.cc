@@ -91,7 +91,7 @@ Value of_activation(const Activation& op, const Backward& b) {
 }
 
 Values of_channel_affine(const ChannelAffine&, const Backward& b) {
-  const Node& sums = add_node(std::make_shared<CenteredSums>(), {b.dy(), b.x(0), b.x(1)});
+  Node& sums = add_node(std::make_shared<CenteredSums>(), {b.dy(), b.x(0), b.x(1)});
   return {b.dy() * b.x(2), -sums.output(0) * b.x(2), sums.output(1), sums.output(0)};
 }
 

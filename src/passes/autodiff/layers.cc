@@ -104,8 +104,8 @@ Values of_attention(const Attention& op, const Backward& b) {
 
 Values of_lstm(const Lstm&, const Backward& b) {
   if (b.all_dy[2]) return through_decomposition(b);
-  const Node& back = add_node(std::make_shared<LstmGradient>(),
-                              {b.y(2), b.x(Lstm::kWeights), b.y(1), b.x(Lstm::kCell), b.dy_or_zeros(0), b.all_dy[1]});
+  Node& back = add_node(std::make_shared<LstmGradient>(),
+                        {b.y(2), b.x(Lstm::kWeights), b.y(1), b.x(Lstm::kCell), b.dy_or_zeros(0), b.all_dy[1]});
   const Value sums = back.output(0);
   const Value states = concat({unsqueeze(b.x(Lstm::kHidden), 1), slice(b.y(0), 1, 0, sums.dim(1) - 1)}, 1);
   return {sums, weights_of_product(sums, states), back.output(1), back.output(2)};

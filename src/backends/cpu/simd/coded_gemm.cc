@@ -6,7 +6,7 @@ namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
 
 // Codes of kBits on the left, and activations from -127 to 127 on the right. `total` adds a block's sums to `start`.
-template <int kBits>
+template <int kBits, int kRows>
 struct CodeDot : LaneByteDot {
   static HWY_INLINE Sum first(Sum start) { return start; }
   static HWY_INLINE Sum total(Sum sum, Sum /*start*/) { return sum; }
@@ -14,9 +14,9 @@ struct CodeDot : LaneByteDot {
 
 #if HWY_ARCH_X86
 // With no dot instruction, two products of bytes must fit 16 bits. Those of a whole block of nibbles do.
-template <int kBits>
+template <int kBits, int kRows>
   requires(LaneByteDot::kSpeed == 1 && kBits < 8)
-struct CodeDot<kBits> : WordDot<uint8_t, IntSum> {
+struct CodeDot<kBits, kRows> : WordDot<uint8_t, IntSum> {
   static HWY_INLINE Sum widened(auto pairs) { return Sum(DUNNOCK_X86(madd_epi16)(pairs, hn::Set(kShorts, 1).raw)); }
   static HWY_INLINE Sum first(Sum start) { return kBits == 4 ? Sum() : start; }
   static HWY_INLINE Sum add(Sum sum, Int codes, Int x) {
@@ -25,14 +25,16 @@ struct CodeDot<kBits> : WordDot<uint8_t, IntSum> {
     asm volatile("" : "+v"(sum));  // In any other order, the sums would spill.
     return sum;
   }
-  static HWY_INLINE Sum total(Sum sum, Sum start) { return kBits == 4 ? start + widened(decltype(Int().raw)(sum)) : sum; }
+  static HWY_INLINE Sum total(Sum sum, Sum start) {
+    return kBits == 4 ? start + widened(decltype(Int().raw)(sum)) : sum;
+  }
 };
 
 #if HWY_TARGET != HWY_AVX3
-// So do those of whole bytes, once their signs have moved to the activations.
-template <int kBits>
-  requires(LaneByteDot::kSpeed == 1 && kBits == 8)
-struct CodeDot<kBits> : CodeDot<7> {
+// So do those of whole bytes, once their signs have moved to the activations. One row does not repay that.
+template <int kBits, int kRows>
+  requires(LaneByteDot::kSpeed == 1 && kBits == 8 && kRows > 1)
+struct CodeDot<kBits, kRows> : CodeDot<7, kRows> {
   struct Split {
     Int size;
     Int sign;
@@ -42,9 +44,9 @@ struct CodeDot<kBits> : CodeDot<7> {
     const Int values = codes ^ hn::BitCast(kInts, hn::Set(kBytes, kByteZero));
     return {Int{DUNNOCK_X86(abs_epi8)(values.raw)}, values};
   }
-  static HWY_INLINE Sum first(Sum /*start*/) { return Sum(); }
-  static HWY_INLINE Sum add(Sum sum, Split codes, Int x) {
-    return CodeDot<7>::add(sum, codes.size, Int{DUNNOCK_X86(sign_epi8)(x.raw, codes.sign.raw)});
+  static HWY_INLINE IntSum first(IntSum /*start*/) { return IntSum(); }
+  static HWY_INLINE IntSum add(IntSum sum, Split codes, Int x) {
+    return CodeDot<7, kRows>::add(sum, codes.size, Int{DUNNOCK_X86(sign_epi8)(x.raw, codes.sign.raw)});
   }
 };
 #endif
@@ -53,16 +55,16 @@ struct CodeDot<kBits> : CodeDot<7> {
 template <PanelKind kKind>
 struct BlockDot : WordDot<uint8_t, Vec> {
   static constexpr PanelTraits kTraits = kPanelTraits[static_cast<int>(kKind)];
-  using Bytes = CodeDot<kTraits.used_bits>;
   static constexpr int kStepBytes = kTraits.step_bytes;
   static constexpr int kWordsPerScale = kBlockTerms / 4 / kTraits.scales;
   // Each sum takes a second register while its block is summed.
-  static constexpr int kTallest = kRegisters == 16 ? (LaneByteDot::kSpeed == 1 ? 4 : 2) : Bytes::kParts == 1 ? 6 : 4;
+  static constexpr int kTallest = kIsRareSet ? 2 : LaneByteDot::kParts > 1 ? 4 : kRegisters == 16 ? 2 : 6;
   static constexpr int kSpareRegisters = kRegisters - (kTallest + 1) * kCodedPanelVectors;
 
   template <int kRows, int kVectors>
   static HWY_INLINE void add_step(Vec (&sums)[kRows][kVectors], const uint8_t* const (&a)[kRows], int64_t k,
                                   const int32_t* b) {
+    using Bytes = CodeDot<kTraits.used_bits, kRows>;
     constexpr int64_t kWidth = kVectors * kLanes;
     fetch_weights<kRows, kWidth * kStepBytes>(b);
     const auto* halves = reinterpret_cast<const uint16_t*>(b);
@@ -72,7 +74,8 @@ struct BlockDot : WordDot<uint8_t, Vec> {
     for (int part = 0; part < kTraits.scales; ++part) {
       IntSum dots[kRows][kVectors];
       const auto start = [&](int row) DUNNOCK_INLINE_LAMBDA {
-        return __builtin_bit_cast(IntSum, kTraits.zero != 0 ? broadcast_word(&block(row)->starts[part]) : hn::Zero(kInts));
+        return __builtin_bit_cast(IntSum,
+                                  kTraits.zero != 0 ? broadcast_word(&block(row)->starts[part]) : hn::Zero(kInts));
       };
       for_each_sum(dots, [&](IntSum& dot, int row, int) DUNNOCK_INLINE_LAMBDA { dot = Bytes::first(start(row)); });
       DUNNOCK_UNROLL

@@ -34,9 +34,7 @@ struct Prefetch {
 
 // Where a multiplication can take one lane of a vector, no word of a is broadcast.
 template <class Product>
-concept TakesLanes = !Product::kLaneWise && requires {
-  Product::Dot::kTakesLanes;
-};
+concept TakesLanes = !Product::kLaneWise && requires { Product::Dot::kTakesLanes; };
 
 // True if each four steps read four neighbouring words.
 template <class Element>

@@ -68,7 +68,7 @@ HWY_INLINE Bytes saturate_blocks(Int a, Int b, Int c, Int d, Shorts zero) {
                                          DUNNOCK_X86(adds_epi16)(DUNNOCK_X86(packs_epi32)(c.raw, d.raw), zero.raw))};
 }
 
-// Unsigned bytes of a times signed bytes of b. The instructions are spelled out, since GCC 12 copies the sum around
+// Unsigned bytes of a times signed bytes of b. The instructions are spelled out, since GCC copies the sum around
 // their intrinsics.
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 struct ByteDot : WordDot<uint8_t, IntSum> {
@@ -284,5 +284,8 @@ struct HalfDot : WordDot<uint16_t, Vec> {
 #endif
 
 #endif
+
+// Few processors run these two sets, so their integer products have fewer forms, which saves code.
+constexpr bool kIsRareSet = HWY_TARGET == HWY_SSSE3 || (HWY_TARGET == HWY_AVX3 && LaneByteDot::kParts > 1);
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -124,12 +124,8 @@ class Part {
   HWY_INLINE Vec load_or(Vec fill, const float* from) const { return keep(load(from), fill); }
 
 #if HWY_TARGET == HWY_AVX3
-  HWY_INLINE Vec load(const float* from) const {
-    return Vec{_mm512_maskz_loadu_ps(mask_.raw, from)};
-  }
-  HWY_INLINE void store(Vec value, float* to) const {
-    _mm512_mask_storeu_ps(to, mask_.raw, value.raw);
-  }
+  HWY_INLINE Vec load(const float* from) const { return Vec{_mm512_maskz_loadu_ps(mask_.raw, from)}; }
+  HWY_INLINE void store(Vec value, float* to) const { _mm512_mask_storeu_ps(to, mask_.raw, value.raw); }
 #else
   HWY_INLINE Vec load(const float* from) const {
 #if HWY_TARGET == HWY_AVX2
@@ -139,9 +135,7 @@ class Part {
 #endif
   }
 
-  HWY_INLINE void store(Vec value, float* to) const {
-    store_first(kFloats, value, to, count_);
-  }
+  HWY_INLINE void store(Vec value, float* to) const { store_first(kFloats, value, to, count_); }
 #endif
 
  private:
