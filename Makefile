@@ -1,6 +1,6 @@
 # Each target works alone on Debian or Ubuntu with GCC 16 and CMake 4.4: it installs what is missing, builds, and runs.
 
-PACKAGES := mold ninja-build ccache pkg-config libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
+PACKAGES := ninja-build ccache pkg-config libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
             libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
             libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers libpcre2-dev libutf8proc-dev
 BOARD_PACKAGES := libc6-dev libjpeg-dev libpng-dev zlib1g-dev libpcre2-dev libutf8proc-dev
@@ -84,7 +84,8 @@ test: python $(VENVS)/test/ready $(VENVS)/tosa/ready
 
 sanitize: deps
 	@cmake/install_packages.sh libgtest-dev
-	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
+	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF \
+	  -DDUNNOCK_AVX2_ALONE=$(if $(CI),ON,OFF)
 	ninja -C build/sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize --output-on-failure
 
@@ -100,7 +101,7 @@ arm: cross
 	ninja -C build/arm -j $(JOBS)
 	.ci/check_instruction_sets.sh build/arm aarch64-conda-linux-gnu-
 	@# The loader would take the C library that `make board` installs, and then hang at the first thread.
-	printf '%s\n' cortex-a53 max | xargs -P $(JOBS) -I CPU timeout 900 \
+	printf '%s\n' cortex-a53 max,sve=off,sme=off,pauth=off | xargs -P $(JOBS) -I CPU timeout 900 \
 	  qemu-aarch64 -L $(ARM_ROOT) -E LD_LIBRARY_PATH=$(ARM_ROOT)/lib64 -cpu CPU build/arm/tests/dunnock_tests --gtest_brief=1
 
 arm_loops: arm $(VENVS)/build/ready

@@ -20,8 +20,9 @@ from worker import Worker
 
 # A peer is taken to be wrong, and does not count, if its error is past both this and twice the model's tolerance.
 PEER_TOLERANCE = 1e-2
-# Products of narrower numbers, against fp32, on the instruction sets that have dot instructions for them.
-INTEGER_GAINS = {"avx2_vnni": 4, "avx512_vnni": 4, "avx512_bf16": 4, "neon_dot": 4, "neon_i8mm": 8}
+# Products of narrower numbers, against fp32, on the instruction sets that multiply more of them at once.
+INTEGER_GAINS = {"avx2": 2, "avx512": 2, "neon_i8mm": 8}
+INTEGER_GAINS |= dict.fromkeys(["avx2_vnni", "avx512_vnni", "avx512_bf16", "neon_dot"], 4)
 BF16_GAINS = {"avx512_bf16": 2, "neon_i8mm": 2}
 
 

@@ -48,5 +48,5 @@ target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_compile_features(dunnock PUBLIC cxx_std_23)
 target_link_libraries(dunnock PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # A project in C alone would not link the C++ runtime. The plan cache tells builds apart by their id.
-target_link_libraries(dunnock INTERFACE stdc++ m)
+target_link_libraries(dunnock INTERFACE $<$<LINK_LANGUAGE:C>:stdc++> m)
 target_link_options(dunnock INTERFACE LINKER:--build-id)

@@ -1,8 +1,7 @@
 # The shared libraries, of the same objects as the static ones.
+# The linker gold folds the many functions that come out the same.
 include(CheckLinkerFlag)
-include(CheckCXXSymbolExists)
-check_linker_flag(CXX -fuse-ld=mold DUNNOCK_HAS_MOLD)
-check_cxx_symbol_exists(DT_RELR elf.h DUNNOCK_HAS_PACKED_RELOCATIONS)
+check_linker_flag(CXX -fuse-ld=gold DUNNOCK_HAS_GOLD)
 
 function(add_shared_library name)
   add_library(${name}_shared SHARED ${ARGN})
@@ -14,13 +13,8 @@ function(add_shared_library name)
   target_compile_features(${name}_shared INTERFACE cxx_std_23)
   target_link_options(${name}_shared PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                       LINKER:--no-undefined LINKER:--build-id LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
-  if(DUNNOCK_HAS_MOLD)
-    # It folds the many functions that come out the same.
-    set_target_properties(${name}_shared PROPERTIES LINKER_TYPE MOLD)
-    target_link_options(${name}_shared PRIVATE LINKER:--icf=all)
-  endif()
-  if(DUNNOCK_HAS_PACKED_RELOCATIONS)
-    target_link_options(${name}_shared PRIVATE LINKER:-z,pack-relative-relocs)
+  if(DUNNOCK_HAS_GOLD)
+    target_link_options(${name}_shared PRIVATE -fuse-ld=gold LINKER:--icf=all)
   endif()
   add_dependencies(dunnock_libraries ${name}_shared)
 endfunction()

@@ -50,7 +50,7 @@ std::string to_dot(const Graph& graph) {
     if (colour == backends.size()) backends.push_back(node->backend);
     std::vector<std::string> lines = {std::string(node->op().name())};
     if (std::string attributes = node->op().attributes(); !attributes.empty()) lines.push_back(std::move(attributes));
-    lines.append_range(node->origins);
+    lines.insert(lines.end(), node->origins.begin(), node->origins.end());
     if (!node->backend.empty()) lines.push_back(text("@{}", node->backend));
     result += text("  n{} [label=\"{}\", fillcolor=\"{}\"];\n", node->id(), join(lines, "\\n", dot_escaped),
                    kColours[colour % std::size(kColours)]);

@@ -15,8 +15,9 @@
 namespace dunnock {
 namespace {
 
-// Any codes, with scales near 1/64.
-StoredMatrix random_matrix(Sample& s, Encoding encoding, int64_t rows, int64_t columns) {
+// Any codes, or the same in each two bytes, with scales near 1/64.
+StoredMatrix random_matrix(Sample& s, Encoding encoding, int64_t rows, int64_t columns,
+                           std::optional<uint16_t> codes = {}) {
   const EncodingInfo& info = info_of(encoding);
   std::vector<uint16_t> halves(bytes_of(encoding, rows * columns) / 2);
   for (size_t i = 0; i < halves.size(); ++i) {
@@ -24,7 +25,7 @@ StoredMatrix random_matrix(Sample& s, Encoding encoding, int64_t rows, int64_t c
     const bool is_scale = encoding == Encoding::q6_k ? place == info.bytes / 2 - 1 : place < (info.has_minimum ? 2 : 1);
     halves[i] = !is_coded(encoding) ? s.pick(0x3d00, 0x3f00) + 0x8000 * s.pick(0, 1)
                 : is_scale          ? s.pick(0x2000, 0x2800)
-                                    : s.pick(0, 0xffff);
+                                    : codes.value_or(s.pick(0, 0xffff));
   }
   const FileBytes file = FileBytes::copy_of(std::as_bytes(std::span(halves)));
   return {encoding, columns, file, file.view()};
@@ -61,6 +62,18 @@ TEST(Decoding, ProductsOfEachEncodingInBothDirections) {
     for (const std::string& kernel : s.check_on_cpu(encoding >= Encoding::q4_k ? 1e-3 : 2e-5))
       EXPECT_FALSE(kernel.starts_with("ref:")) << kernel;
   });
+}
+
+TEST(Decoding, TheLargestCodesDoNotSaturateTheSums) {
+  for (const Encoding encoding : {Encoding::q4_0, Encoding::q4_1, Encoding::q5_1, Encoding::q8_0, Encoding::q6_k}) {
+    for (const uint16_t codes : {0xffff, 0x8080, 0x7f7f}) {
+      Sample s;
+      const Tensor x({DType::f32, {5, 256}});
+      for (int64_t i = 0; i < x.elements(); ++i) x.values<float>()[i] = i / 256 % 2 == 0 ? 127 : -127;
+      s.output(stored_matmul(s.input(x), random_matrix(s, encoding, 33, 256, codes), {}, false));
+      s.check_on_cpu(1e-3);
+    }
+  }
 }
 
 // A Llama of one layer, in a folder of its own.

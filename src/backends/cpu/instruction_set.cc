@@ -6,9 +6,7 @@
 
 #include "core/check.h"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#else
+#if !defined(__x86_64__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 #endif
@@ -52,12 +50,13 @@ struct Candidate {
 // The features are those that cmake/instruction_sets.cmake compiles each set with.
 std::vector<Candidate> list_candidates() {
 #if defined(__x86_64__)
-  // Every CPU with AVX2 also has F16C. Older compilers cannot ask for that, nor for AVX-VNNI.
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-  unsigned leaf[4] = {};
-  __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
-  const bool has_avx2_vnni = has_avx2 && (leaf[0] & bit_AVXVNNI) != 0;
+                        __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
+#ifdef DUNNOCK_AVX2_ALONE
+  return {{"avx2", has_avx2, {avx2::add_all}}};
+#else
+  const bool has_avx2_vnni = has_avx2 && __builtin_cpu_supports("avxvnni");
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
@@ -72,6 +71,7 @@ std::vector<Candidate> list_candidates() {
       {"avx2_vnni", has_avx2_vnni, {avx2::add_all, avx2_vnni::add_coded_products, avx2_vnni::add_integer_products}},
       {"avx2", has_avx2, {avx2::add_all}},
       {"ssse3", __builtin_cpu_supports("ssse3") != 0, {ssse3::add_all}}};
+#endif
 #else
   const auto has = [](int list, uint64_t features) { return (getauxval(list) & features) == features; };
   const bool has_dot = has(AT_HWCAP, HWCAP_ASIMDDP | HWCAP_ASIMDHP);

@@ -58,7 +58,7 @@ struct BlockDot : WordDot<uint8_t, Vec> {
   static constexpr int kStepBytes = kTraits.step_bytes;
   static constexpr int kWordsPerScale = kBlockTerms / 4 / kTraits.scales;
   // Each sum takes a second register while its block is summed.
-  static constexpr int kTallest = kIsRareSet ? 2 : LaneByteDot::kParts > 1 ? 4 : kRegisters == 16 ? 2 : 6;
+  static constexpr int kTallest = LaneByteDot::kParts > 1 ? 4 : kRegisters == 16 ? 2 : 6;
   static constexpr int kSpareRegisters = kRegisters - (kTallest + 1) * kCodedPanelVectors;
 
   template <int kRows, int kVectors>

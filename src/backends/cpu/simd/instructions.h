@@ -285,7 +285,4 @@ struct HalfDot : WordDot<uint16_t, Vec> {
 
 #endif
 
-// Few processors run these two sets, so their integer products have fewer forms, which saves code.
-constexpr bool kIsRareSet = HWY_TARGET == HWY_SSSE3 || (HWY_TARGET == HWY_AVX3 && LaneByteDot::kParts > 1);
-
 }  // namespace dunnock::cpu::DUNNOCK_ISA

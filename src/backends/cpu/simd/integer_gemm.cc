@@ -204,7 +204,8 @@ template <class Dot, bool kLaneWise>
 void multiply_integers(const GemmArgs& g, const IntegerFinish& f) {
   const bool is_plain =
       f.output == IntegerOutput::bytes && f.addends[0].data == nullptr && !f.may_overflow && f.correction_count == 0;
-  if constexpr (!kIsRareSet) {
+  // With no dot instruction the sums take long, and the few such AVX-512 processors are not worth the code.
+  if constexpr (kLanes < 16 || Dot::kSpeed >= 4) {
     if (is_plain) return multiply(g, IntegerProduct<Dot, kLaneWise, true>{PanelFinish(f)});
   }
   multiply(g, IntegerProduct<Dot, kLaneWise, false>{PanelFinish(f)});
