@@ -7,6 +7,8 @@ BOARD_PACKAGES := libc6-dev libjpeg-dev libpng-dev zlib1g-dev libpcre2-dev libut
 PYTHON_PACKAGES := python3 python3-dev python3-venv
 VENVS ?= $(HOME)/.cache/dunnock/venvs
 CMAKE := cmake -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(if $(CI),-DDUNNOCK_WERROR=ON)
+# To keep within its half hour, CI lints and sanitizes the inner loops for one instruction set.
+FEWER_SETS := -DDUNNOCK_AVX2_ALONE=$(if $(CI),ON,OFF)
 CLANG ?= 22
 # Clang takes the standard library of the default GCC.
 CLANG_CMAKE = -DCMAKE_CXX_COMPILER=clang++-$(CLANG) -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(dir $(shell g++ -print-libgcc-file-name))
@@ -85,7 +87,7 @@ test: python $(VENVS)/test/ready $(VENVS)/tosa/ready
 sanitize: deps
 	@cmake/install_packages.sh libgtest-dev
 	$(CMAKE) -B build/sanitize -DDUNNOCK_SANITIZE=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF \
-	  -DDUNNOCK_AVX2_ALONE=$(if $(CI),ON,OFF)
+	  $(FEWER_SETS)
 	ninja -C build/sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize --output-on-failure
 
@@ -126,7 +128,7 @@ lint: python $(VENVS)/test/ready
 	$(VENVS)/test/bin/python .ci/check_includes.py
 	.ci/check_instruction_sets.sh build
 	$(CMAKE) -B build/tidy $(CLANG_CMAKE) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DDUNNOCK_WERROR=OFF \
-	  -DDUNNOCK_TESTS=ON -DDUNNOCK_PYTHON=ON -DPython_EXECUTABLE=$(VENVS)/build/bin/python
+	  $(FEWER_SETS) -DDUNNOCK_TESTS=ON -DDUNNOCK_PYTHON=ON -DPython_EXECUTABLE=$(VENVS)/build/bin/python
 	ninja -C build/tidy third_party/schema_generated.h
 	run-clang-tidy-$(CLANG) -p build/tidy -quiet -hide-progress -j $(JOBS) -config-file .clang-tidy '^(?!.*/nanobind/)'
 	clang-tidy-$(CLANG) -p build/tidy --quiet $(filter examples/%.cc fuzz/%.cc,$(SOURCES))

@@ -19,7 +19,7 @@ using Opener = Call (*)(const char* model, const Arrays& arrays);
 constexpr int64_t kPrompt[] = {33, 28, 216, 34, 28, 216, 35, 28};
 
 template <class Work>
-double seconds_for(Work work) {
+double seconds_for(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

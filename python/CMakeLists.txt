@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE module.cc arrays.cc feeds.cc generate.cc quantize.cc train.cc
                     unlocked.cc)
+compile_by_folder(_native)
 # GCC takes the optional lists in nanobind's arguments for uninitialised.
 target_compile_options(_native PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Taken whole, the archive keeps its order.

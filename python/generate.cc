@@ -43,7 +43,7 @@ class Pieces {
       return piece ? *std::move(piece) : throw nb::stop_iteration();
     };
     return nb::class_<Pieces>(module, name)
-        .def("__iter__", [](nb::object self) { return self; })
+        .def("__iter__", [](nb::handle self) { return nb::borrow(self); })
         .def("__next__", next)
         .def_prop_ro("end_reason",
                      [](Pieces& self) { return self.with([](Stream& stream) { return stream.end_reason(); }); });

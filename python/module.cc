@@ -165,15 +165,16 @@ void bind_reports(nb::module_& module) {
   module.def("measure_memory_bandwidth", measure_memory_bandwidth);
 }
 
-using Path = std::optional<std::filesystem::path>;
+using OptionalPath = std::optional<std::filesystem::path>;
 using Links = std::map<std::string, std::string>;
-using Names = std::optional<std::vector<std::string>>;
+using OptionalNames = std::optional<std::vector<std::string>>;
 
-void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const Names& backends, bool strict,
-                  const std::string& precision, std::optional<int64_t> memory_budget, const Path& cache_dir,
-                  const Names& outputs, const std::optional<Links>& state, const std::optional<std::string>& signature,
-                  bool optimize, const Path& adapter, const Path& swap_dir, const std::optional<nb::dict>& placements,
-                  const std::optional<BackendOptions>& backend_options, const Names& skipped_passes) {
+void open_session(PythonSession* self, nb::handle model, std::optional<int> threads, const OptionalNames& backends,
+                  bool strict, const std::string& precision, std::optional<int64_t> memory_budget,
+                  const OptionalPath& cache_dir, const OptionalNames& outputs, const std::optional<Links>& state,
+                  const std::optional<std::string>& signature, bool optimize, const OptionalPath& adapter,
+                  const OptionalPath& swap_dir, const std::optional<nb::dict>& placements,
+                  const std::optional<BackendOptions>& backend_options, const OptionalNames& skipped_passes) {
   const SessionOptions options = {threads.value_or(0),
                                   backends.value_or(SessionOptions().backends),
                                   strict,

@@ -77,7 +77,7 @@ class Epilogue {
 
 // The stage of one node, for a layer that has a public `epilogue`.
 template <class T, class... More>
-Stage stage_of(Target& target, Node& node, const Nodes& tail, More... more) {
+Stage stage_of(Target& target, Node& node, const Nodes& tail, const More&... more) {
   const auto layer = std::make_shared<T>(target, node, tail, more...);
   return layer->epilogue.complete(layer, {&node}, node.input(0));
 }

@@ -31,7 +31,7 @@ Values loop(const Call& n) {
     return Round{part_of(results, 1, end), part_of(results, end, results.size()), n.optional(1) ? results[0] : Value()};
   };
   Values results = lower_loop(n.lowering(), limit, n.optional(1), initial, body);
-  if (results.size() >= static_cast<size_t>(n.output_count())) return results;
+  if (results.size() >= n.output_count()) return results;
   // There was no round, so only the body tells what it would have collected.
   for (const Value value : body(n.lowering(), full(n.graph(), DType::i64, {}, 0), initial).collected)
     results.push_back(full(n.graph(), value.dtype(), Dims{0} + value.shape(), 0));

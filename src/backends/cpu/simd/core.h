@@ -63,7 +63,7 @@ HWY_INLINE void add_four_steps(Sum (&sums)[kRows][kVectors], const Int (&words)[
 
 template <class Product, int kRows, int kVectors, class Sum, class Element>
 HWY_INLINE void add_step(Sum (&sums)[kRows][kVectors], const Element* const (&a)[kRows], int64_t k, const int32_t* b) {
-  using Dot = typename Product::Dot;
+  using Dot = Product::Dot;
   if constexpr (requires { Dot::add_step(sums, a, k, b); }) {
     Dot::add_step(sums, a, k, b);
   } else {
@@ -111,8 +111,8 @@ HWY_INLINE void add_in_chains(Sum (&sums)[kRows][kVectors], const Element* const
 template <class Product, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int64_t first_row, int64_t tiles,
                                  Prefetch& prefetch) {
-  using Dot = typename Product::Dot;
-  using Element = typename Dot::Element;
+  using Dot = Product::Dot;
+  using Element = Dot::Element;
   const auto* matrix = static_cast<const Element*>(g.a);
   constexpr bool kHasFours = TakesLanes<Product> && kRows >= 4 && kRows * (kVectors + 1) + 2 <= kRegisters;
   const bool in_fours = kHasFours && comes_in_fours<Element>(g.a_offsets, g.depth);
