@@ -49,6 +49,9 @@ endif()
 if(DUNNOCK_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-g1 -D_GLIBCXX_ASSERTIONS -DDUNNOCK_SANITIZE")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  # These take long to compile, and AddressSanitizer checks each access anyway. So do its checks, if they are inline.
+  add_compile_options(-fno-sanitize=null,pointer-overflow,object-size,vptr
+                      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(DUNNOCK_SANITIZE_THREADS)

@@ -23,8 +23,8 @@ function(add_instruction_set name files)
     target_compile_options(dunnock_${name} PRIVATE -fno-schedule-insns)
   endif()
   if(DUNNOCK_SANITIZE)
-    # In the unrolled kernels these take long to compile, and AddressSanitizer checks each access anyway.
-    target_compile_options(dunnock_${name} PRIVATE -O1 -fno-sanitize=null,pointer-overflow,object-size)
+    # Unoptimised, the unrolled kernels would be huge.
+    target_compile_options(dunnock_${name} PRIVATE -O1)
   endif()
   if(DUNNOCK_FUZZ)
     # Tracing the comparisons of inner loops slows the fuzzer, and tells it nothing.

@@ -121,7 +121,7 @@ TEST(Kernels, WinogradKeepsNanAndInfinityWhereTheyBelong) {
 
 TEST(Kernels, WinogradDownTheRows) {
   std::set<std::string> seen;
-  for_seeds(40, [&](Sample& s) {
+  const bool took_all = for_seeds(40, [&](Sample& s) {
     const int spatial = s.one_of({1, 2, 2});
     Window window = random_window(s, spatial, 5);
     window.size[0] = s.pick(4, 11);
@@ -138,6 +138,7 @@ TEST(Kernels, WinogradDownTheRows) {
     const Value x = is_planar ? to_channels_last(s.input(image)) : s.input(image);
     seen.merge(check(s, with_epilogue(s, conv(x, weights, s.constant({filters}), window, groups)), 2e-5));
   });
+  if (!took_all) return;
   for (const char* name : {"winograd_4x1", "winograd_5x1", "winograd_6x1"}) EXPECT_TRUE(seen.contains(name)) << name;
 }
 

@@ -132,7 +132,7 @@ void expect_values(const Tensor& actual, const std::vector<double>& expected) {
   expect_close(Tensor::from({std::ssize(got)}, got), Tensor::from({std::ssize(expected)}, expected), 1e-6);
 }
 
-void for_seeds(int count, const std::function<void(Sample&)>& check) {
+bool for_seeds(int count, const std::function<void(Sample&)>& check) {
   const char* factor = std::getenv("DUNNOCK_SEEDS");
   const double scaled = count * (factor != nullptr ? std::stod(factor) : 1);
   for (uint32_t seed = 0; seed < scaled && !testing::Test::HasFailure(); ++seed) {
@@ -140,6 +140,7 @@ void for_seeds(int count, const std::function<void(Sample&)>& check) {
     Sample sample(seed);
     EXPECT_NO_THROW(check(sample)) << to_text(sample.graph);
   }
+  return scaled >= count;
 }
 
 std::string error_from(const std::function<void()>& work) {

@@ -64,7 +64,8 @@ void expect_close(const Tensor& actual, const Tensor& expected, double tolerance
 void expect_values(const Tensor& actual, const std::vector<double>& expected);
 
 // Runs `check` on samples with the seeds from 0, and stops at the first that fails. DUNNOCK_SEEDS scales their number.
-void for_seeds(int count, const std::function<void(Sample&)>& check);
+// False if that has left some out.
+bool for_seeds(int count, const std::function<void(Sample&)>& check);
 
 // The message of the Error that `work` throws.
 std::string error_from(const std::function<void()>& work);
