@@ -19,7 +19,11 @@ add_executable(dunnock_cli ${cli_sources})
 set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(dunnock_cli PRIVATE dunnock_media dunnock_text dunnock_internal)
 if(DUNNOCK_STATIC)
-  target_link_options(dunnock_cli PRIVATE -static)
+  # A C++ runtime that was built for an old C library refers to these weakly, so a static link would leave them out.
+  set(thread_functions create join detach once key_create key_delete getspecific setspecific mutex_lock mutex_unlock
+      cond_wait cond_signal cond_broadcast cond_destroy rwlock_rdlock rwlock_wrlock rwlock_unlock)
+  list(TRANSFORM thread_functions PREPEND LINKER:--undefined=pthread_)
+  target_link_options(dunnock_cli PRIVATE -static ${thread_functions} LINKER:--undefined=sched_yield)
 endif()
 if(SKBUILD)
   install(TARGETS dunnock_cli DESTINATION dunnock)

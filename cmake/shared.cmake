@@ -23,7 +23,11 @@ add_custom_target(dunnock_libraries)
 add_shared_library(dunnock ${runtime_objects})
 target_link_libraries(dunnock_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 if(TARGET dunnock_text)
-  add_shared_library(dunnock_text $<TARGET_OBJECTS:dunnock_text>)
-  # What the runtime does not export, such as the GGUF reader, comes from its archive.
-  target_link_libraries(dunnock_text_shared PUBLIC dunnock_shared PRIVATE $<BUILD_INTERFACE:dunnock> ${text_libraries})
+  # It has its own copy of the few helpers that the runtime does not export.
+  set(helpers c_api/boundary core/digest core/file core/file_bytes core/settings core/text formats/gguf ops/encodings
+      ops/stored_matrix)
+  list(TRANSFORM helpers REPLACE ".+" "src/\\0.cc")
+  add_shared_library(dunnock_text $<TARGET_OBJECTS:dunnock_text> ${helpers})
+  target_compile_options(dunnock_text_shared PRIVATE -Os)
+  target_link_libraries(dunnock_text_shared PUBLIC dunnock_shared PRIVATE $<BUILD_INTERFACE:dunnock_internal> ${text_libraries})
 endif()

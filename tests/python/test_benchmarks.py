@@ -42,4 +42,5 @@ def test_every_benchmark_in_the_docs_is_listed():
 @pytest.mark.parametrize("script", SMALLEST)
 def test_a_benchmark_runs(script):
     run("make", "-C", ROOT, VENV / "ready")
+    run(ROOT / "cmake/install_packages.sh", "dataset-fashion-mnist")
     assert run(VENV / "bin/python", f"bench/{script}", *SMALLEST[script].split(), cwd=ROOT).strip()
