@@ -24,7 +24,7 @@ static void check(dnk_status status) {
 
 static photo read_jpeg(const char* path) {
   FILE* file = fopen(path, "rb");
-  if (file == NULL) stop("cannot open the photo");
+  if (file == nullptr) stop("cannot open the photo");
   struct jpeg_error_mgr errors;
   struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
   jpeg_create_decompress(&jpeg);
@@ -34,7 +34,7 @@ static photo read_jpeg(const char* path) {
   jpeg_start_decompress(&jpeg);
   const photo result = {malloc((size_t)3 * jpeg.output_width * jpeg.output_height), jpeg.output_width,
                         jpeg.output_height};
-  if (result.pixels == NULL) stop("out of memory");
+  if (result.pixels == nullptr) stop("out of memory");
   while (jpeg.output_scanline < jpeg.output_height) {
     unsigned char* row = result.pixels + 3 * result.width * jpeg.output_scanline;
     jpeg_read_scanlines(&jpeg, &row, 1);
@@ -69,9 +69,9 @@ static float score(const dnk_tensor* scores, int64_t i) {
 
 int main(int count, char** words) {
   if (count != 3) stop("usage: classify MODEL PHOTO");
-  dnk_session* session = NULL;
+  dnk_session* session = nullptr;
   dnk_tensor_info info;
-  check(dnk_session_open(words[1], NULL, &session));
+  check(dnk_session_open(words[1], nullptr, &session));
   check(dnk_session_input(session, 0, &info));
   const int64_t* shape = info.type.shape;
   if (info.type.rank != 4 || shape[2] < 1 || shape[1] * shape[3] < 3 || (shape[1] != 3 && shape[3] != 3) ||
@@ -79,12 +79,12 @@ int main(int count, char** words) {
     stop("the model must take colour pictures of a fixed size, as float32 or uint8");
 
   dnk_tensor input = {info.type, calloc(shape[1] * shape[2] * shape[3], sizeof(float))};
-  if (input.data == NULL) stop("out of memory");
+  if (input.data == nullptr) stop("out of memory");
   input.type.shape[0] = 1;
   const photo source = read_jpeg(words[2]);
   fill(&input, &source);
 
-  dnk_tensors* outputs = NULL;
+  dnk_tensors* outputs = nullptr;
   check(dnk_session_run(session, &input, 1, &outputs));
   const dnk_tensor* scores = dnk_tensors_at(outputs, 0);
   if (scores->type.rank != 2 || scores->type.dtype != info.type.dtype) stop("the model must give a row of scores");

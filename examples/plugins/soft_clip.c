@@ -24,7 +24,7 @@ static dnk_fault infer(const dnk_call* call) {
     return "it takes one float32 tensor, and gives one";
   if (!(limit_of(call) > 0)) return "its limit must be positive";
   call->outputs[0].type = call->inputs[0].type;
-  return NULL;
+  return nullptr;
 }
 
 static dnk_fault run(const dnk_call* call) {
@@ -32,7 +32,7 @@ static dnk_fault run(const dnk_call* call) {
   const float* x = call->inputs[0].data;
   float* y = call->outputs[0].data;
   for (int64_t i = elements_of(&call->inputs[0].type); i-- > 0;) y[i] = x[i] / (1 + fabsf(x[i]) / limit);
-  return NULL;
+  return nullptr;
 }
 
 static dnk_fault gradient(const dnk_call* call) {
@@ -44,10 +44,10 @@ static dnk_fault gradient(const dnk_call* call) {
     const float divisor = 1 + fabsf(x[i]) / limit;
     dx[i] = dy[i] / (divisor * divisor);
   }
-  return NULL;
+  return nullptr;
 }
 
 static const dnk_operator soft_clip = {sizeof(dnk_operator), "com.example.SoftClip", infer, run, gradient};
 static const dnk_operator* const operators[] = {&soft_clip};
 
-const dnk_plugin dnk_plugin_table = {DNK_PLUGIN_VERSION, sizeof(dnk_plugin), &host, NULL, 0, operators, 1};
+const dnk_plugin dnk_plugin_table = {DNK_PLUGIN_VERSION, sizeof(dnk_plugin), &host, nullptr, 0, operators, 1};

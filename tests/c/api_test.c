@@ -14,14 +14,14 @@ static void expect(int holds, int line) {
 
 #define EXPECT(condition) expect(condition, __LINE__)
 #define OK(call) EXPECT((call) == DNK_OK)
-#define FAILS(call, words) EXPECT((call) == DNK_ERROR && strstr(dnk_last_error(), words) != NULL)
+#define FAILS(call, words) EXPECT((call) == DNK_ERROR && strstr(dnk_last_error(), words) != nullptr)
 
 static float x[] = {1, 2, 3, 4, -1, 0, 1, 0};
 static const dnk_tensor input = {{DNK_FLOAT32, 2, {2, 4}}, x};
 
 static void check_inference(const char* path) {
-  dnk_options* options = NULL;
-  dnk_session* session = NULL;
+  dnk_options* options = nullptr;
+  dnk_session* session = nullptr;
   dnk_tensor_info info;
   OK(dnk_options_new(&options));
   OK(dnk_options_set_text(options, "memory_budget", "64MiB"));
@@ -34,33 +34,33 @@ static void check_inference(const char* path) {
 
   float y[6];
   const dnk_tensor bound = {{DNK_FLOAT32, 2, {2, 3}}, y};
-  dnk_tensors* outputs = NULL;
+  dnk_tensors* outputs = nullptr;
   OK(dnk_session_run_into(session, &input, 1, &bound, 1));
   FAILS(dnk_session_run(session, &bound, 1, &outputs), "input 'x' has the wrong shape");
   FAILS(dnk_session_run(session, &(dnk_tensor){{DNK_FLOAT32, 99, {0}}, x}, 1, &outputs), "99 is not a rank");
-  FAILS(dnk_session_run(session, &(dnk_tensor){input.type, NULL}, 1, &outputs), "null");
-  FAILS(dnk_session_run(NULL, &input, 1, &outputs), "'session' is null");
+  FAILS(dnk_session_run(session, &(dnk_tensor){input.type, nullptr}, 1, &outputs), "null");
+  FAILS(dnk_session_run(nullptr, &input, 1, &outputs), "'session' is null");
   FAILS(dnk_session_output(session, 1, &info), "there is no tensor 1");
   FAILS(dnk_session_set_state(session, "x", &input), "'x'");
   OK(dnk_session_cancel(session));
   OK(dnk_session_reset(session));
   OK(dnk_session_run(session, &input, 1, &outputs));
   dnk_session_free(session);
-  EXPECT(dnk_tensors_count(outputs) == 1 && dnk_tensors_at(outputs, 1) == NULL &&
+  EXPECT(dnk_tensors_count(outputs) == 1 && dnk_tensors_at(outputs, 1) == nullptr &&
          ((float*)dnk_tensors_at(outputs, 0)->data)[5] == y[5]);
   printf("%.9g\n", y[5]);
   dnk_tensors_free(outputs);
 
   OK(dnk_options_set_int(options, "thread", 2));
   FAILS(dnk_session_open(path, options, &session), "did you mean 'threads'");
-  EXPECT(session == NULL);
-  FAILS(dnk_session_open_bytes("<html>", 6, NULL, &session), "an HTML or XML page");
+  EXPECT(session == nullptr);
+  FAILS(dnk_session_open_bytes("<html>", 6, nullptr, &session), "an HTML or XML page");
   dnk_options_free(options);
 }
 
 static void check_training(const char* path) {
-  dnk_options* options = NULL;
-  dnk_trainer* trainer = NULL;
+  dnk_options* options = nullptr;
+  dnk_trainer* trainer = nullptr;
   int64_t classes[] = {2, 0};
   const dnk_tensor labels = {{DNK_INT64, 1, {2}}, classes};
   double losses[3];
@@ -76,7 +76,7 @@ static void check_training(const char* path) {
   OK(dnk_trainer_load(trainer, "start.safetensors"));
   OK(dnk_trainer_step(trainer, &input, 1, &labels, 1, &losses[2]));
   EXPECT(losses[1] < losses[0] && losses[2] == losses[0]);
-  dnk_tensors* outputs = NULL;
+  dnk_tensors* outputs = nullptr;
   OK(dnk_trainer_predict(trainer, &input, 1, &outputs));
   EXPECT(dnk_tensors_at(outputs, 0)->type.shape[1] == 3);
   dnk_tensors_free(outputs);
@@ -93,32 +93,32 @@ static void check_generation(const char* path) {
   const int64_t ids[] = {1, 2, 3, 4, 5};
   const size_t lengths[] = {3, 2};
   double losses[2];
-  dnk_lora_trainer* trainer = NULL;
-  OK(dnk_lora_trainer_open(path, NULL, &trainer));
-  for (int step = 0; step < 2; ++step) OK(dnk_lora_trainer_step(trainer, ids, NULL, lengths, 2, &losses[step]));
+  dnk_lora_trainer* trainer = nullptr;
+  OK(dnk_lora_trainer_open(path, nullptr, &trainer));
+  for (int step = 0; step < 2; ++step) OK(dnk_lora_trainer_step(trainer, ids, nullptr, lengths, 2, &losses[step]));
   EXPECT(losses[1] < losses[0]);
   OK(dnk_lora_trainer_save_adapter(trainer, "lora"));
   dnk_lora_trainer_free(trainer);
 
-  dnk_options* sampling = NULL;
-  dnk_decoder* decoder = NULL;
-  dnk_token_stream* stream = NULL;
+  dnk_options* sampling = nullptr;
+  dnk_decoder* decoder = nullptr;
+  dnk_token_stream* stream = nullptr;
   OK(dnk_options_new(&sampling));
   OK(dnk_options_set_int(sampling, "max_tokens", 9));
-  OK(dnk_decoder_open(path, NULL, &decoder));
+  OK(dnk_decoder_open(path, nullptr, &decoder));
   OK(dnk_decoder_start(decoder, ids, 3, sampling, &stream));
   dnk_decoder_free(decoder);
   for (int64_t id = 0; dnk_token_stream_next(stream, &id) == DNK_OK && id >= 0;) printf("%ld\n", (long)id);
   dnk_token_stream_free(stream);
 
-  dnk_generator* generator = NULL;
+  dnk_generator* generator = nullptr;
   const char* const turns[] = {"user", "Hello"};
   int pieces[2] = {0, 0};
-  OK(dnk_generator_open(path, NULL, &generator));
+  OK(dnk_generator_open(path, nullptr, &generator));
   OK(dnk_generator_generate(generator, "Hello", sampling, count_piece, &pieces[0]));
   OK(dnk_generator_chat(generator, turns, 1, sampling, count_piece, &pieces[1]));
   EXPECT(pieces[0] == 2 && pieces[1] == 2);
-  FAILS(dnk_generator_generate(generator, "", NULL, count_piece, pieces), "the prompt is empty");
+  FAILS(dnk_generator_generate(generator, "", nullptr, count_piece, pieces), "the prompt is empty");
   dnk_generator_free(generator);
   dnk_options_free(sampling);
 }
