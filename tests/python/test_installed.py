@@ -27,6 +27,8 @@ def test_the_c_api_gives_what_python_does(prefix):
     language = sample_files.write_language_model(Path("language"))
     environment = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{prefix}/lib"}
     flags = run("pkg-config", "--cflags", "--libs", "dunnock-text", env=environment).split()
+    as_c99 = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "-xc", "-"]
+    run("gcc", *flags, *as_c99, input="#include <dunnock.h>")
     run("gcc", "-std=c23", "-pedantic", "-Wall", "-Werror", "-fsanitize=address", ROOT / "tests/c/api_test.c", *flags)
     result, loss, *ids = run("./a.out", "linear.onnx", language, env=environment).split()
     trainer = dunnock.Trainer("linear.onnx", optimizer=dunnock.SGD(lr=0.05))
