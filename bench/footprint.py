@@ -9,6 +9,7 @@ import os
 import statistics
 import tempfile
 import time
+import timeit
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Start:
     seconds: float
     added_bytes: int
     outputs: Arrays
+    later_seconds: float  # Of a run alone.
 
 
 def start(engine: str, path: Path, inputs: Arrays, threads: int, cache: str) -> Start:
@@ -36,7 +38,9 @@ def start(engine: str, path: Path, inputs: Arrays, threads: int, cache: str) -> 
     # Fixing the shapes would only make the others start later.
     run = ENGINES[engine](path, inputs if engine == "ncnn" else None, threads, **({"cache": cache} if cache else {}))
     outputs = run(inputs)
-    return Start(time.perf_counter() - began, peak_memory() - idle, [output.copy() for output in outputs])
+    seconds, added_bytes = time.perf_counter() - began, peak_memory() - idle
+    outputs = [output.copy() for output in outputs]
+    return Start(seconds, added_bytes, outputs, timeit.timeit(lambda: run(inputs), number=1))
 
 
 def measure(entry: Entry, threads: int, rounds: int) -> dict[str, Start]:
@@ -77,11 +81,11 @@ def main() -> None:
         name: entry for suite in ("float", "integer") for name, entry in SUITES[suite].items() if not entry.make_stream
     }
     print(
-        "| Model | ms | Warm | Fastest peer | ms | Speed-up | Warm |"
+        "| Model | ms | Warm | Run | Fastest peer | ms | Speed-up | Warm |"
         " Weights | Winograd | Beyond | Leanest peer | Beyond | Share | Arena |"
     )
-    print(f"|---|{'--:|' * 13}")
-    cold, warm, shares = [], [], []
+    print(f"|---|{'--:|' * 14}")
+    cold, warm, limits, shares = [], [], [], []
     for name in arguments.names or models:
         entry = models[name]
         starts = measure(entry, arguments.threads, arguments.rounds)
@@ -100,11 +104,13 @@ def main() -> None:
         if sum(file.stat().st_size for file in entry.path.parent.glob(f"{entry.path.name}*")) > SMALL_FILE:
             cold.append(speedups[0])
             warm.append(speedups[1])
+            limits.append(speedups[1] * cached.seconds / cached.later_seconds)
         sizes = [use.weights - use.enlarged_weights, use.enlarged_weights, ours.added_bytes - use.weights]
         cells = [
             name,
             f"{ours.seconds * 1e3:.1f}",
             f"{cached.seconds * 1e3:.1f}",
+            f"{cached.later_seconds * 1e3:.1f}",
             fastest,
             f"{starts[fastest].seconds * 1e3:.1f}",
         ]
@@ -113,6 +119,7 @@ def main() -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
     mean = statistics.geometric_mean
     print(f"\nStart, over the {len(cold)} files above 1 MB: {mean(cold):.2f}x, and {mean(warm):.2f}x with a warm cache")
+    print(f"A start that took no longer than the second run would be {mean(limits):.2f}x")
     print(f"Memory beyond the weights: {mean(shares):.2f} of the leanest peer's")
 
 

@@ -36,11 +36,32 @@ void store_element(DType dtype, std::byte* data, int64_t index, T value) {
   with_storage_type(dtype, [&]<class S>(S) { reinterpret_cast<S*>(data)[index] = convert<S>(value); });
 }
 
+template <class T>
+void load_elements(DType dtype, const std::byte* data, int64_t first, int64_t step, std::span<T> values) {
+  with_storage_type(dtype, [&]<class S>(S) {
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = convert<T>(reinterpret_cast<const S*>(data)[first + i * step]);
+  });
+}
+
+template <class T>
+void store_elements(DType dtype, std::byte* data, int64_t first, std::span<const T> values) {
+  with_storage_type(dtype, [&]<class S>(S) {
+    for (S* to = reinterpret_cast<S*>(data) + first; const T value : values) *to++ = convert<S>(value);
+  });
+}
+
 template double load_element(DType, const std::byte*, int64_t);
 template int64_t load_element(DType, const std::byte*, int64_t);
 template uint64_t load_element(DType, const std::byte*, int64_t);
 template void store_element(DType, std::byte*, int64_t, double);
 template void store_element(DType, std::byte*, int64_t, int64_t);
 template void store_element(DType, std::byte*, int64_t, uint64_t);
+template void load_elements(DType, const std::byte*, int64_t, int64_t, std::span<double>);
+template void load_elements(DType, const std::byte*, int64_t, int64_t, std::span<int64_t>);
+template void load_elements(DType, const std::byte*, int64_t, int64_t, std::span<uint64_t>);
+template void store_elements(DType, std::byte*, int64_t, std::span<const double>);
+template void store_elements(DType, std::byte*, int64_t, std::span<const int64_t>);
+template void store_elements(DType, std::byte*, int64_t, std::span<const uint64_t>);
 
 }  // namespace dunnock

@@ -83,13 +83,17 @@ T load_element(DType dtype, const std::byte* data, int64_t index);
 template <class T>
 void store_element(DType dtype, std::byte* data, int64_t index, T value);
 
+// The same for a run of elements, which are read `step` apart.
+template <class T>
+void load_elements(DType dtype, const std::byte* data, int64_t first, int64_t step, std::span<T> values);
+template <class T>
+void store_elements(DType dtype, std::byte* data, int64_t first, std::span<const T> values);
+
 // All elements, converted to double or int64_t.
 template <class T>
 std::vector<T> to_vector(const Tensor& tensor) {
   std::vector<T> values(tensor.elements());
-  with_storage_type(tensor.dtype(), [&]<class S>(S) {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = convert<T>(reinterpret_cast<const S*>(tensor.data())[i]);
-  });
+  load_elements<T>(tensor.dtype(), tensor.data(), 0, 1, values);
   return values;
 }
 

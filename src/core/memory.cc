@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/file.h"
 #include "core/integer.h"
+#include "core/team.h"
 
 namespace dunnock {
 namespace {
@@ -70,10 +71,14 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
   return {static_cast<std::byte*>(memory), std::free};
 }
 
-std::shared_ptr<std::byte> allocate_resident(int64_t bytes) {
+std::shared_ptr<std::byte> allocate_resident(int64_t bytes, Team* team) {
   if (bytes <= kSmallBlock || kSanitized) return allocate(bytes);
   std::shared_ptr<std::byte> memory = map_zeros(bytes);
-  if (bytes < kMinHugeBytes) populate({memory.get(), static_cast<size_t>(bytes)});
+  const int parts = team != nullptr ? team->size() : 1;
+  const auto populate_part = [&](int i) {
+    populate({memory.get() + bytes * i / parts, memory.get() + bytes * (i + 1) / parts});
+  };
+  if (bytes < kMinHugeBytes) team != nullptr ? team->run(parts, populate_part) : populate_part(0);
   use_huge_pages(memory.get(), bytes);
   return memory;
 }

@@ -10,12 +10,15 @@
 
 namespace dunnock {
 
+class Team;
+
 constexpr int64_t kCacheLine = 64;
 
 // Uninitialised, and aligned to a cache line.
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 // For memory that is used again and again. Large blocks go on huge pages, which save TLB misses.
-std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
+// A team shares the work of making small pages resident.
+std::shared_ptr<std::byte> allocate_resident(int64_t bytes, Team* team = nullptr);
 
 // Zeros on small pages, each of which takes memory only once it is written.
 std::shared_ptr<std::byte> reserve_zeros(int64_t bytes);

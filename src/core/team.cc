@@ -1,6 +1,7 @@
 #include "core/team.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -26,12 +27,25 @@ void pause() {
 #endif
 }
 
+// Linux may queue a new thread behind its maker, for milliseconds, although another core is idle.
+void move_to_another_core(pthread_t thread) {
+  cpu_set_t allowed;
+  const int here = sched_getcpu();
+  if (here < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(here, &others);
+  if (pthread_setaffinity_np(thread, sizeof(others), &others) == 0)
+    pthread_setaffinity_np(thread, sizeof(allowed), &allowed);
+}
+
 // A thread and its mailbox. Whoever moves `state_` away from `posted` does the task, so the caller can take it back
 // from a worker that is asleep or has lost its core.
 class alignas(128) Worker {
  public:
   explicit Worker(int task) : task_(task) {
-    std::thread([this] { serve(); }).detach();
+    std::thread thread([this] { serve(); });
+    move_to_another_core(thread.native_handle());
+    thread.detach();
   }
 
   void post(const void* work, void (*call)(const void*, int)) {
@@ -116,34 +130,58 @@ class ThreadPool {
     return *pool;
   }
 
-  std::atomic<bool> held{false};
+  std::atomic<std::thread::id> holder;
+  // These two are the holder's.
+  bool is_working = false;
   std::vector<std::unique_ptr<Worker>> workers;
 };
 
 Team::Team(int threads) {
   if (threads <= 1) return;
   ThreadPool& pool = ThreadPool::instance();
-  if (pool.held.exchange(true, std::memory_order_acquire)) return;
+  std::thread::id holder;
+  const std::thread::id self = std::this_thread::get_id();
+  releases_ = pool.holder.compare_exchange_strong(holder, self, std::memory_order_acquire);
+  if (!releases_ && (holder != self || pool.is_working)) return;
   try {
     while (std::ssize(pool.workers) < threads - 1) {
       pool.workers.push_back(std::make_unique<Worker>(static_cast<int>(pool.workers.size()) + 1));
     }
   } catch (...) {
-    pool.held.store(false, std::memory_order_release);
+    if (releases_) pool.holder.store({}, std::memory_order_release);
     throw;
   }
   pool_ = &pool;
+  size_ = threads;
   for (int i = 0; i < threads - 1; ++i) pool.workers[i]->wake();
 }
 
 Team::~Team() {
-  if (pool_ != nullptr) pool_->held.store(false, std::memory_order_release);
+  if (releases_) pool_->holder.store({}, std::memory_order_release);
 }
 
 void Team::dispatch(int tasks, const void* work, void (*call)(const void*, int)) {
+  pool_->is_working = true;
   for (int i = 0; i < tasks - 1; ++i) pool_->workers[i]->post(work, call);
   call(work, 0);
   for (int i = 0; i < tasks - 1; ++i) pool_->workers[i]->finish();
+  pool_->is_working = false;
+}
+
+SideTask::SideTask(std::function<void(const std::atomic<bool>&)> work) : work_(std::move(work)) {
+  if (team_.pool_ == nullptr) return;
+  team_.pool_->is_working = true;
+  team_.pool_->workers[0]->post(this, [](const void* self, int) {
+    const auto& task = *static_cast<const SideTask*>(self);
+    task.work_(task.should_stop_);
+  });
+}
+
+SideTask::~SideTask() {
+  should_stop_ = true;
+  if (team_.pool_ == nullptr) return;
+  team_.pool_->workers[0]->finish();
+  team_.pool_->is_working = false;
 }
 
 }  // namespace dunnock

@@ -1,6 +1,7 @@
 #include "ops/elementwise.h"
 
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "core/axes.h"
@@ -52,7 +53,7 @@ T compute(UnaryKind kind, T x) {
   }
 }
 
-double compute(BinaryKind kind, double a, double b) {
+[[gnu::always_inline]] inline double compute(BinaryKind kind, double a, double b) {
   switch (kind) {
     case BinaryKind::add: return a + b;
     case BinaryKind::sub: return a - b;
@@ -116,41 +117,67 @@ T compute(BinaryKind kind, T a, T b) {
   }
 }
 
-// Calls visit(offsets, position) for each element of the result, with the offset of that element in each operand.
-template <size_t kOperands, class Visit>
-void for_each_broadcast(Arrays in, const Array& out, Visit visit) {
-  std::array<Dims, kOperands> strides;
-  for (size_t i = 0; i < kOperands; ++i) strides[i] = broadcast_strides(in[i].shape());
-  // The last axes make one run, as far as each operand either goes along them or stays.
+// Neighbouring elements of a result. In each operand they start at `first`, and lie `step` apart.
+struct Run {
+  static constexpr int64_t kLongest = 256;
+
+  int64_t position = 0;
+  int64_t length = 0;
+  std::array<int64_t, 3> first{};
+  std::array<int64_t, 3> step{};
+};
+
+void visit_runs(Arrays in, const Array& out, const std::function<void(const Run&)>& visit) {
+  std::array<Dims, 3> strides;
+  for (size_t i = 0; i < in.size(); ++i) strides[i] = broadcast_strides(in[i].shape());
+  // The last axes make one line, as far as each operand either goes along them or stays.
   Shape outer = out.shape();
   int64_t length = 1;
-  std::array<int64_t, kOperands> steps{};
+  Run run;
   for (int axis = outer.size() - 1; axis >= 0; length *= std::exchange(outer[axis--], 1)) {
     bool continues = true;
-    for (size_t i = 0; i < kOperands && outer[axis] > 1; ++i) {
+    for (size_t i = 0; i < in.size() && outer[axis] > 1; ++i) {
       const int64_t stride = axis < strides[i].size() ? strides[i][axis] : 0;
-      if (length == 1) steps[i] = stride;
-      continues &= stride == steps[i] * length;
+      if (length == 1) run.step[i] = stride;
+      continues &= stride == run.step[i] * length;
     }
     if (!continues) break;
   }
-  for_each_index(outer, [&](const Dims& index, int64_t run) {
-    std::array<int64_t, kOperands> offsets;
-    for (size_t i = 0; i < kOperands; ++i) offsets[i] = offset_of(index, strides[i]);
-    for (int64_t position = run * length; position < (run + 1) * length; ++position) {
-      visit(offsets, position);
-      for (size_t i = 0; i < kOperands; ++i) offsets[i] += steps[i];
+  for_each_index(outer, [&](const Dims& index, int64_t line) {
+    for (size_t i = 0; i < in.size(); ++i) run.first[i] = offset_of(index, strides[i]);
+    for (int64_t done = 0; done < length; done += run.length) {
+      run.position = line * length + done;
+      run.length = std::min(Run::kLongest, length - done);
+      visit(run);
+      for (size_t i = 0; i < in.size(); ++i) run.first[i] += run.step[i] * run.length;
     }
   });
 }
 
-void eval_unary(const Unary& op, Arrays in, Arrays out) {
+// A function that holds only a reference allocates nothing.
+void for_each_run(Arrays in, const Array& out, const auto& visit) {
+  visit_runs(in, out, std::cref(visit));
+}
+
+// Calls change(a, b) on runs of one or two operands in their wide type. It leaves the results in `a`.
+template <class Change>
+void map_runs(Arrays in, const Array& out, Change change) {
   with_wide_type(in[0].dtype(), [&]<class T>(T) {
-    for (int64_t i = 0, count = out[0].elements(); i < count; ++i) {
-      const T x = in[0].get<T>(i);
-      const bool logical = op.kind == UnaryKind::bit_not && in[0].dtype() == DType::boolean;
-      out[0].set<T>(i, logical ? x == 0 : compute(op.kind, x));
-    }
+    for_each_run(in, out, [&](const Run& run) {
+      T wide[2][Run::kLongest];
+      const auto operand = [&](size_t i) { return std::span<T>(wide[i], run.length); };
+      for (size_t i = 0; i < in.size(); ++i)
+        load_elements(in[i].dtype(), in[i].data, run.first[i], run.step[i], operand(i));
+      change(operand(0), operand(1));
+      store_elements<T>(out.dtype(), out.data, run.position, operand(0));
+    });
+  });
+}
+
+void eval_unary(const Unary& op, Arrays in, Arrays out) {
+  const bool is_logical = op.kind == UnaryKind::bit_not && in[0].dtype() == DType::boolean;
+  map_runs(in, out[0], [&](auto values, auto) {
+    for (auto& x : values) x = is_logical ? x == 0 : compute(op.kind, x);
   });
 }
 
@@ -158,22 +185,25 @@ void eval_binary(const Binary& op, Arrays in, Arrays out) {
   // This is how batch norm is folded into weights. A product of floats rounds as that of doubles would.
   if (op.kind == BinaryKind::mul && in[0].dtype() == DType::f32) {
     const auto floats = [](const Array& array) { return reinterpret_cast<float*>(array.data); };
-    return for_each_broadcast<2>(
-        in, out[0], [a = floats(in[0]), b = floats(in[1]), y = floats(out[0])](const auto& at, int64_t position) {
-          y[position] = a[at[0]] * b[at[1]];
-        });
-  }
-  with_wide_type(in[0].dtype(), [&]<class T>(T) {
-    for_each_broadcast<2>(in, out[0], [&](const auto& at, int64_t position) {
-      out[0].set<T>(position, compute(op.kind, in[0].get<T>(at[0]), in[1].get<T>(at[1])));
+    return for_each_run(in, out[0], [a = floats(in[0]), b = floats(in[1]), y = floats(out[0])](const Run& run) {
+      for (int64_t i = 0; i < run.length; ++i)
+        y[run.position + i] = a[run.first[0] + i * run.step[0]] * b[run.first[1] + i * run.step[1]];
     });
+  }
+  map_runs(in, out[0], [kind = op.kind](auto a, auto b) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] = compute(kind, a[i], b[i]);
   });
 }
 
 void eval_select(const Select&, Arrays in, Arrays out) {
-  for_each_broadcast<3>(in, out[0], [&](const auto& at, int64_t position) {
-    const int chosen = in[0].get<int64_t>(at[0]) != 0 ? 1 : 2;
-    out[0].copy(position, in[chosen], at[chosen]);
+  with_storage_type(out[0].dtype(), [&]<class S>(S) {
+    const auto elements = [](const Array& array) { return reinterpret_cast<S*>(array.data); };
+    for_each_run(in, out[0], [&](const Run& run) {
+      for (int64_t i = 0; i < run.length; ++i) {
+        const int chosen = in[0].data[run.first[0] + i * run.step[0]] != std::byte{0} ? 1 : 2;
+        elements(out[0])[run.position + i] = elements(in[chosen])[run.first[chosen] + i * run.step[chosen]];
+      }
+    });
   });
 }
 
@@ -186,9 +216,7 @@ void eval_cast(const Cast&, Arrays in, Arrays out) {
                      [](S x) { return convert<float>(x); });
     });
   }
-  with_wide_type(in[0].dtype(), [&]<class T>(T) {
-    for (int64_t i = 0, count = out[0].elements(); i < count; ++i) out[0].set(i, in[0].get<T>(i));
-  });
+  map_runs(in, out[0], [](auto, auto) {});
 }
 
 }  // namespace

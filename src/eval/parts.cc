@@ -60,14 +60,18 @@ ConstantPtr part_of(const ConstantPtr& whole, int axis, Range range) {
 
 ConstantPtr in_parts(const ConstantPtr& whole, int64_t elements) {
   if (whole->is_resident() || whole->type().elements() <= elements) return whole;
-  return std::make_shared<Constant>(whole->type(), whole->identity(), [=] {
-    Tensor all(whole->type());
-    std::byte* out = all.data();
-    for (int64_t done = 0; done < all.elements(); done += elements)
-      out = std::ranges::copy(part_of(whole, 0, {done, std::min(done + elements, all.elements())})->get().bytes(), out)
-                .out;
-    return all;
-  });
+  return std::make_shared<Constant>(
+      whole->type(), whole->identity(),
+      [=] {
+        Tensor all(whole->type());
+        std::byte* out = all.data();
+        for (int64_t done = 0; done < all.elements(); done += elements)
+          out = std::ranges::copy(part_of(whole, 0, {done, std::min(done + elements, all.elements())})->get().bytes(),
+                                  out)
+                    .out;
+        return all;
+      },
+      whole->steps());
 }
 
 int64_t working_bytes(const Constant& constant) {

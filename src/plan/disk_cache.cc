@@ -38,6 +38,19 @@ std::vector<fs::path> packs_named(const fs::path& folder, const std::string& sta
 
 }  // namespace
 
+void DiskCache::Pack::map() {
+  if (!pages) pages = file->map(0, file->size());
+}
+
+void DiskCache::Pack::check_until(const std::atomic<bool>& stop) {
+  for (const Entry& entry : index) {
+    const std::span<const std::byte> content(pages.get() + entry.offset, entry.bytes);
+    if (stop || (entry.bytes >= kAlignedBytes && advise(content, kPopulateRead) != 0)) return;
+    if (Digest{}.then(content) != entry.checksum) return;
+    checked_bytes = entry.offset + entry.bytes;
+  }
+}
+
 DiskCache::DiskCache(fs::path folder, Digest subject, Digest version)
     : folder_(std::move(folder)),
       subject_(hex(subject) + "-"),
@@ -65,11 +78,13 @@ void DiskCache::read_index(const fs::path& path) {
   read_back(std::span(&footer, 1));
   require(footer.entries >= 0 && footer.entries <= std::min<int64_t>(end / sizeof(Entry), kMaxEntries),
           "a damaged footer");
-  std::vector<Entry> index(footer.entries);
+  std::vector<Entry>& index = pack->index;
+  index.resize(footer.entries);
   read_back(std::span(index));
   require(Digest{}.then(index, end, version_) == footer.checksum, "a damaged index");
   hits_.reserve(hits_.size() + index.size());
   for (const Entry& entry : index) hits_.emplace(entry.identity, Hit{pack, entry});
+  if (const std::shared_ptr<Pack> other = largest_.lock(); !other || other->file->size() < end) largest_ = pack;
 }
 
 std::optional<DiskCache::Hit> DiskCache::find(Digest identity) const {
@@ -99,6 +114,7 @@ void DiskCache::add(Digest identity, std::span<const std::byte> content) {
 }
 
 void DiskCache::publish() {
+  if (const std::shared_ptr<Pack> pack = largest_.lock(); pack && pack->pages.use_count() == 1) pack->pages.reset();
   if (!draft_) return;
   const int64_t end = added_.back().offset + added_.back().bytes;
   const Footer footer = {Digest{}.then(added_, end, version_), std::ssize(added_)};

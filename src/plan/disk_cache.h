@@ -4,6 +4,7 @@
 // once it is whole, and never changes. Every entry is checked when it is used, and no failure here fails the job.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -15,19 +16,26 @@ namespace dunnock {
 
 class DiskCache {
  public:
-  struct Pack {
-    std::filesystem::path path;
-    std::shared_ptr<File> file;
-    std::shared_ptr<std::byte> pages = nullptr;  // All of it, once something is mapped.
-  };
   struct Entry {
     Digest identity;
     Digest checksum;
     int64_t offset;
     int64_t bytes;
   };
+  struct Pack {
+    void map();
+    // Checks the mapped entries in turn, and moves `checked_bytes` past those that are whole.
+    void check_until(const std::atomic<bool>& stop);
+
+    std::filesystem::path path;
+    std::shared_ptr<File> file;
+    std::vector<Entry> index = {};
+    std::shared_ptr<std::byte> pages = nullptr;  // All of it, once it is mapped.
+    int64_t checked_bytes = 0;
+  };
   struct Hit {
     bool matches(std::span<const std::byte> content) const { return Digest{}.then(content) == entry.checksum; }
+    bool is_checked() const { return entry.offset < pack->checked_bytes; }
 
     std::shared_ptr<Pack> pack;
     Entry entry;
@@ -41,10 +49,12 @@ class DiskCache {
   DiskCache(std::filesystem::path folder, Digest subject, Digest version);
 
   std::optional<Hit> find(Digest identity) const;
+  // Null if there is none.
+  std::shared_ptr<Pack> largest_pack() const { return largest_.lock(); }
   // Forgets and deletes a damaged pack.
   void discard(const Pack& pack);
   void add(Digest identity, std::span<const std::byte> content);
-  // Makes a pack of what was added.
+  // Makes a pack of what was added, and unmaps one that was checked in vain.
   void publish();
 
  private:
@@ -55,6 +65,7 @@ class DiskCache {
   std::string subject_;  // These two begin the names of packs.
   std::string version_;
   std::unordered_map<Digest, Hit, Digest::Hash> hits_;
+  std::weak_ptr<Pack> largest_;
   bool can_write_ = true;
   std::shared_ptr<File> draft_;
   std::vector<Entry> added_;

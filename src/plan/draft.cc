@@ -236,13 +236,8 @@ class Drafter {
 }  // namespace
 
 Draft::Draft(Graph& graph, std::span<Backend* const> backends, const Terms& terms, bool optimized, size_t first_state) {
-  try {
-    compile_lookups(graph, terms.weights.is_frugal());
-    Drafter(*this, graph, backends, terms, optimized, first_state).add_steps();
-  } catch (...) {
-    terms.weights.abandon();
-    throw;
-  }
+  compile_lookups(graph, terms.weights.is_frugal());
+  Drafter(*this, graph, backends, terms, optimized, first_state).add_steps();
 }
 
 int64_t Draft::scratch_bytes() const {

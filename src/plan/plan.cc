@@ -50,7 +50,7 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
   if (workspace.bytes_ < memory_bytes()) {
     workspace.memory_ = nullptr;
     workspace.bytes_ = 0;
-    workspace.memory_ = allocate_resident(memory_bytes());
+    workspace.memory_ = allocate_resident(memory_bytes(), &context.team);
     workspace.bytes_ = memory_bytes();
   }
   std::vector<Operand>& arguments = workspace.arguments_;

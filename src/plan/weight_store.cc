@@ -46,9 +46,21 @@ Tensor WeightStore::hold(const ConstantPtr& constant) {
     const Tensor bytes = prepare({constant->identity().then("plain"), type.bytes(), copy, working_bytes(*constant)});
     return {type, bytes.data(), bytes.owner()};
   }
-  Tensor tensor = shared_weight(key_of(constant->identity()), [&] { return constant->get(); });
+  Tensor tensor = elements_of(constant);
   recent_.push_back({constant->identity().then("plain"), tensor.data(), type.bytes(), working_bytes(*constant)});
   return tensor;
+}
+
+Tensor WeightStore::elements_of(const ConstantPtr& constant) {
+  return shared_weight(key_of(constant->identity()), [&] {
+    if (!settings_.cache || constant->steps() == 0) return constant->get();
+    if (const std::optional<DiskCache::Hit> hit = find_in_cache(constant->identity(), constant->type().bytes())) {
+      if (Tensor stored(constant->type()); read_from_cache(*hit, stored.bytes())) return stored;
+    }
+    Tensor computed = constant->get();
+    if (!is_dry) settings_.cache->add(constant->identity(), computed.bytes());
+    return computed;
+  });
 }
 
 std::shared_ptr<void> WeightStore::upload(const ConstantPtr& constant, const MemoryKind& kind) {
@@ -64,21 +76,36 @@ std::shared_ptr<void> WeightStore::upload(const ConstantPtr& constant, const Mem
   return buffer;
 }
 
-std::optional<DiskCache::Hit> WeightStore::find_in_cache(const Preparation& preparation) const {
-  std::optional<DiskCache::Hit> hit = settings_.cache ? settings_.cache->find(preparation.identity) : std::nullopt;
-  return hit && hit->entry.bytes == preparation.bytes ? hit : std::nullopt;
+std::optional<DiskCache::Hit> WeightStore::find_in_cache(Digest identity, int64_t bytes) const {
+  std::optional<DiskCache::Hit> hit = settings_.cache ? settings_.cache->find(identity) : std::nullopt;
+  return hit && hit->entry.bytes == bytes ? hit : std::nullopt;
+}
+
+// False if the entry is damaged.
+bool WeightStore::read_from_cache(const DiskCache::Hit& hit, std::span<std::byte> content) const {
+  hit.pack->file->read(hit.entry.offset, content);
+  if (hit.matches(content)) return true;
+  settings_.cache->discard(*hit.pack);
+  return false;
+}
+
+void WeightStore::check_ahead() {
+  const std::shared_ptr<DiskCache::Pack> pack = settings_.cache ? settings_.cache->largest_pack() : nullptr;
+  if (!pack || settings_.threads == 1 || is_frugal()) return;
+  pack->map();
+  checking_ = std::make_unique<SideTask>([pack](const std::atomic<bool>& stop) { pack->check_until(stop); });
 }
 
 Tensor WeightStore::add_job(Preparation preparation) {
   const int64_t bytes = preparation.bytes;
-  std::optional<DiskCache::Hit> hit = find_in_cache(preparation);
+  std::optional<DiskCache::Hit> hit = find_in_cache(preparation.identity, bytes);
   Tensor tensor;
   if (!hit || (is_frugal() && bytes < kMinStoredBytes)) {
     tensor = as_bytes(bytes, slabs_.allocate(bytes));
   } else if (DiskCache::Pack& pack = *hit->pack; is_frugal()) {
     tensor = as_bytes(bytes, pack.file->map(hit->entry.offset, bytes));
   } else {
-    if (!pack.pages) pack.pages = pack.file->map(0, pack.file->size());
+    pack.map();
     tensor = as_bytes(bytes, pack.pages, hit->entry.offset);
   }
   job_numbers_[preparation.identity] = jobs_.size();
@@ -94,7 +121,7 @@ Tensor WeightStore::add_job(Preparation preparation) {
 Tensor WeightStore::stream(const Preparation& preparation) {
   const int64_t bytes = preparation.bytes;
   Tensor tensor;
-  if (const std::optional<DiskCache::Hit> hit = find_in_cache(preparation)) {
+  if (const std::optional<DiskCache::Hit> hit = find_in_cache(preparation.identity, bytes)) {
     Job check = {{.fill = [](std::byte*) {}}, as_bytes(bytes, hit->pack->file->map(hit->entry.offset, bytes)), hit};
     run(check);
     if (check.is_damaged) settings_.cache->discard(*hit->pack);
@@ -119,6 +146,7 @@ Tensor WeightStore::stream(const Preparation& preparation) {
 void WeightStore::run(Job& job) const {
   const std::span<std::byte> bytes = job.tensor.bytes();
   if (job.hit) {
+    if (job.hit->is_checked()) return;
     const bool is_copied = is_frugal() && std::ssize(bytes) < kMinStoredBytes;
     if (is_copied) job.hit->pack->file->read(job.hit->entry.offset, bytes);
     if (std::ssize(bytes) >= kMinStoredBytes) page_in(bytes);
@@ -169,6 +197,7 @@ void WeightStore::run_all(std::vector<Job*> jobs) const {
 }
 
 void WeightStore::finish() {
+  checking_.reset();
   std::vector<Job> jobs = std::exchange(jobs_, {});
   job_numbers_.clear();
   if (jobs.empty()) return;
@@ -188,6 +217,7 @@ void WeightStore::finish() {
 }
 
 void WeightStore::abandon() {
+  checking_.reset();
   jobs_.clear();
   job_numbers_.clear();
   recent_.clear();
@@ -208,10 +238,7 @@ std::optional<std::vector<int64_t>> WeightStore::recall(Digest key) {
   const std::optional<DiskCache::Hit> hit = settings_.cache ? settings_.cache->find(key) : std::nullopt;
   if (!hit) return std::nullopt;
   std::vector<int64_t> numbers(hit->entry.bytes / sizeof(int64_t));
-  hit->pack->file->read(hit->entry.offset, std::as_writable_bytes(std::span(numbers)));
-  if (hit->matches(std::as_bytes(std::span(numbers)))) return numbers;
-  settings_.cache->discard(*hit->pack);
-  return std::nullopt;
+  return read_from_cache(*hit, std::as_writable_bytes(std::span(numbers))) ? std::optional(numbers) : std::nullopt;
 }
 
 void WeightStore::remember(Digest key, const std::vector<int64_t>& numbers) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/memory.h"
+#include "core/team.h"
 #include "graph/constant.h"
 #include "plan/device.h"
 #include "plan/disk_cache.h"
@@ -43,9 +44,13 @@ class WeightStore {
   // These two list what they give for take_recent(). In a dry run, the tensors hold nothing that may be read.
   Tensor prepare(Preparation preparation);
   Tensor hold(const ConstantPtr& constant);
+  // The elements, at once and in a dry run too. The cache keeps those that take computing.
+  Tensor elements_of(const ConstantPtr& constant);
   // The constant in a backend's own memory, which plans share. Null in a dry run.
   std::shared_ptr<void> upload(const ConstantPtr& constant, const MemoryKind& kind);
   std::vector<HeldWeight> take_recent() { return std::exchange(recent_, {}); }
+  // Until finish() or abandon(), another thread checks the entries of the cache.
+  void check_ahead();
   // Fills all that prepare() has given.
   void finish();
   // Drops what is not filled yet.
@@ -80,7 +85,8 @@ class WeightStore {
   };
 
   Digest key_of(Digest identity) const { return identity.then(settings_.family, is_streaming() ? private_ : Digest()); }
-  std::optional<DiskCache::Hit> find_in_cache(const Preparation& preparation) const;
+  std::optional<DiskCache::Hit> find_in_cache(Digest identity, int64_t bytes) const;
+  bool read_from_cache(const DiskCache::Hit& hit, std::span<std::byte> content) const;
   Tensor add_job(Preparation preparation);
   Tensor stream(const Preparation& preparation);
   void run(Job& job) const;
@@ -99,6 +105,7 @@ class WeightStore {
   std::vector<Digest> unpublished_;
   DeviceLane uploading_;
   std::unordered_map<Digest, std::weak_ptr<void>, Digest::Hash> uploaded_;
+  std::unique_ptr<SideTask> checking_;
 };
 
 }  // namespace dunnock

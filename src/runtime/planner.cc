@@ -53,7 +53,8 @@ Planner::Planner(std::shared_ptr<const ModelFiles> model, const SessionOptions& 
     model_bytes_ += constant->is_resident() ? constant->type().bytes() : 0;
 }
 
-Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry) {
+Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry) try {
+  if (!is_dry && !has_planned_) store_.check_ahead();
   // Most jobs plan once. One that goes on to new shapes is quicker on the heap.
   const bool is_frugal = budget_ || !has_planned_;
   const std::optional<TemporaryMemory> temporaries = is_frugal ? std::make_optional<TemporaryMemory>() : std::nullopt;
@@ -76,6 +77,9 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   Draft draft(graph, backends_.all(), {store_, economy, placements_}, optimizes_, holdings.first_state);
   holdings.model += store_.on_demand ? store_.on_demand->bytes() : 0;
   return {holdings, std::move(draft), graph.id_limit()};
+} catch (...) {
+  store_.abandon();
+  throw;
 }
 
 Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {

@@ -81,5 +81,26 @@ TEST(Team, WorksAfterItsWorkersHaveSlept) {
   EXPECT_EQ(sum_of_tasks(2, 100), 300);
 }
 
+TEST(Team, BorrowsThePoolBetweenTasksButNotWithinOne) {
+  Team outer(3);
+  EXPECT_EQ(Team(2).size(), 2);
+  EXPECT_EQ(sum_of_tasks(3, 10), 60);
+  std::jthread([] { EXPECT_EQ(Team(2).size(), 1); }).join();
+  outer.run(3, [](int) { EXPECT_EQ(Team(2).size(), 1); });
+}
+
+TEST(Team, ASideTaskHoldsThePoolUntilItHasStopped) {
+  int runs = 0;
+  {
+    const SideTask task([&](const std::atomic<bool>& stop) {
+      while (!stop) std::this_thread::yield();
+      ++runs;
+    });
+    EXPECT_EQ(sum_of_tasks(2, 10), 30);
+  }
+  EXPECT_EQ(runs, 1);
+  EXPECT_EQ(Team(2).size(), 2);
+}
+
 }  // namespace
 }  // namespace dunnock

@@ -86,6 +86,30 @@ def test_damage_anywhere_is_found_and_mended(budget):
     assert [path.read_bytes() for path in packs()] == [whole]
 
 
+def test_a_computed_table_is_kept_and_checked():
+    nodes = [
+        helper.make_node("DequantizeLinear", ["x", "scale"], ["real"]),
+        helper.make_node("Tanh", ["real"], ["y"]),
+        helper.make_node("QuantizeLinear", ["y", "scale", "zero"], ["z"]),
+    ]
+    x = np.arange(-32768, 32768).astype(np.int16)
+    onnx.save(onnx_model(nodes, {"x": x}, ["z"], {"scale": np.float32(2**-12), "zero": np.int16(0)}), "model.onnx")
+
+    def check_table():
+        (z,) = dunnock.Session("model.onnx", cache_dir="cache").run([x]).values()
+        np.testing.assert_allclose(z, np.tanh(x / 4096) * 4096, atol=0.501)
+
+    check_table()
+    (pack,) = first = packs()
+    whole = pack.read_bytes()
+    assert len(whole) > x.nbytes
+    check_table()
+    assert packs() == first
+    pack.write_bytes(whole[:1000] + bytes(1000) + whole[2000:])
+    check_table()
+    assert [path.read_bytes() for path in packs()] == [whole]
+
+
 def test_options_and_processors_do_not_share_entries(monkeypatch):
     save()
     np.save("x.npy", X)

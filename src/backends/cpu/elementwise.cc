@@ -25,7 +25,7 @@ void convert_elements(DType from, const std::byte* in, DType to, std::byte* out,
 class ChainKernel final : public Kernel {
  public:
   ChainKernel(const Target& target, const Nodes& chain, const Values& operands)
-      : program_(target.simd(), chain, operands),
+      : program_(target, chain, operands),
         result_(stage_if_boolean(chain.back()->output())),
         loops_(chain.back()->output().shape(), operands) {
     const Shape& shape = chain.back()->output().shape();

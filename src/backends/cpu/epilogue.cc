@@ -74,7 +74,7 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
   std::erase(read, value);
   operands_.append_range(read);
   if (has_main_) read.insert(read.begin(), value);
-  program_ = Program(target.simd(), tail, read);
+  program_ = Program(target, tail, read);
 }
 
 Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input, Value last_input) const {

@@ -1,6 +1,6 @@
 #include "backends/cpu/integer_instruction.h"
 
-#include "plan/shared_weights.h"
+#include "plan/weight_store.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -53,7 +53,8 @@ bool IntegerInstruction::supports(const Node& node) {
          (is_narrow(node.input(0).dtype()) || node.input(0).dtype() == DType::i32);
 }
 
-IntegerInstruction::IntegerInstruction(const Simd& simd, const Node& node) {
+IntegerInstruction::IntegerInstruction(const Target& target, const Node& node) {
+  const Simd& simd = target.simd();
   const DType from = node.input(0).dtype();
   const DType to = node.output().dtype();
   if (const auto* grid = node.as<Quantize>()) {
@@ -66,7 +67,7 @@ IntegerInstruction::IntegerInstruction(const Simd& simd, const Node& node) {
     cost = 4;
   } else if (const auto* lookup = node.as<Lookup>()) {
     function = lookup_function(simd, from, to);
-    table = shared_weight(lookup->table->identity(), [&] { return lookup->table->get(); });
+    table = target.terms->weights.elements_of(lookup->table);
     parameters.table = table.data();
     cost = function == simd.lookup ? 1 : simd.lanes;
   } else {

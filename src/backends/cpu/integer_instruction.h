@@ -1,7 +1,7 @@
 // The steps of a Program that read or write narrow integers.
 #pragma once
 
-#include "backends/cpu/simd.h"
+#include "backends/cpu/target.h"
 #include "ops/quantize.h"
 
 namespace dunnock::cpu {
@@ -13,7 +13,7 @@ IntegerParameters parameters_for(const Node& integer_binary);
 struct IntegerInstruction {
   static bool supports(const Node& node);
   IntegerInstruction() = default;
-  IntegerInstruction(const Simd& simd, const Node& node);
+  IntegerInstruction(const Target& target, const Node& node);
 
   MapFunction function = nullptr;
   IntegerParameters parameters{};

@@ -156,7 +156,7 @@ bool Program::supports(const Node& node) {
   return (found.vector || found.scalar != nullptr) && node.inputs().back().dtype() == DType::f32;
 }
 
-Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
+Program::Program(const Target& target, const Nodes& nodes, const Values& operands)
     : out_size_(element_size(nodes.back()->output())), operand_count_(static_cast<int>(operands.size())) {
   for (const Value operand : operands) sizes_.push_back(element_size(operand));
   Values slots = operands;  // What each operand and temporary holds now.
@@ -173,12 +173,12 @@ Program::Program(const Simd& simd, const Nodes& nodes, const Values& operands)
     if (joins) sources.push_back(nodes[i + 1]->input(1 - nodes[i]->uses()[0].index));
     const Node& node = *nodes[joins ? ++i : i];
     const Implementation found = joins ? MapOp::multiply_add : implement(node);
-    Instruction step = {found.vector ? simd.map_function(*found.vector) : found.scalar,
+    Instruction step = {found.vector ? target.simd().map_function(*found.vector) : found.scalar,
                         static_cast<int>(sources.size())};
     for (int j = 0; j < step.arity; ++j)
       step.sources[j] = static_cast<int>(std::ranges::find(slots, sources[j]) - slots.begin());
     if (IntegerInstruction::supports(node)) {
-      step.integer = IntegerInstruction(simd, node);
+      step.integer = IntegerInstruction(target, node);
       step.function = step.integer.function;
     }
     const ActivationAttributes* gradient = node.as<ActivationGradient>();

@@ -16,7 +16,7 @@ class Program {
 
   Program() = default;
   // `nodes` are in topological order, and the last gives the result. `operands` lists all that they read from outside.
-  Program(const Simd& simd, const Nodes& nodes, const Values& operands);
+  Program(const Target& target, const Nodes& nodes, const Values& operands);
 
   bool empty() const { return instructions_.empty(); }
   // For each element, in units of one vector load and store.
