@@ -58,6 +58,7 @@ endif()
 # These are plain loops, which GCC vectorises only when it is told to.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT DUNNOCK_SANITIZE)
   set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc src/backends/cpu/integer_reduction.cc
-                              src/backends/cpu/stored_panels.cc src/eval/elementwise.cc src/eval/movement.cc src/ops/encodings.cc
+                              src/backends/cpu/integer_winograd.cc src/backends/cpu/stored_panels.cc src/eval/elementwise.cc
+                              src/eval/movement.cc src/ops/encodings.cc
                               PROPERTIES COMPILE_OPTIONS "-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0")
 endif()

@@ -131,6 +131,33 @@ TEST(IntegerKernels, Convolution) {
   });
 }
 
+// Sets that multiply 16-bit integers take Winograd's algorithm for these.
+TEST(IntegerKernels, WideThreeByThreeConvolution) {
+  for_seeds(24, [](Sample& s) {
+    const Window window = {{3, 3}, {1, 1}, {1, 1}, {s.pick(0, 2), s.pick(0, 2)}, {s.pick(0, 2), s.pick(0, 2)}};
+    const Value x = real_image(s, image_shape(s, window, 12, s.pick(16, s.chance(20) ? 130 : 40)));
+    const int64_t filters = s.pick(9, 36);
+    check_layer(s, conv(x, real_weights(s, {filters, 3, 3, x.dim(-1)}), any_bias(s, filters), window, 1));
+  });
+}
+
+// The most channels that each tile takes, and one more, with sums as large as they can be.
+TEST(IntegerKernels, TheLargestSumsOfWinogradsAlgorithmDoNotWrap) {
+  for (const auto& [channels, zero] : {std::pair{227, 0}, {228, 0}, {114, 127}, {115, 127}, {1827, 127}, {1828, 127}}) {
+    Sample s;
+    const auto lowest = [](const Shape& shape) {
+      Tensor tensor({DType::i8, shape});
+      std::ranges::fill(tensor.values<int8_t>(), -128);
+      return tensor;
+    };
+    const int64_t side = channels < 1000 ? 14 : 8;
+    const Value x = dequantize(s.input(lowest({1, side, side, channels})), 1, 3);
+    const Value weights = dequantize(s.graph.add_constant(lowest({16, 3, 3, channels})), 1, zero);
+    s.output(conv(x, weights, {}, {{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 1));
+    EXPECT_TRUE(has_kernel(s.check_exactly_on_cpu(), "int8_"));
+  }
+}
+
 TEST(IntegerKernels, Depthwise) {
   for_seeds(100, [](Sample& s) {
     const Window window = random_window(s, s.one_of({1, 2, 2, 2}), s.one_of({3, 3, 6}));

@@ -2,6 +2,7 @@
 #include "backends/cpu/integer_finish.h"
 #include "backends/cpu/integer_panels.h"
 #include "backends/cpu/product_layer.h"
+#include "backends/cpu/winograd.h"
 #include "eval/known.h"
 #include "eval/parts.h"
 #include "ops/matmul.h"
@@ -107,6 +108,9 @@ Stage integer_convolution_stage(Target& target, Node& node, const Nodes& tail) {
   if (g.is_depthwise()) return integer_depthwise_stage(target, node, tail);
   if (const int64_t count = best_pixel_group(target, node); count > 1)
     return pixel_group_stage(target, node, tail, count);
+  const double direct = target.arithmetic_cycles(g.flops() / static_cast<double>(g.out.batch)) / kShortSpeed;
+  if (const WinogradChoice square = best_integer_winograd(target, node); square.cycles < kWinogradMargin * direct)
+    return integer_winograd_stage(target, node, tail, square.tile);
   return ProductLayer::stage(std::make_shared<IntegerConvolution>(target, node, tail), node,
                              LayerFinish::run_time_zero(node));
 }

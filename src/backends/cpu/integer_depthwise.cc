@@ -1,6 +1,7 @@
 // Depthwise convolution on bytes. Four input rows are interleaved into a line of words, so that one dot instruction
-// takes four taps of a vector of channels. The GEMM core then walks the lines, with each lane reading its own word.
-#include <cstring>
+// takes four taps of a vector of channels; or two rows, where a set multiplies 16-bit integers. The GEMM core then
+// walks the lines, with each lane reading its own word.
+#include <cwchar>
 
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/integer_finish.h"
@@ -13,13 +14,12 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kRowsPerLine = 4;
 // The lines of one band stay in the first-level cache.
 constexpr int64_t kBandWords = 5120;
 
 // A weight less its zero point may not fit a signed byte. It is then split over several, which take the same taps.
-int weight_copies(const Node& node) {
-  if (shared_weight_zero(node) == 0) return 1;
+int weight_copies(const Simd& simd, const Node& node) {
+  if (simd.integer_size == 2 || shared_weight_zero(node) == 0) return 1;
   const Tensor zeros = constant_of(node.input(IntegerOperands::kWeightZero))->get();
   return std::ranges::contains(to_vector<int64_t>(zeros), Grid::of(zeros.dtype()).low) ? 3 : 2;
 }
@@ -40,8 +40,9 @@ class IntegerDepthwise final : public Layer {
         simd_(target.simd()),
         g_(node),
         flip_(node.input(0).dtype() != kDotOperand ? 0x80 : 0),
-        lines_(ceil_div(g_.y.size, kRowsPerLine)),
-        copies_(weight_copies(node)),
+        rows_per_line_(kWordBytes / simd_.integer_size),
+        lines_(ceil_div(g_.y.size, rows_per_line_)),
+        copies_(weight_copies(simd_, node)),
         group_(pixels_per_row(simd_, node, tail)),
         panels_(simd_, lines_ * g_.x.size * copies_, g_.out.channels * group_),
         weights_(pack(target, node)),
@@ -50,23 +51,29 @@ class IntegerDepthwise final : public Layer {
         pitch_(panels_.columns(0).size() / group_),
         width_(std::max(g_.x.reach({0, g_.out.width}).size(), g_.in.width + g_.x.pad_before)),
         line_pitch_(round_up(width_ * pitch_, simd_.lanes) + simd_.lanes),
-        band_(std::clamp<int64_t>(kBandWords / (lines_ * line_pitch_), 1, g_.out.height)) {
-    const int64_t words = band_ * lines_ * line_pitch_;
+        row_lines_(lines_) {
+    const int64_t fitting = kBandWords / line_pitch_;
+    // The later lines of an output row may be the first ones of the rows below it.
+    const int64_t apart = rows_per_line_ * g_.y.dilation / g_.y.stride;
+    if (apart * g_.y.stride == rows_per_line_ * g_.y.dilation && std::min(fitting / lines_, g_.out.height - 1) >= apart)
+      std::tie(row_lines_, tap_lines_) = std::pair(1, apart);
+    band_ = std::clamp<int64_t>((fitting - lines_for(1)) / row_lines_ + 1, 1, g_.out.height);
+    const int64_t words = lines_for(band_) * line_pitch_;
     if (4 * words > std::numeric_limits<int32_t>::max())
       unsupported("a row of the padded image is past the limit of 2 GiB");
     for (int64_t i = 0; i < band_ * g_.out.width; i += group_) {
       pixels_.push_back(static_cast<int32_t>(
-          4 * (i / g_.out.width * lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
+          4 * (i / g_.out.width * row_lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
     }
     for (int64_t i = 0; i < panels_.depth(); ++i) {
       taps_.push_back(
-          static_cast<int32_t>(4 * (i / g_.x.size % lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
+          static_cast<int32_t>(4 * (i / g_.x.size % lines_ * tap_lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
     }
     for (int64_t panel = 0; panel < panels_.count(); ++panel)
       parts_.push_back(group_ > 1 ? Range{0, g_.out.channels} : panels_.columns(panel));
     zeros_offset_ = words;
     rows_offset_ = round_up(words + band_ * g_.out.width, 2);
-    scratch_floats = rows_offset_ + 2 * kRowsPerLine * lines_ * band_;
+    scratch_floats = rows_offset_ + 2 * rows_per_line_ * lines_for(band_);
 
     inputs = {{true, false}};
     phases = {{"int8_depthwise", g_.flops()}};
@@ -75,7 +82,7 @@ class IntegerDepthwise final : public Layer {
     channel_parts = panels_.count();
     splits_by_channel = g_.out.channels > 2 * g_.in.pixels() && channel_parts >= target.threads();
     const double per_vector = 1.5 + static_cast<double>(lines_ * g_.x.stride) +
-                              2.0 * static_cast<double>(panels_.depth()) / std::min(simd_.integer_speed, 4);
+                              static_cast<double>(panels_.depth()) * (simd_.integer_speed > 1 ? 0.5 : 2);
     cycles = per_vector * static_cast<double>(g_.out.pixels() * ceil_div(g_.out.channels, simd_.lanes));
   }
 
@@ -91,6 +98,8 @@ class IntegerDepthwise final : public Layer {
   const Epilogue epilogue;
 
  private:
+  int64_t lines_for(int64_t rows) const { return (rows - 1) * row_lines_ + (lines_ - 1) * tap_lines_ + 1; }
+
   // The panels, and then the sum of each filter.
   Tensor pack(Target& target, const Node& node) const {
     const ConstantPtr source = constant_of(node.input(IntegerOperands::kWeights));
@@ -116,10 +125,14 @@ class IntegerDepthwise final : public Layer {
       const int64_t zero = zeros[zeros.size() > 1 ? channel : 0];
       int64_t sum = 0;
       for (int64_t y = 0; y < g_.y.size; ++y) {
-        std::byte* out = column + y / kRowsPerLine * g_.x.size * step_bytes + y % kRowsPerLine;
+        std::byte* out = column + y / rows_per_line_ * g_.x.size * step_bytes + y % rows_per_line_ * simd_.integer_size;
         for (int64_t x = 0, width = g_.x.size; x < width; ++x) {
           int64_t rest = *weight++ - zero;
           sum += rest;
+          if (rows_per_line_ == 2) {
+            *reinterpret_cast<int16_t*>(out + x * step_bytes) = static_cast<int16_t>(rest);
+            continue;
+          }
           for (int64_t copy = 0, copies = copies_; copy < copies; ++copy) {
             const int64_t part = std::clamp<int64_t>(rest, INT8_MIN, INT8_MAX);
             out[copy * copy_bytes + x * step_bytes] = static_cast<std::byte>(part);
@@ -135,18 +148,21 @@ class IntegerDepthwise final : public Layer {
     const Image& in = call.inputs[0];
     auto* words = reinterpret_cast<int32_t*>(call.scratch);
     const auto** rows = reinterpret_cast<const uint8_t**>(words + rows_offset_);
-    for (int64_t y = band.begin, i = 0; y < band.end; ++y) {
-      for (int64_t tap = 0; tap < lines_ * kRowsPerLine; ++tap) {
+    const int64_t lines = lines_for(band.size());
+    const int64_t end = std::min(g_.y.reach(band).end, g_.in.height);
+    for (int64_t y = band.begin, i = 0; i < lines * rows_per_line_; ++y) {
+      for (int64_t tap = 0; tap < row_lines_ * rows_per_line_; ++tap) {
         const int64_t source = g_.y.position(y, tap);
-        rows[i++] = tap < g_.y.size && source >= 0 && source < g_.in.height ? in.row<uint8_t>(source) : nullptr;
+        rows[i++] = source >= 0 && source < end ? in.row<uint8_t>(source) : nullptr;
       }
     }
-    const int64_t lines = band.size() * lines_;
     const int64_t left = g_.x.pad_before * pitch_;
     const int64_t right = left + g_.in.width * pitch_;
+    const auto padding = static_cast<wchar_t>(zero * (rows_per_line_ == 2 ? 0x10001u : 0x1010101u));
+    const auto interleave = rows_per_line_ == 2 ? simd_.interleave_pairs : simd_.interleave;
     const auto fill = [&](int64_t begin, int64_t end) {
       for (int64_t line = 0; begin < end && line < lines; ++line)
-        std::memset(words + line * line_pitch_ + begin, zero, (end - begin) * 4);
+        std::wmemset(reinterpret_cast<wchar_t*>(words + line * line_pitch_ + begin), padding, end - begin);
     };
     fill(0, left);
     const Range pixels = {0, band.size() * g_.out.width};
@@ -154,7 +170,7 @@ class IntegerDepthwise final : public Layer {
     std::byte* out = call.out.at(band.begin);
     for (int64_t part = call.parts.begin; part < call.parts.end; ++part) {
       const Range channels = parts_[part];
-      simd_.interleave({rows, channels.begin, in.pitch, words + left, pitch_, line_pitch_, lines, g_.in.width,
+      interleave({rows, channels.begin, in.pitch, words + left, pitch_, line_pitch_, lines, g_.in.width,
                         channels.size(), static_cast<uint8_t>(zero ^ flip_), flip_, g_.y.size > 3});
       // Only a lone panel can be ragged, and so run into the padding.
       if (part == call.parts.begin) fill(right, width_ * pitch_);
@@ -171,6 +187,7 @@ class IntegerDepthwise final : public Layer {
   const Simd& simd_;
   ConvGeometry g_;
   uint8_t flip_;
+  int64_t rows_per_line_;
   int64_t lines_;  // For each output row.
   int copies_;
   int64_t group_;
@@ -180,6 +197,8 @@ class IntegerDepthwise final : public Layer {
   int64_t pitch_;  // These count words, from pixel to pixel and from line to line.
   int64_t width_;
   int64_t line_pitch_;
+  int64_t row_lines_;  // These count lines, from one output row to the next and between those of one row.
+  int64_t tap_lines_ = 1;
   int64_t band_;  // Output rows at a time.
   int64_t zeros_offset_;
   int64_t rows_offset_;

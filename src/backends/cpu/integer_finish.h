@@ -62,6 +62,7 @@ class LayerFinish {
 
   static Value run_time_zero(const Node& node);
   int32_t input_zero(const LayerCall& call) const;
+  const int32_t* bias() const { return common_.bias; }
   // `zeros` is room for an entry for each pixel.
   IntegerFinish for_pixels(const LayerCall& call, const Epilogue& epilogue, int64_t y, Range pixels, int32_t* zeros,
                            const int32_t* row_sums = nullptr) const;

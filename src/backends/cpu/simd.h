@@ -270,11 +270,22 @@ struct Simd {
   int integer_step;
   int integer_size;   // Of an element of a. With 2, its bytes are widened first, and b goes through split_words.
   int integer_speed;  // Against fp32.
-  // The same on bytes with steps of 4, where column j reads the word of a that is j words further on.
+  // The same with steps of one word, where column j reads the word of a that is j words further on. Both sides have
+  // elements of `integer_size`, and offsets count bytes.
   void (*integer_depthwise)(const GemmArgs&, const IntegerFinish&);
   // Within each vector, puts the first halves of the words before the second ones.
   void (*split_words)(void* words, int64_t bytes);
   void (*interleave)(const InterleaveArgs&);
+
+  // These are there only with an `integer_size` of 2.
+  // As `interleave`, from two rows to the halves of each word.
+  void (*interleave_pairs)(const InterleaveArgs&);
+  // Signed 16-bit integers on both sides, in steps of two. Offsets count bytes, and c is rows of whole vectors.
+  void (*short_gemm)(const GemmArgs&);
+  void (*short_input)(const ShortInputArgs&);
+  void (*short_output)(const ShortOutputArgs&);
+  // Finishes sums that have their bias. They are in a, as rows of whole, aligned vectors.
+  void (*finish_sums)(const GemmArgs&, const IntegerFinish&);
 
   // For elements of 1, 2 and 4 bytes.
   MapFunction dequantize[3];

@@ -78,6 +78,28 @@ struct InterleaveArgs {
   bool needs_last_row;  // If not, the last byte of each word may be anything.
 };
 
+// The transforms of one tile of Winograd's algorithm on integers. See WinogradInputArgs.
+struct ShortInputArgs {
+  int tile;
+  const uint8_t* pixels[36];
+  int16_t* points;
+  int64_t point_pitch;
+  int64_t channels;  // At least a vector of 16-bit integers.
+  uint8_t flip;      // Makes the bytes signed.
+};
+
+// Gives the sums that the GEMM core would for unsigned bytes, with their bias.
+struct ShortOutputArgs {
+  int tile;
+  const int32_t* points;
+  int64_t point_pitch;
+  const int32_t* bias;
+  const int32_t* weight_sums;
+  int32_t* sums;  // [row][pixel][width]
+  int64_t row_pitch;
+  int64_t width;  // Whole vectors.
+};
+
 // One output row of a max pool. See WindowArgs.
 struct BytePoolArgs {
   const uint8_t* const* rows;

@@ -127,7 +127,8 @@ class WinogradLayer final : public Layer {
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
         transform_output(call, tile, out_points + (tile - tiles.begin) * out_pitch_, channels);
       }
-      if (epilogue.has_program()) run_epilogue(call, tiles, channels);
+      if (epilogue.has_program())
+        tiles_.for_each_line(tiles, [&](int64_t y, Range pixels) { epilogue.run(call, y, pixels, channels); });
       call.charge(2);
     }
   }
@@ -160,16 +161,6 @@ class WinogradLayer final : public Layer {
                   points,
                   tiles_.points,
                   out_point_pitch_});
-  }
-
-  void run_epilogue(const LayerCall& call, Range tiles, Range channels) const {
-    for (int64_t row = tiles.begin / tiles_.across; row * tiles_.across < tiles.end; ++row) {
-      const Range pixels = {std::max<int64_t>(tiles.begin - row * tiles_.across, 0) * tiles_.tile,
-                            std::min((tiles.end - row * tiles_.across) * tiles_.tile, g_.out.width)};
-      const WinogradTiles::Place at = tiles_.place(row * tiles_.across);
-      for (int64_t y = at.top; y < std::min(at.top + tiles_.tile, g_.out.height); ++y)
-        epilogue.run(call, at.image * g_.out.height + y, pixels, channels);
-    }
   }
 
   const Simd& simd_;

@@ -26,6 +26,12 @@ Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 WinogradChoice best_row_winograd(const Target& target, const ConvGeometry& g, bool planar);
 Stage row_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 
+// What products of 16-bit integers reach, against those of floats.
+constexpr double kShortSpeed = 1.5;
+// On integers, where the products are of 16 bits anyway. The results are exact.
+WinogradChoice best_integer_winograd(const Target& target, const Node& node);
+Stage integer_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+
 // [point][tap]: what takes a filter to these points, and then to infinity.
 std::vector<float> filter_matrix(const std::vector<double>& points, int64_t taps);
 // The product at one point of the square form, as a pointwise convolution with a pixel for each tile.
@@ -49,6 +55,16 @@ class WinogradTiles {
   Place place(int64_t number) const {
     return {number / per_image, number % per_image / across * tile, number % across * tile};
   }
+  // Calls visit(y, pixels) for each stretch of an output row that the tiles cover.
+  template <class Visit>
+  void for_each_line(Range tiles, Visit visit) const {
+    for (int64_t row = tiles.begin / across; row * across < tiles.end; ++row) {
+      const Range pixels = {std::max<int64_t>(tiles.begin - row * across, 0) * tile,
+                            std::min((tiles.end - row * across) * tile, g_.out.width)};
+      const Place at = place(row * across);
+      for (int64_t y = at.top; y < std::min(at.top + tile, g_.out.height); ++y) visit(at.image * g_.out.height + y, pixels);
+    }
+  }
   // For a pixel outside the image.
   const float* zeros() const { return floats_of(zeros_); }
   void transform_input(const Image& in, int64_t number, float* points, int64_t pitch) const;
@@ -69,5 +85,16 @@ class WinogradTiles {
   Tensor zeros_;
   std::vector<float> filter_matrix_;  // [side][taps]
 };
+
+// Lists the pixels of a square, with `padding` for those outside the image.
+template <class T>
+void list_pixels(const Image& image, const Extent& extent, WinogradTiles::Place corner, int64_t side, int64_t channel,
+                 const T* padding, const T** pixel) {
+  for (int64_t y = corner.top; y < corner.top + side; ++y) {
+    const T* row = y >= 0 && y < extent.height ? image.row<T>(corner.image * extent.height + y) + channel : nullptr;
+    for (int64_t x = corner.left; x < corner.left + side; ++x)
+      *pixel++ = row != nullptr && x >= 0 && x < extent.width ? row + x * image.pitch : padding;
+  }
+}
 
 }  // namespace dunnock::cpu

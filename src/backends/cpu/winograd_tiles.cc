@@ -17,16 +17,6 @@ std::vector<double> points_for(int tile) {
   return tile == 4 ? std::vector{0.0, 1 / kRoot, -1 / kRoot, kRoot, -kRoot} : std::vector{0.0, 1.0, -1.0};
 }
 
-// Lists the pixels of a square, with zeros for those outside the image.
-void list_pixels(const Image& image, const Extent& extent, WinogradTiles::Place corner, int64_t side, int64_t channel,
-                 const float* zeros, const float** pixel) {
-  for (int64_t y = corner.top; y < corner.top + side; ++y) {
-    const float* row = y >= 0 && y < extent.height ? image.row(corner.image * extent.height + y) + channel : nullptr;
-    for (int64_t x = corner.left; x < corner.left + side; ++x)
-      *pixel++ = row != nullptr && x >= 0 && x < extent.width ? row + x * image.pitch : zeros;
-  }
-}
-
 }  // namespace
 
 // Row p evaluates a filter at point p, and divides by the product of the distances to the other points.

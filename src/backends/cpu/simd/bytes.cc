@@ -100,13 +100,7 @@ void interleave_part(const InterleaveArgs& t, int64_t first, int64_t pixels, int
 }
 
 void interleave(const InterleaveArgs& t) {
-  if (t.in_pitch != t.channels || t.out_pitch != t.channels) {
-    return interleave_part(t, 0, t.pixels, t.channels, t.in_pitch, t.out_pitch);
-  }
-  const int64_t whole = t.pixels * t.channels / kByteLanes;
-  const int64_t rest = t.pixels * t.channels % kByteLanes;
-  if (whole > 0) interleave_part(t, 0, whole, kByteLanes, kByteLanes, kByteLanes);
-  if (rest > 0) interleave_part(t, whole * kByteLanes, 1, rest, 0, 0);
+  interleave_with<kByteLanes>(t, interleave_part<>);
 }
 
 void max_pool_bytes(const BytePoolArgs& args) {

@@ -84,6 +84,8 @@ struct ByteDot : WordDot<uint8_t, IntSum> {
 };
 using LaneByteDot = ByteDot;
 #else
+#define DUNNOCK_WIDENS_BYTES
+
 // It is spelled out, since the compiler would copy the sums around, and reorder them until they spill.
 HWY_INLINE IntSum add_in_place(IntSum sum, auto more) {
 #ifdef __AVX__
@@ -115,6 +117,13 @@ struct ByteDot : WordDot<uint16_t, IntSum> {
       });
     }
   }
+};
+
+// Both sides are 16-bit integers already. Offsets count bytes.
+struct ShortDot : WordDot<uint8_t, IntSum> {
+  static constexpr int kSpeed = 2;
+  static constexpr int kSpareRegisters = 2;
+  static HWY_INLINE Sum add(Sum sum, Int a, Int b) { return add_in_place(sum, DUNNOCK_X86(madd_epi16)(a.raw, b.raw)); }
 };
 
 // The even and the odd bytes of both sides are widened.

@@ -211,11 +211,26 @@ void multiply_integers(const GemmArgs& g, const IntegerFinish& f) {
   multiply(g, IntegerProduct<Dot, kLaneWise, false>{PanelFinish(f)});
 }
 
+#ifdef DUNNOCK_WIDENS_BYTES
+template <int kVectors = kPanelVectors>
+void finish_sums(const GemmArgs& g, const IntegerFinish& f) {
+  if constexpr (kVectors > 1) {
+    if (g.columns <= (kVectors - 1) * kLanes) return finish_sums<kVectors - 1>(g, f);
+  }
+  finish_from_memory<kVectors>(static_cast<const Int(*)[kVectors]>(g.a), g.rows, g, PanelFinish(f), 0);
+}
+#endif
+
 }  // namespace
 
 void add_integer_products(Simd& table) {
   table.integer_gemm = multiply_integers<ByteDot, false>;
+#ifdef DUNNOCK_WIDENS_BYTES
+  table.integer_depthwise = multiply_integers<ShortDot, true>;
+  table.finish_sums = finish_sums<>;
+#else
   table.integer_depthwise = multiply_integers<LaneByteDot, true>;
+#endif
   table.integer_step = 4 * ByteDot::kWords;
   table.integer_size = sizeof(ByteDot::Element);
   table.integer_speed = ByteDot::kSpeed;

@@ -82,6 +82,17 @@ HWY_INLINE void for_each_byte_vector(int64_t columns, Visit visit) {
   }
 }
 
+// Calls part(t, first, pixels, columns, in_pitch, out_pitch). Dense pixels go as one row, kWidth bytes at a time.
+template <int64_t kWidth, class Function>
+HWY_INLINE void interleave_with(const InterleaveArgs& t, Function part) {
+  if (t.in_pitch != t.channels || t.out_pitch != t.channels)
+    return part(t, 0, t.pixels, t.channels, t.in_pitch, t.out_pitch);
+  const int64_t whole = t.pixels * t.channels / kWidth;
+  const int64_t rest = t.pixels * t.channels % kWidth;
+  if (whole > 0) part(t, 0, whole, kWidth, kWidth, kWidth);
+  if (rest > 0) part(t, whole * kWidth, 1, rest, 0, 0);
+}
+
 // Packing and interleaving work within blocks of 16 bytes. This moves the words of a vector between their natural
 // order and the one in which word i of each block belongs to quarter i.
 template <bool kToNatural>

@@ -29,6 +29,7 @@ void add_all(Simd& table) {
   add_scans(table);
   add_row_winograd(table);
   add_integer_products(table);
+  add_short_integers(table);
   add_quantization(table);
   add_lookup(table);
   add_byte_functions(table);

@@ -222,6 +222,7 @@ double spin_multiply_adds(int64_t rounds);
 [[gnu::cold]] void add_scans(Simd& table);
 [[gnu::cold]] void add_row_winograd(Simd& table);
 [[gnu::cold]] void add_integer_products(Simd& table);
+[[gnu::cold]] void add_short_integers(Simd& table);
 [[gnu::cold]] void add_quantization(Simd& table);
 [[gnu::cold]] void add_lookup(Simd& table);
 [[gnu::cold]] void add_byte_functions(Simd& table);

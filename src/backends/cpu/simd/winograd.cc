@@ -1,6 +1,6 @@
 // The data transforms of Winograd convolution. F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) does so at 0,
 // a, -a, b, -b and infinity, with a = sqrt(1/2) and b = sqrt(2), which rounds far better than the points 1 and 2.
-#include "backends/cpu/simd/vector.h"
+#include "backends/cpu/simd/winograd.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 namespace {
@@ -16,11 +16,8 @@ HWY_INLINE Vec minus(Vec x, float factor, Vec y) {
   return hn::NegMulAdd(splat(factor), y, x);
 }
 
-// Entry p is the data times the coefficients of the polynomial that vanishes at all the other points.
 HWY_INLINE void to_points(Vec (&d)[4]) {
-  const Vec result[] = {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
-  DUNNOCK_UNROLL
-  for (int i = 0; i < 4; ++i) d[i] = result[i];
+  to_four_points(d);
 }
 
 HWY_INLINE void to_points(Vec (&d)[6]) {
@@ -36,10 +33,8 @@ HWY_INLINE void to_points(Vec (&d)[6]) {
   d[4] = minus(even_b, kB, odd_b);
 }
 
-// Output i is the sum over the points p of p^i times their product. The results take the first entries.
 HWY_INLINE void to_pixels(Vec (&m)[4]) {
-  m[0] = m[0] + m[1] + m[2];
-  m[1] = m[1] - m[2] + m[3];
+  to_two_pixels(m);
 }
 
 HWY_INLINE void to_pixels(Vec (&m)[6]) {
@@ -70,27 +65,6 @@ HWY_INLINE void from_pixels(Vec (&d)[6]) {
   d[2] = minus(even_a, kA, odd_a);
   d[3] = plus(even_b, kB, odd_b);
   d[4] = minus(even_b, kB, odd_b);
-}
-
-// Transforms the columns of a square of kGiven entries a side, and then the rows. It hands emit a square of kKept.
-template <int kSide, int kGiven, int kKept, class Load, class Transform, class Emit>
-HWY_INLINE void transform_tile(Load load, Transform transform, Emit emit) {
-  Vec rows[kKept][kSide];
-  DUNNOCK_UNROLL
-  for (int x = 0; x < kGiven; ++x) {
-    Vec column[kSide];
-    DUNNOCK_UNROLL
-    for (int y = 0; y < kGiven; ++y) column[y] = load(y * kGiven + x);
-    transform(column);
-    DUNNOCK_UNROLL
-    for (int y = 0; y < kKept; ++y) rows[y][x] = column[y];
-  }
-  DUNNOCK_UNROLL
-  for (int y = 0; y < kKept; ++y) {
-    transform(rows[y]);
-    DUNNOCK_UNROLL
-    for (int x = 0; x < kKept; ++x) emit(y * kKept + x, rows[y][x]);
-  }
 }
 
 // From a whole tile of the input, or from the smaller one of dy.
