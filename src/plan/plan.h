@@ -39,7 +39,7 @@ class Plan {
   // Empty unless it was made in a dry run.
   const std::vector<EdgeRecord>& edges() const { return edges_; }
   // One for each phase of each step, and with ports, a last one for binding them.
-  std::vector<KernelRecord> records() const;
+  [[gnu::cold]] std::vector<KernelRecord> records() const;
 
   // The tensors have the graph's types. If `seconds` is given, the time of each record is added to its entry.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Workspace& workspace, RunContext& context,

@@ -66,8 +66,8 @@ class IntegerDepthwise final : public Layer {
           4 * (i / g_.out.width * row_lines_ * line_pitch_ + i % g_.out.width * g_.x.stride * pitch_)));
     }
     for (int64_t i = 0; i < panels_.depth(); ++i) {
-      taps_.push_back(
-          static_cast<int32_t>(4 * (i / g_.x.size % lines_ * tap_lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
+      taps_.push_back(static_cast<int32_t>(
+          4 * (i / g_.x.size % lines_ * tap_lines_ * line_pitch_ + i % g_.x.size * g_.x.dilation * pitch_)));
     }
     for (int64_t panel = 0; panel < panels_.count(); ++panel)
       parts_.push_back(group_ > 1 ? Range{0, g_.out.channels} : panels_.columns(panel));
@@ -171,7 +171,7 @@ class IntegerDepthwise final : public Layer {
     for (int64_t part = call.parts.begin; part < call.parts.end; ++part) {
       const Range channels = parts_[part];
       interleave({rows, channels.begin, in.pitch, words + left, pitch_, line_pitch_, lines, g_.in.width,
-                        channels.size(), static_cast<uint8_t>(zero ^ flip_), flip_, g_.y.size > 3});
+                  channels.size(), static_cast<uint8_t>(zero ^ flip_), flip_, g_.y.size > 3});
       // Only a lone panel can be ragged, and so run into the padding.
       if (part == call.parts.begin) fill(right, width_ * pitch_);
       finish.column = channels.begin;

@@ -40,7 +40,8 @@ double cycles_for(const Target& target, const ConvGeometry& g, int tile) {
 void combine(const int16_t (&row)[kTaps], const int16_t* lines, int64_t pitch, std::span<int16_t> out) {
   const int16_t factors[] = {row[0], row[1], row[2]};
   for (int64_t i = 0; i < std::ssize(out); ++i)
-    out[i] = static_cast<int16_t>(factors[0] * lines[i] + factors[1] * lines[pitch + i] + factors[2] * lines[2 * pitch + i]);
+    out[i] =
+        static_cast<int16_t>(factors[0] * lines[i] + factors[1] * lines[pitch + i] + factors[2] * lines[2 * pitch + i]);
 }
 
 class IntegerWinograd final : public Layer {
@@ -117,10 +118,11 @@ class IntegerWinograd final : public Layer {
         pack_panel(panel, weights, zeros, reinterpret_cast<int32_t*>(packed));
     };
     const int64_t bytes = packed_bytes_for(target, g_, tiles_.tile);
-    return target.prepare({source->identity().then("winograd", tiles_.tile, zero->identity(), panels_.identity()),
-                           bytes + panels_.total_width() * kWordBytes, fill,
-                           working_bytes(*source) + (tiles_.points + 1) * panels_.depth() * panels_.width(0) * kWordBytes,
-                           bytes - source->type().bytes()});
+    return target.prepare(
+        {source->identity().then("winograd", tiles_.tile, zero->identity(), panels_.identity()),
+         bytes + panels_.total_width() * kWordBytes, fill,
+         working_bytes(*source) + (tiles_.points + 1) * panels_.depth() * panels_.width(0) * kWordBytes,
+         bytes - source->type().bytes()});
   }
 
   void pack_panel(int64_t panel, const Tensor& weights, std::span<const int64_t> zeros, int32_t* packed) const {
@@ -141,7 +143,8 @@ class IntegerWinograd final : public Layer {
       int16_t* to = points.values<int16_t>().data() + (filter - filters.begin) * 2 * panels_.depth();
       for (int64_t y = 0; y < tiles_.side; ++y) {
         combine(matrix[y], taps.data(), kTaps * channels, row);
-        for (int64_t x = 0; x < tiles_.side; ++x, to += 2 * plane) combine(matrix[x], row.data(), channels, {to, to + channels});
+        for (int64_t x = 0; x < tiles_.side; ++x, to += 2 * plane)
+          combine(matrix[x], row.data(), channels, {to, to + channels});
       }
     }
     for (int64_t point = 0; point < tiles_.points; ++point) {
@@ -172,13 +175,24 @@ class IntegerWinograd final : public Layer {
     int32_t* products = words(call) + tiles_.points * in_point_pitch_;
     const auto* weights = reinterpret_cast<const int32_t*>(weights_.data()) + weight_offset(panel, 0);
     for (int64_t point = 0; point < tiles_.points; ++point, weights += plane) {
-      simd_.short_gemm({words(call) + point * in_point_pitch_, in_pitch_ * kWordBytes, nullptr, offsets_.data(), weights,
-                        products + point * out_point_pitch_, width, count, panels_.depth(), width, {}, weights + plane,
+      simd_.short_gemm({words(call) + point * in_point_pitch_,
+                        in_pitch_ * kWordBytes,
+                        nullptr,
+                        offsets_.data(),
+                        weights,
+                        products + point * out_point_pitch_,
+                        width,
+                        count,
+                        panels_.depth(),
+                        width,
+                        {},
+                        weights + plane,
                         plane * kWordBytes});
     }
     for (int64_t i = 0; i < count; ++i) {
-      simd_.short_output({tiles_.tile, products + i * width, out_point_pitch_, finish_.bias() + first, weight_sums() + first,
-                          words(call) + sums_offset_ + i * tiles_.tile * width, block_ * tiles_.tile * width, width});
+      simd_.short_output({tiles_.tile, products + i * width, out_point_pitch_, finish_.bias() + first,
+                          weight_sums() + first, words(call) + sums_offset_ + i * tiles_.tile * width,
+                          block_ * tiles_.tile * width, width});
     }
   }
 
@@ -207,7 +221,7 @@ class IntegerWinograd final : public Layer {
   Tensor weights_;
   LayerFinish finish_;
   std::vector<int32_t> offsets_;
-  int64_t block_;  // Tiles at a time.
+  int64_t block_;     // Tiles at a time.
   int64_t in_pitch_;  // These count words.
   int64_t in_point_pitch_;
   int64_t out_point_pitch_;
@@ -223,7 +237,8 @@ WinogradChoice best_integer_winograd(const Target& target, const Node& node) {
   WinogradChoice best;
   if (simd.integer_size != 2 || !fits_winograd(g) || g.in.channels < 2 * simd.lanes) return best;
   for (const int tile : {2, 4}) {
-    const bool fits = sums_fit(node, g, tile) && packed_bytes_for(target, g, tile) <= target.economy().largest_weights / 2;
+    const bool fits =
+        sums_fit(node, g, tile) && packed_bytes_for(target, g, tile) <= target.economy().largest_weights / 2;
     if (fits && cycles_for(target, g, tile) < best.cycles) best = {tile, cycles_for(target, g, tile)};
   }
   return best;

@@ -1,4 +1,5 @@
 // The CPU backend's kernels, each with the test of whether it can run a node.
+// A maker that few nodes reach is cold, and so is compiled for size.
 #pragma once
 
 #include "backends/cpu/layer.h"
@@ -14,36 +15,36 @@ Substitution elementwise_chain(const Target& target, const Nodes& chain);
 KernelPtr view_kernel(const Target& target, const Nodes& views);
 
 // For a bitcast.
-KernelPtr bytes_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr bytes_kernel(const Target& target, const Node& node);
 
 // Each of these returns null if it has no kernel for the node.
-KernelPtr movement_kernel(const Target& target, const Node& node);
-KernelPtr indexing_kernel(const Target& target, const Node& node);
-KernelPtr integer_kernel(const Target& target, const Node& node);
-KernelPtr cast_kernel(const Target& target, const Node& node);
-KernelPtr reduction_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr movement_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr indexing_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr integer_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr cast_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr reduction_kernel(const Target& target, const Node& node);
 // For a sum or a mean, of the squares of its input.
-KernelPtr square_sum_kernel(const Target& target, const Node& node);
-KernelPtr product_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr square_sum_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr product_kernel(const Target& target, const Node& node);
 
-KernelPtr attention_kernel(const Target& target, const Node& node);
-KernelPtr integer_product_kernel(const Target& target, const Node& node);
-KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
-KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr attention_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr integer_product_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);
 
-KernelPtr scan_kernel(const Target& target, const Node& node);
-KernelPtr decoding_kernel(const Target& target, const Node& node);
-KernelPtr stored_product_kernel(Target& target, const Node& node);
+[[gnu::cold]] KernelPtr scan_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr decoding_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr stored_product_kernel(Target& target, const Node& node);
 
-KernelPtr lstm_kernel(Target& target, const Node& node);
-KernelPtr random_kernel(const Target& target, const Node& node);
-KernelPtr weight_gradient_kernel(Target& target, const Node& node);
+[[gnu::cold]] KernelPtr lstm_kernel(Target& target, const Node& node);
+[[gnu::cold]] KernelPtr random_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr weight_gradient_kernel(Target& target, const Node& node);
 // These take only nodes on fp32, and cost little to make.
-KernelPtr norm_gradient_kernel(const Target& target, const Node& node);
-KernelPtr pool_gradient_kernel(const Target& target, const Node& node);
-KernelPtr attention_gradient_kernel(const Target& target, const Node& node);
-KernelPtr mask_kernel(const Target& target, const Node& node);
-KernelPtr update_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr norm_gradient_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr pool_gradient_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr attention_gradient_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr mask_kernel(const Target& target, const Node& node);
+[[gnu::cold]] KernelPtr update_kernel(const Target& target, const Node& node);
 
 // The rows of an attention mask from this sample, head and query on.
 Block mask_block(const Operand& mask, const Dims& strides, const Dims& index);

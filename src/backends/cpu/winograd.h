@@ -21,16 +21,16 @@ constexpr double kWinogradMargin = 0.85;
 
 // On square tiles, for a 3x3 convolution. Each reading of the weights serves `images` images.
 WinogradChoice best_winograd(const Target& target, const ConvGeometry& g, int64_t images);
-Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+[[gnu::cold]] Stage winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 // Down the rows alone, for a window of any size and stride.
 WinogradChoice best_row_winograd(const Target& target, const ConvGeometry& g, bool planar);
-Stage row_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+[[gnu::cold]] Stage row_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 
 // What products of 16-bit integers reach, against those of floats.
 constexpr double kShortSpeed = 1.5;
 // On integers, where the products are of 16 bits anyway. The results are exact.
 WinogradChoice best_integer_winograd(const Target& target, const Node& node);
-Stage integer_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
+[[gnu::cold]] Stage integer_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile);
 
 // [point][tap]: what takes a filter to these points, and then to infinity.
 std::vector<float> filter_matrix(const std::vector<double>& points, int64_t taps);
@@ -62,7 +62,8 @@ class WinogradTiles {
       const Range pixels = {std::max<int64_t>(tiles.begin - row * across, 0) * tile,
                             std::min((tiles.end - row * across) * tile, g_.out.width)};
       const Place at = place(row * across);
-      for (int64_t y = at.top; y < std::min(at.top + tile, g_.out.height); ++y) visit(at.image * g_.out.height + y, pixels);
+      for (int64_t y = at.top; y < std::min(at.top + tile, g_.out.height); ++y)
+        visit(at.image * g_.out.height + y, pixels);
     }
   }
   // For a pixel outside the image.

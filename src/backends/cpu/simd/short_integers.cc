@@ -22,12 +22,14 @@ HWY_INLINE void store_pairs(const uint8_t* first, const uint8_t* second, Int fli
     const auto a = hn::BitCast(kHalves, hn::LoadDup128(kBytes, first));
     const auto b = hn::BitCast(kHalves, hn::LoadDup128(kBytes, second));
     // Word i takes the bytes i and 8 + i of a block.
-    const Int order = hn::Iota(kInts, 0) | hn::ShiftLeft<16>(hn::Iota(kInts, 0)) | hn::Set(kInts, static_cast<int32_t>(0x80088000));
+    const Int order =
+        hn::Iota(kInts, 0) | hn::ShiftLeft<16>(hn::Iota(kInts, 0)) | hn::Set(kInts, static_cast<int32_t>(0x80088000));
     const auto words = [&](auto bytes) { return hn::TableLookupBytesOr0(hn::BitCast(kInts, bytes), order) ^ flip; };
     hn::StoreU(words(hn::InterleaveLower(kHalves, a, b)), kInts, out);
     hn::StoreU(words(hn::InterleaveUpper(kHalves, a, b)), kInts, out + kLanes);
   } else {
-    for (const int64_t at : {int64_t{0}, kLanes}) hn::StoreU(pairs_of(first + at, second + at, Whole()) ^ flip, kInts, out + at);
+    for (const int64_t at : {int64_t{0}, kLanes})
+      hn::StoreU(pairs_of(first + at, second + at, Whole()) ^ flip, kInts, out + at);
   }
 }
 
@@ -50,13 +52,14 @@ void interleave_part(const InterleaveArgs& args, int64_t first, int64_t pixels, 
         for (int64_t left = pixels; left > 0; --left, a += steps[0], b += steps[1], out += out_pitch) store(a, b, out);
       };
       if (column + kBlock <= columns) {
-        for_pixels([&](const uint8_t* a, const uint8_t* b, int32_t* out) DUNNOCK_INLINE_LAMBDA { store_pairs(a, b, flip, out); });
+        for_pixels([&](const uint8_t* a, const uint8_t* b, int32_t* out)
+                       DUNNOCK_INLINE_LAMBDA { store_pairs(a, b, flip, out); });
         continue;
       }
       for (int64_t at = (columns - column - 1) & -kLanes; at >= 0; at -= kLanes) {
-        for_pixels([&, part = Part(smaller(columns - column - at, kLanes))](const uint8_t* a, const uint8_t* b, int32_t* out) DUNNOCK_INLINE_LAMBDA {
-          hn::StoreU(pairs_of(a + at, b + at, part) ^ flip, kInts, out + at);
-        });
+        for_pixels(
+            [&, part = Part(smaller(columns - column - at, kLanes))](const uint8_t* a, const uint8_t* b, int32_t* out)
+                DUNNOCK_INLINE_LAMBDA { hn::StoreU(pairs_of(a + at, b + at, part) ^ flip, kInts, out + at); });
       }
     }
   }
