@@ -1,6 +1,6 @@
 # Each target works alone on Debian or Ubuntu with GCC 16 and CMake 4.4: it installs what is missing, builds, and runs.
 
-PACKAGES := ninja-build ccache pkg-config libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
+PACKAGES := binutils ninja-build ccache pkg-config libhwy-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
             libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libsndfile1-dev \
             libtomlplusplus-dev zlib1g-dev ocl-icd-opencl-dev opencl-clhpp-headers libpcre2-dev libutf8proc-dev
 BOARD_PACKAGES := libc6-dev libjpeg-dev libpng-dev zlib1g-dev libpcre2-dev libutf8proc-dev
