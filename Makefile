@@ -95,7 +95,7 @@ threads: deps
 	@cmake/install_packages.sh libgtest-dev
 	$(CMAKE) -B build/threads -DDUNNOCK_SANITIZE_THREADS=ON -DDUNNOCK_TESTS=ON -DDUNNOCK_CLI=OFF -DDUNNOCK_PLUGINS=OFF
 	ninja -C build/threads -j $(JOBS) dunnock_tests
-	build/threads/tests/dunnock_tests --gtest_brief=1 --gtest_filter='Threads*:Session*:Budget*:Trainer*:Decoder*'
+	build/threads/tests/dunnock_tests --gtest_brief=1 --gtest_filter='Team*:Threads*:Session*:Budget*:Trainer*:Decoder*'
 
 arm: cross
 	@cmake/install_packages.sh libgtest-dev qemu-user

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <utility>
 
@@ -19,6 +20,7 @@ constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kHugePageWaste = 512 << 10;
 // A huge page can take milliseconds to come. Less than this starts on small pages, which the kernel may gather later.
 constexpr int64_t kMinHugeBytes = 8 << 20;
+constexpr std::chrono::milliseconds kSlowHugePage{1};
 // The heap serves blocks up to this size well.
 constexpr int64_t kSmallBlock = 64 << 10;
 // Untouched pages of a slab cost only address space.
@@ -46,9 +48,34 @@ std::shared_ptr<std::byte> map_zeros(int64_t bytes) {
   return {start, [mapping, length](std::byte*) { munmap(mapping, length); }};
 }
 
-void use_huge_pages(std::byte* start, int64_t bytes) {
-  const int64_t length = (bytes + kHugePageWaste) / kHugePage * kHugePage;
-  if (length > 0) madvise(start, length, MADV_HUGEPAGE);
+void use_huge_pages(std::span<std::byte> memory) {
+  const int64_t length = (std::ssize(memory) + kHugePageWaste) / kHugePage * kHugePage;
+  if (length > 0) madvise(memory.data(), length, MADV_HUGEPAGE);
+}
+
+template <class Work>
+auto time_of(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::steady_clock::now() - start;
+}
+
+// Makes fresh memory resident in a few calls, rather than a fault for each page. A huge page is slow to come if the
+// kernel has to make room for it, or a virtual machine has to fetch it from its host. `regions` then go on with small
+// pages.
+void populate(std::span<std::byte> memory, std::span<const std::span<std::byte>> regions = {}) {
+  if (std::ssize(memory) < kSmallBlock || kSanitized) return;
+  if (regions.empty()) return void(advise(memory, kPopulateWrite));
+  while (!memory.empty()) {
+    const size_t bytes = std::min(memory.size(), kHugePage - reinterpret_cast<uintptr_t>(memory.data()) % kHugePage);
+    const auto taken = time_of([&] { advise(memory.first(bytes), kPopulateWrite); });
+    memory = memory.subspan(bytes);
+    if (taken < kSlowHugePage) continue;
+    constexpr int kShare = 16;
+    static const auto small_pages = kShare * time_of([] { allocate_resident(kHugePage / kShare); });
+    if (taken < small_pages) continue;
+    for (const std::span<std::byte> region : regions) advise(region, MADV_NOHUGEPAGE);
+  }
 }
 
 }  // namespace
@@ -58,10 +85,6 @@ std::shared_ptr<std::byte> reserve_zeros(int64_t bytes) {
   if (pages == MAP_FAILED) throw std::bad_alloc();
   madvise(pages, bytes, MADV_NOHUGEPAGE);
   return {static_cast<std::byte*>(pages), [bytes](std::byte* start) { munmap(start, bytes); }};
-}
-
-void populate(std::span<std::byte> memory) {
-  if (std::ssize(memory) >= kSmallBlock && !kSanitized) advise(memory, kPopulateWrite);
 }
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
@@ -74,12 +97,18 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes, Team* team) {
   if (bytes <= kSmallBlock || kSanitized) return allocate(bytes);
   std::shared_ptr<std::byte> memory = map_zeros(bytes);
-  const int parts = team != nullptr ? team->size() : 1;
-  const auto populate_part = [&](int i) {
-    populate({memory.get() + bytes * i / parts, memory.get() + bytes * (i + 1) / parts});
-  };
-  if (bytes < kMinHugeBytes) team != nullptr ? team->run(parts, populate_part) : populate_part(0);
-  use_huge_pages(memory.get(), bytes);
+  const std::span<std::byte> all(memory.get(), bytes);
+  const bool starts_huge = bytes >= kMinHugeBytes;
+  if (starts_huge) use_huge_pages(all);
+  if (team != nullptr) {
+    team->run(team->size(), [&](int task) {
+      const Range share = share_of(bytes, task, team->size(), starts_huge ? kHugePage : page_bytes());
+      populate(all.subspan(share.begin, share.size()), std::span(&all, starts_huge ? 1 : 0));
+    });
+  } else if (!starts_huge) {
+    populate(all);
+  }
+  use_huge_pages(all);  // The kernel may gather what had to take small pages.
   return memory;
 }
 
@@ -101,8 +130,14 @@ std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
   return {slab_, slab_.get() + used_ - bytes};
 }
 
-void SlabAllocator::settle(bool is_written) const {
-  if (is_written || used_ >= kMinHugeBytes) use_huge_pages(slab_.get(), used_);
+void SlabAllocator::populate(std::span<std::byte> block) const {
+  dunnock::populate(block, huge_parts_);
+}
+
+void SlabAllocator::settle(bool is_written) {
+  if (is_written || used_ >= kMinHugeBytes) use_huge_pages(huge_parts_.emplace_back(slab_.get(), used_));
+  if (!is_written) return;
+  for (const std::span<std::byte> part : std::exchange(huge_parts_, {})) use_huge_pages(part);
 }
 
 void* PieceAllocator::do_allocate(size_t bytes, size_t alignment) {

@@ -17,14 +17,11 @@ constexpr int64_t kCacheLine = 64;
 // Uninitialised, and aligned to a cache line.
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 // For memory that is used again and again. Large blocks go on huge pages, which save TLB misses.
-// A team shares the work of making small pages resident.
+// A team makes all of it resident at once.
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes, Team* team = nullptr);
 
 // Zeros on small pages, each of which takes memory only once it is written.
 std::shared_ptr<std::byte> reserve_zeros(int64_t bytes);
-
-// Makes fresh memory resident in one call, rather than a fault for each page.
-void populate(std::span<std::byte> memory);
 
 // Hands out zeros one block after another, so that weights lie in the order in which a run reads them, and a kernel
 // that prefetches past its own weights fetches those of the next one. A block takes memory once it is written.
@@ -32,12 +29,15 @@ class SlabAllocator {
  public:
   std::shared_ptr<std::byte> allocate(int64_t bytes);
   // Asks for huge pages under the blocks so far, as far as they fill them. It comes before and after they are written.
-  void settle(bool is_written) const;
+  void settle(bool is_written);
+  // Makes a block resident before it is written. Threads may call it at once.
+  void populate(std::span<std::byte> block) const;
 
  private:
   std::shared_ptr<std::byte> slab_;
   int64_t used_ = 0;
   int64_t capacity_ = 0;
+  std::vector<std::span<std::byte>> huge_parts_;  // Of the slabs that are being written.
 };
 
 // Hands out small pieces of blocks from allocate(), and frees them all at its end.

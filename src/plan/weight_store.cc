@@ -156,7 +156,7 @@ void WeightStore::run(Job& job) const {
     require(mprotect(bytes.data() - before, bytes.size() + before, PROT_READ | PROT_WRITE) == 0, "out of memory");
     std::ranges::fill(bytes, std::byte{0});
   }
-  if (!job.hit) populate(bytes);
+  if (!job.hit) slabs_.populate(bytes);
   job.preparation.fill(bytes.data());
 }
 
@@ -218,6 +218,7 @@ void WeightStore::finish() {
 
 void WeightStore::abandon() {
   checking_.reset();
+  start_new_slab();
   jobs_.clear();
   job_numbers_.clear();
   recent_.clear();

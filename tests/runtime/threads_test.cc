@@ -17,7 +17,7 @@ TEST(Threads, EightCallersShareSessionsAndMakeTheirOwn) {
   Trainer trainer(built, {.threads = 2});
   trainer.export_onnx(path);
   const Model model = Model::load(path);
-  std::filesystem::remove(path);
+  const std::filesystem::path cache = path.string() + ".cache";
 
   Sample s;
   std::vector<Tensor> inputs;
@@ -30,7 +30,9 @@ TEST(Threads, EightCallersShareSessionsAndMakeTheirOwn) {
     for (size_t round = 0; round < 24; ++round) {
       const size_t size = (caller + round) % inputs.size();
       expect_close(sessions[(caller + round / 2) % 3].run({inputs[size]})[0], expected[size], 0);
-      if (round % 8 == caller) expect_close(Session(model, {.threads = 2}).run({inputs[size]})[0], expected[size], 0);
+      if (round % 8 == caller)
+        expect_close(Session(Model::load(path), {.threads = 2, .cache_dir = cache}).run({inputs[size]})[0],
+                     expected[size], 0);
       if (round == caller) trainer.step({{inputs[1]}, {Tensor::zeros({DType::i64, {2}})}});
       if (round == 2 * caller) sessions[0].set_adapter({});
     }
@@ -39,6 +41,8 @@ TEST(Threads, EightCallersShareSessionsAndMakeTheirOwn) {
   for (size_t i = 0; i < callers.size(); ++i) callers[i] = std::jthread(work, i);
   callers.clear();
   EXPECT_EQ(trainer.steps(), 8);
+  std::filesystem::remove(path);
+  std::filesystem::remove_all(cache);
 }
 
 TEST(Threads, TheBitsStayWhileAShortRunTriesItselfAlone) {

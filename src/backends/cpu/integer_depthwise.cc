@@ -119,25 +119,25 @@ class IntegerDepthwise final : public Layer {
     const int64_t copy_bytes = lines_ * g_.x.size * step_bytes;
     std::byte* column = packed + 4 * panels_.offset(panel);
     int32_t* sums = reinterpret_cast<int32_t*>(packed) + panels_.floats();
-    for (int64_t place = channels.begin; place < channels.end; ++place, column += 4) {
-      const int64_t channel = place % g_.out.channels;
-      const int64_t* weight = weights + channel * g_.depth();
+    std::vector<int64_t> places;  // Of the taps within a column.
+    for (int64_t y = 0; y < g_.y.size; ++y) {
+      for (int64_t x = 0; x < g_.x.size; ++x)
+        places.push_back((y / rows_per_line_ * g_.x.size + x) * step_bytes + y % rows_per_line_ * simd_.integer_size);
+    }
+    const int64_t copies = rows_per_line_ == 2 ? 0 : copies_;  // 16 bits hold any weight.
+    for (int64_t index = channels.begin; index < channels.end; ++index, column += 4) {
+      const int64_t channel = index % g_.out.channels;
+      const int64_t* weight = weights + channel * std::ssize(places);
       const int64_t zero = zeros[zeros.size() > 1 ? channel : 0];
       int64_t sum = 0;
-      for (int64_t y = 0; y < g_.y.size; ++y) {
-        std::byte* out = column + y / rows_per_line_ * g_.x.size * step_bytes + y % rows_per_line_ * simd_.integer_size;
-        for (int64_t x = 0, width = g_.x.size; x < width; ++x) {
-          int64_t rest = *weight++ - zero;
-          sum += rest;
-          if (rows_per_line_ == 2) {
-            *reinterpret_cast<int16_t*>(out + x * step_bytes) = static_cast<int16_t>(rest);
-            continue;
-          }
-          for (int64_t copy = 0, copies = copies_; copy < copies; ++copy) {
-            const int64_t part = std::clamp<int64_t>(rest, INT8_MIN, INT8_MAX);
-            out[copy * copy_bytes + x * step_bytes] = static_cast<std::byte>(part);
-            rest -= part;
-          }
+      for (const int64_t place : places) {
+        int64_t rest = *weight++ - zero;
+        sum += rest;
+        if (copies == 0) *reinterpret_cast<int16_t*>(column + place) = static_cast<int16_t>(rest);
+        for (int64_t copy = 0; copy < copies; ++copy) {
+          const int64_t part = std::clamp<int64_t>(rest, INT8_MIN, INT8_MAX);
+          column[copy * copy_bytes + place] = static_cast<std::byte>(part);
+          rest -= part;
         }
       }
       sums[channel] = static_cast<int32_t>(sum);
