@@ -10,12 +10,11 @@
 namespace dunnock::cpu {
 namespace {
 
-constexpr int64_t kTaps = kWinogradTaps;
 constexpr int64_t kShortBytes = sizeof(int16_t);
 
 // From a line of a filter to the points of simd/short_integers.cc.
-constexpr int16_t kToFourPoints[][kTaps] = {{-2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-constexpr int16_t kToSixPoints[][kTaps] = {{6, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
+constexpr int16_t kToFourPoints[][kWinogradTaps] = {{-2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+constexpr int16_t kToSixPoints[][kWinogradTaps] = {{6, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
 
 // Their scale takes 2 or 6 of the 32 bits of a sum. The input is signed here, and a weight is less its zero point.
 bool sums_fit(const Node& node, const ConvGeometry& g, int tile) {
@@ -37,7 +36,7 @@ double cycles_for(const Target& target, const ConvGeometry& g, int tile) {
 }
 
 // Three lines, `pitch` apart, times a row of a matrix.
-void combine(const int16_t (&row)[kTaps], const int16_t* lines, int64_t pitch, std::span<int16_t> out) {
+void combine(const int16_t (&row)[kWinogradTaps], const int16_t* lines, int64_t pitch, std::span<int16_t> out) {
   const int16_t factors[] = {row[0], row[1], row[2]};
   for (int64_t i = 0; i < std::ssize(out); ++i)
     out[i] =
@@ -132,7 +131,7 @@ class IntegerWinograd final : public Layer {
     const auto* matrix = tiles_.tile == 4 ? kToSixPoints : kToFourPoints;
     const Tensor points = Tensor::zeros({DType::i16, {tiles_.points, filters.size(), 2 * panels_.depth()}});
     std::vector<int16_t> taps(g_.depth());
-    std::vector<int16_t> row(kTaps * channels);
+    std::vector<int16_t> row(kWinogradTaps * channels);
     const int flip = weights.dtype() == DType::u8 ? 0 : 0x80;
     for (int64_t filter = filters.begin; filter < filters.end; ++filter) {
       const auto* stored = reinterpret_cast<const uint8_t*>(weights.data()) + filter * g_.depth();
@@ -142,7 +141,7 @@ class IntegerWinograd final : public Layer {
       packed[tiles_.points * panels_.floats() + filter] = sum;
       int16_t* to = points.values<int16_t>().data() + (filter - filters.begin) * 2 * panels_.depth();
       for (int64_t y = 0; y < tiles_.side; ++y) {
-        combine(matrix[y], taps.data(), kTaps * channels, row);
+        combine(matrix[y], taps.data(), kWinogradTaps * channels, row);
         for (int64_t x = 0; x < tiles_.side; ++x, to += 2 * plane)
           combine(matrix[x], row.data(), channels, {to, to + channels});
       }
