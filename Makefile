@@ -19,6 +19,8 @@ SOURCES = $(shell find include src cli python tests examples fuzz bench -name '*
 export PATH := $(PATH):$(VENVS)/tosa/bin:$(CROSS)/bin
 # Without these, ccache passes over all that uses a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
+# Hugging Face's client overflows on a timeout of over 24 days, which some environments set.
+export HF_HUB_ETAG_TIMEOUT := 600
 export PYTHONPATH := $(CURDIR)/build/python
 
 .PHONY: all deps python demo wheel deb cross board federated test sanitize threads arm arm_loops fuzz lint format bench clean
