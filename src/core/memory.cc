@@ -108,7 +108,7 @@ std::shared_ptr<std::byte> allocate_resident(int64_t bytes, Team* team) {
   } else if (!starts_huge) {
     populate(all);
   }
-  use_huge_pages(all);  // The kernel may gather what had to take small pages.
+  if (team != nullptr || !starts_huge) use_huge_pages(all);  // The kernel may gather what had to take small pages.
   return memory;
 }
 
@@ -120,7 +120,7 @@ std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
   }
   bytes = round_up(bytes, kCacheLine);
   if (!slab_ || used_ + bytes > capacity_) {
-    settle(false);
+    start_writing();
     const int64_t capacity = std::max(bytes, kSlab);
     slab_ = map_zeros(capacity);
     capacity_ = capacity;
@@ -134,9 +134,13 @@ void SlabAllocator::populate(std::span<std::byte> block) const {
   dunnock::populate(block, huge_parts_);
 }
 
-void SlabAllocator::settle(bool is_written) {
-  if (is_written || used_ >= kMinHugeBytes) use_huge_pages(huge_parts_.emplace_back(slab_.get(), used_));
-  if (!is_written) return;
+void SlabAllocator::start_writing() {
+  if (used_ >= kMinHugeBytes) use_huge_pages(huge_parts_.emplace_back(slab_.get(), used_));
+}
+
+// The kernel may now gather what has taken small pages.
+void SlabAllocator::end_writing() {
+  if (huge_parts_.empty() || huge_parts_.back().data() != slab_.get()) huge_parts_.emplace_back(slab_.get(), used_);
   for (const std::span<std::byte> part : std::exchange(huge_parts_, {})) use_huge_pages(part);
 }
 

@@ -28,8 +28,9 @@ std::shared_ptr<std::byte> reserve_zeros(int64_t bytes);
 class SlabAllocator {
  public:
   std::shared_ptr<std::byte> allocate(int64_t bytes);
-  // Asks for huge pages under the blocks so far, as far as they fill them. It comes before and after they are written.
-  void settle(bool is_written);
+  // These two ask for huge pages under the blocks so far, as far as they fill them.
+  void start_writing();
+  void end_writing();
   // Makes a block resident before it is written. Threads may call it at once.
   void populate(std::span<std::byte> block) const;
 

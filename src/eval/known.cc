@@ -21,6 +21,12 @@ std::vector<Tensor> compute(const Constant::Source& recipe, const Types& types) 
   return recipe.op->is_composite() ? evaluate(recipe.op, tensors) : evaluate_primitive(*recipe.op, tensors, types);
 }
 
+int steps_of(const Constant::Source& recipe) {
+  int steps = 1;
+  for (const ConstantPtr& input : recipe.inputs) steps += input->steps();
+  return steps;
+}
+
 bool is_ready(Value value) {
   return value.shape().contains(0) || !value.producer().folded.empty();
 }
@@ -38,27 +44,33 @@ void fold(Node& node) {
   }
   Constant::Source recipe = {.op = node.shared_op()};
   recipe.inputs.reserve(node.inputs().size());
-  int steps = 1;
-  for (const Value input : node.inputs()) steps += recipe.inputs.emplace_back(ready_constant(input))->steps();
+  for (const Value input : node.inputs()) recipe.inputs.push_back(ready_constant(input));
   if (is_small) return node.folded.push_back(Constant::of(compute(recipe, node.output_types())[0]));
 
   Digest identity = node.op().identity();
   for (const ConstantPtr& input : recipe.inputs) identity = identity.then(input->identity());
-  const std::vector<Tensor> ready =
-      steps > kMaxDeferredSteps ? compute(recipe, node.output_types()) : std::vector<Tensor>();
+  const int steps = steps_of(recipe);
+  if (steps > kMaxDeferredSteps) {
+    for (const Tensor& ready : compute(recipe, node.output_types()))
+      node.folded.push_back(std::make_shared<Constant>(ready, identity.then(static_cast<int>(node.folded.size()))));
+    return;
+  }
+  if (node.output_count() == 1)
+    return node.folded.push_back(deferred(node.output().type(), identity, std::move(recipe)));
   const auto source = std::make_shared<const Constant::Source>(std::move(recipe));
   for (int i = 0; i < node.output_count(); ++i) {
-    if (!ready.empty()) {
-      node.folded.push_back(std::make_shared<Constant>(ready[i], identity.then(i)));
-      continue;
-    }
     auto get = [source, types = node.output_types(), i] { return compute(*source, types)[i]; };
-    node.folded.push_back(std::make_shared<Constant>(node.output(i).type(), identity.then(i), std::move(get), steps,
-                                                     node.output_count() == 1 ? source : nullptr));
+    node.folded.push_back(std::make_shared<Constant>(node.output(i).type(), identity.then(i), std::move(get), steps));
   }
 }
 
 }  // namespace
+
+ConstantPtr deferred(const TensorType& type, Digest identity, Constant::Source recipe) {
+  const auto source = std::make_shared<const Constant::Source>(std::move(recipe));
+  const auto get = [source, type] { return compute(*source, {type})[0]; };
+  return std::make_shared<Constant>(type, identity, get, steps_of(*source), source);
+}
 
 ConstantPtr constant_of(Value value) {
   if (is_ready(value)) return ready_constant(value);

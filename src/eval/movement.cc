@@ -6,6 +6,8 @@
 namespace dunnock {
 namespace {
 
+constexpr int64_t kStrip = 16;
+
 // Fills `out` from in[first + index . strides].
 void copy_strided(const Array& in, int64_t first, const Dims& strides, const Array& out) {
   // The loops that are left once neighbours are merged. The last two are spelled out.
@@ -28,11 +30,16 @@ void copy_strided(const Array& in, int64_t first, const Dims& strides, const Arr
   with_storage_type(in.dtype(), [&]<class T>(T) {
     const int64_t length = counts.back();
     const int64_t step = steps.back();
+    // A transpose goes down a few columns at a time, whose lines of the input then stay in cache.
+    const int64_t strip = steps[inner] == 1 && step > kStrip ? kStrip : length;
     for_each_index(counts.range(0, inner), [&](const Dims& index, int64_t plane) {
       const T* from = reinterpret_cast<const T*>(in.data) + first + offset_of(index, steps);
       T* to = reinterpret_cast<T*>(out.data) + plane * counts[inner] * length;
-      for (int64_t row = 0, rows = counts[inner], pitch = steps[inner]; row < rows; ++row) {
-        for (int64_t i = 0; i < length; ++i) to[row * length + i] = from[row * pitch + i * step];
+      for (int64_t begin = 0; begin < length; begin += strip) {
+        const int64_t end = std::min(begin + strip, length);
+        for (int64_t row = 0, rows = counts[inner], pitch = steps[inner]; row < rows; ++row) {
+          for (int64_t i = begin; i < end; ++i) to[row * length + i] = from[row * pitch + i * step];
+        }
       }
     });
   });

@@ -34,6 +34,7 @@ std::shared_ptr<ModelSource> parse(const FileBytes& file, const std::optional<st
   }
   std::shared_ptr<ModelSource> source = is_tflite ? tflite::open(file) : onnx::open(file, path);
   source->file = file;
+  source->content = file.identity_of(bytes).then(source->content.value_or(Digest()));
   file.release(bytes);
   return source;
 }
@@ -79,6 +80,7 @@ Model Model::with_signature(const std::string& key) const {
   source->label = source_->label;
   source->file = source_->file;
   source->family = source_->family;
+  source->content = source_->content.transform([&](Digest whole) { return whole.then(key); });
   return Model(source);
 }
 

@@ -25,6 +25,8 @@ class ModelFiles {
   FileBytes file;       // What a lowering may read of it is worth releasing.
   // Models share prepared weights only within one family, since two states of a file may have the same identity.
   Digest family = Digest::unique();
+  // Stands for all that it was read from, in every process. A model that was built or edited has none.
+  std::optional<Digest> content;
 };
 
 struct FileNode {

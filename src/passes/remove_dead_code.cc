@@ -4,9 +4,11 @@ namespace dunnock {
 
 bool remove_dead_code(Graph& graph) {
   bool changed = false;
-  for (Node* node : graph.topological_order()) {
-    graph.erase_if_unused(*node);
-    changed |= node->is_erased();
+  for (int id = 0; id < graph.id_limit(); ++id) {
+    Node& node = graph.node(id);
+    if (node.is_erased() || (node.output_count() > 0 && !node.uses().empty())) continue;
+    graph.erase_if_unused(node);
+    changed |= node.is_erased();
   }
   return changed;
 }

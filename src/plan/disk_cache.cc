@@ -51,6 +51,11 @@ void DiskCache::Pack::check_until(const std::atomic<bool>& stop) {
   }
 }
 
+bool DiskCache::Hit::read(std::span<std::byte> content) const {
+  pack->file->read(entry.offset, content);
+  return matches(content);
+}
+
 DiskCache::DiskCache(fs::path folder, Digest subject, Digest version)
     : folder_(std::move(folder)),
       subject_(hex(subject) + "-"),
@@ -135,8 +140,10 @@ void DiskCache::publish() {
 
 void DiskCache::remove_old_packs() const {
   std::error_code ignored;
+  const std::shared_ptr<Pack> largest = largest_.lock();
   std::vector<std::pair<fs::file_time_type, fs::path>> current;
   for (const fs::path& path : packs_named(folder_, subject_)) {
+    if (largest && path == largest->path) continue;  // It holds the weights.
     if (path.filename().native().starts_with(version_)) {
       current.emplace_back(fs::last_write_time(path, ignored), path);
     } else {
@@ -144,7 +151,7 @@ void DiskCache::remove_old_packs() const {
     }
   }
   std::ranges::sort(current, std::greater());
-  for (size_t i = kMaxPacks - 1; i < current.size(); ++i) fs::remove(current[i].second, ignored);
+  for (size_t i = kMaxPacks - 2; i < current.size(); ++i) fs::remove(current[i].second, ignored);
 }
 
 }  // namespace dunnock

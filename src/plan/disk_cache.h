@@ -35,6 +35,8 @@ class DiskCache {
   };
   struct Hit {
     bool matches(std::span<const std::byte> content) const { return Digest{}.then(content) == entry.checksum; }
+    // False if it is damaged.
+    bool read(std::span<std::byte> content) const;
     bool is_checked() const { return entry.offset < pack->checked_bytes; }
 
     std::shared_ptr<Pack> pack;

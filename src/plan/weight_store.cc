@@ -83,8 +83,7 @@ std::optional<DiskCache::Hit> WeightStore::find_in_cache(Digest identity, int64_
 
 // False if the entry is damaged.
 bool WeightStore::read_from_cache(const DiskCache::Hit& hit, std::span<std::byte> content) const {
-  hit.pack->file->read(hit.entry.offset, content);
-  if (hit.matches(content)) return true;
+  if (hit.read(content)) return true;
   settings_.cache->discard(*hit.pack);
   return false;
 }
@@ -147,10 +146,8 @@ void WeightStore::run(Job& job) const {
   const std::span<std::byte> bytes = job.tensor.bytes();
   if (job.hit) {
     if (job.hit->is_checked()) return;
-    const bool is_copied = is_frugal() && std::ssize(bytes) < kMinStoredBytes;
-    if (is_copied) job.hit->pack->file->read(job.hit->entry.offset, bytes);
     if (std::ssize(bytes) >= kMinStoredBytes) page_in(bytes);
-    if (job.hit->matches(bytes)) return;
+    if (is_frugal() && std::ssize(bytes) < kMinStoredBytes ? job.hit->read(bytes) : job.hit->matches(bytes)) return;
     job.is_damaged = true;
     const size_t before = reinterpret_cast<uintptr_t>(bytes.data()) % page_bytes();
     require(mprotect(bytes.data() - before, bytes.size() + before, PROT_READ | PROT_WRITE) == 0, "out of memory");
@@ -201,11 +198,11 @@ void WeightStore::finish() {
   std::vector<Job> jobs = std::exchange(jobs_, {});
   job_numbers_.clear();
   if (jobs.empty()) return;
-  if (!is_streaming()) slabs_.settle(false);
+  if (!is_streaming()) slabs_.start_writing();
   std::vector<Job*> rounds[2];
   for (Job& job : jobs) rounds[job.preparation.reads_others ? 1 : 0].push_back(&job);
   for (std::vector<Job*>& round : rounds) run_all(std::move(round));
-  if (!is_streaming()) slabs_.settle(true);  // The kernel may then gather what had to take small pages.
+  if (!is_streaming()) slabs_.end_writing();
   for (const Job& job : jobs) {
     if (job.is_damaged) settings_.cache->discard(*job.hit->pack);
   }
@@ -234,12 +231,24 @@ void WeightStore::publish() {
   settings_.cache->publish();
 }
 
-std::optional<std::vector<int64_t>> WeightStore::recall(Digest key) {
-  if (const auto found = memory_.find(key); found != memory_.end()) return found->second;
+std::optional<std::string> WeightStore::load(Digest key) const {
   const std::optional<DiskCache::Hit> hit = settings_.cache ? settings_.cache->find(key) : std::nullopt;
   if (!hit) return std::nullopt;
-  std::vector<int64_t> numbers(hit->entry.bytes / sizeof(int64_t));
-  return read_from_cache(*hit, std::as_writable_bytes(std::span(numbers))) ? std::optional(numbers) : std::nullopt;
+  std::optional<std::string> content(std::in_place, hit->entry.bytes, 0);
+  return read_from_cache(*hit, std::as_writable_bytes(std::span(*content))) ? std::move(content) : std::nullopt;
+}
+
+void WeightStore::save(Digest key, std::string_view content) const {
+  if (settings_.cache) settings_.cache->add(key, std::as_bytes(std::span(content)));
+}
+
+std::optional<std::vector<int64_t>> WeightStore::recall(Digest key) {
+  if (const auto found = memory_.find(key); found != memory_.end()) return found->second;
+  return load(key).transform([](const std::string& bytes) {
+    std::vector<int64_t> numbers(bytes.size() / sizeof(int64_t));
+    bytes.copy(reinterpret_cast<char*>(numbers.data()), bytes.size());
+    return numbers;
+  });
 }
 
 void WeightStore::remember(Digest key, const std::vector<int64_t>& numbers) {

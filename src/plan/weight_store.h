@@ -58,6 +58,11 @@ class WeightStore {
   // Ends a compilation, so that the cache gets what was new in it.
   void publish();
 
+  bool has_cache() const { return settings_.cache != nullptr; }
+  // Entries that only the cache keeps.
+  std::optional<std::string> load(Digest key) const;
+  void save(Digest key, std::string_view content) const;
+
   // Results of planning. The cache keeps them too.
   std::optional<std::vector<int64_t>> recall(Digest key);
   void remember(Digest key, const std::vector<int64_t>& numbers);

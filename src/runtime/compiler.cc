@@ -8,9 +8,13 @@
 #include "plan/screening.h"
 #include "runtime/micro_batches.h"
 #include "runtime/signature.h"
+#include "runtime/stored_graph.h"
 
 namespace dunnock {
 namespace {
+
+// The first plans of a session are its start. Those for further shapes would only fill the cache.
+constexpr int kMaxCachedGraphs = 4;
 
 // True if `value` follows from the stage's inputs by a few small operations. Its stage then computes nothing else,
 // which leaves the rest of the model in one piece.
@@ -114,27 +118,46 @@ std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> argume
   if (progress.answers.size() >= limits::kStages)
     unsupported("a run may have up to {} shapes or branches that depend on data", limits::kStages);
   const std::lock_guard lock(mutex_);
-  bool is_last = true;
-  std::vector<Stage::Place> kept;
+  const std::optional<Digest> key = predicted == nullptr ? key_of_graph(arguments, progress) : std::nullopt;
+  StageNotes notes;
   Types types;
   PlanRequest request = request_for([&](Graph& own, int64_t parts) {
     std::vector<Tensor> part(arguments.begin(), arguments.end());
     for (size_t i = 0; parts > 1 && i < part.size(); ++i)
       part[i] = has_batch(declared_[i]) ? part_of_batch(part[i], 0, parts) : part[i];
-    is_last = lower_stage(own, part, progress, kept);
-    if (is_last && progress.answers.empty()) check_placements(own, planner.placements());
-    optimize(own, optimize_, skipped_passes_);
+    if (const std::optional<std::string> stored = key ? planner.weights().load(*key) : std::nullopt) {
+      notes = restore_graph(*stored, model_.source(), own);
+    } else {
+      notes.is_last = lower_stage(own, part, progress, notes.kept);
+      if (notes.is_last && progress.answers.empty()) check_placements(own, planner.placements());
+      optimize(own, optimize_, skipped_passes_);
+      if (const std::optional<std::string> made = key ? store_graph(own, notes, model_.source()) : std::nullopt)
+        planner.weights().save(*key, *made);
+    }
     types = output_types_of(own);
     for (TensorType& type : parts > 1 ? std::span(types) : std::span<TensorType>()) type.shape[0] *= parts;
     return holdings_for(arguments, types);
   });
   if (arguments.size() == declared_.size()) request.batch = batch_size_of(declared_, arguments);
   request.has_independent_samples = [&] {
-    return is_last && has_independent_samples(declared_, arguments, [&](const auto& given) { return run_once(given); });
+    return notes.is_last && has_independent_samples(declared_, arguments, [&](const auto& given) { return run_once(given); });
   };
   FittedPlan fitted = predicted != nullptr ? planner.predict(request, *predicted) : planner.plan(request);
-  return std::make_shared<Stage>(
-      Stage{std::move(fitted.plan), fitted.memory, std::move(types), is_last, {}, std::move(kept)});
+  return std::make_shared<Stage>(Stage{std::move(notes), std::move(fitted.plan), fitted.memory, std::move(types)});
+}
+
+// A budget has to count how each constant is held, which the cache does not keep.
+std::optional<Digest> Compiler::key_of_graph(std::span<const Tensor> arguments, const Progress& progress) {
+  const std::optional<Digest>& content = model_.source().content;
+  if (!content || !planner.weights().has_cache() || planner.budget() || cached_graphs_ == kMaxCachedGraphs)
+    return std::nullopt;
+  ++cached_graphs_;
+  Digest key = content->then("graph", input_order_, optimize_, join(skipped_passes_), wanted_.size());
+  for (const std::string& name : wanted_) key = key.then(name);
+  for (const auto& [pattern, backend] : planner.placements()) key = key.then(pattern);
+  for (const Tensor& argument : arguments) key = key.then(argument.dtype(), argument.shape());
+  for (const Tensor& answer : progress.answers) key = key.then(answer.bytes());
+  return key;
 }
 
 std::vector<Tensor> Compiler::run_once(const std::vector<Tensor>& arguments) {
@@ -235,7 +258,7 @@ std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tens
     FittedPlan fitted = planner.plan(request);
     Types types = fitted.plan.output_types();
     return std::make_shared<Stage>(
-        Stage{std::move(fitted.plan), fitted.memory, std::move(types), true, std::move(growing_outputs)});
+        Stage{{}, std::move(fitted.plan), fitted.memory, std::move(types), std::move(growing_outputs)});
   } catch (const NeedsValue&) {
     return nullptr;
   } catch (const Error&) {

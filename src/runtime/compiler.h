@@ -6,24 +6,15 @@
 
 #include "runtime/growing_past.h"
 #include "runtime/planner.h"
+#include "runtime/stage_notes.h"
 
 namespace dunnock {
 
-// One plan of a run. Most runs have only one. Where a shape or a branch depends on data, a stage ends with that value
-// as its first output, and all its outputs become further inputs of the stages after it.
-struct Stage {
-  // A value of the lowered graph, which has the same node ids each time that it is lowered.
-  struct Place {
-    int node;
-    int output;
-  };
-
+struct Stage : StageNotes {
   Plan plan;
   MemoryReport memory;
   Types output_types;  // For the whole batch, where the plan takes it in parts.
-  bool is_last;
   std::vector<int> growing_outputs = {};  // In a plan for a range of lengths: the axis of each that grows, or -1.
-  std::vector<Place> kept = {};           // What the outputs of this stage and of those before it stand for.
 };
 
 // The stages of a run so far.
@@ -58,6 +49,8 @@ class Compiler {
  private:
   std::shared_ptr<const Stage> make_stage(std::span<const Tensor> arguments, const Progress& progress,
                                           Graph* predicted);
+  // Nothing if the cache is not to hold this stage's graph.
+  std::optional<Digest> key_of_graph(std::span<const Tensor> arguments, const Progress& progress);
   bool lower_stage(Graph& graph, std::span<const Tensor> arguments, const Progress& progress,
                    std::vector<Stage::Place>& kept) const;
   PlanRequest request_for(std::function<Holdings(Graph&, int64_t)> build) const;
@@ -79,6 +72,7 @@ class Compiler {
   std::vector<TensorInfo> declared_;  // In the order of the arguments.
   std::once_flag finding_pasts_;
   std::vector<int> pasts_;
+  int cached_graphs_ = 0;
 };
 
 }  // namespace dunnock

@@ -63,7 +63,7 @@ void StateMemory::provide() {
       if (moves || tensor->data() == nullptr) changes.emplace_back(tensor, zeros(tensor->type()));
     }
   }
-  slabs_.settle(true);
+  slabs_.end_writing();
   for (const auto& [tensor, fresh] : changes) {
     if (tensor->data() == nullptr) continue;
     wake(fresh);

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from pathlib import Path
 
 import dunnock
@@ -41,8 +42,9 @@ def keep_as_seed(content, kind=None):
 
 def check_against(model, inputs, expected):
     keep_as_seed(model)
-    for settings in SETTINGS:
-        assert_same(list(dunnock.Session(model, **settings).run(inputs).values()), expected)
+    with tempfile.TemporaryDirectory() as cache:  # The last session takes its graph from there.
+        for settings in [*(each | {"cache_dir": cache} for each in SETTINGS), {"cache_dir": cache}]:
+            assert_same(list(dunnock.Session(model, **settings).run(inputs).values()), expected)
 
 
 def value_info(name, array, shape=None):

@@ -8,9 +8,9 @@ import dunnock
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
-from models import assert_same, onnx_model, rand
+from models import assert_same, ints, onnx_model, rand, value_info
 from program import dunnock as program
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -60,6 +60,46 @@ def test_external_data_that_changes_alone():
     with open("weights.bin", "r+b") as file:
         file.write((-A).tobytes())
     check(-A)
+
+
+def test_external_data_of_a_node_that_changes_alone():
+    nodes = [helper.make_node("Constant", [], ["c"], value=numpy_helper.from_array(np.float32([2]), "c"))]
+    model = onnx_model([*nodes, helper.make_node("Mul", ["x", "c"], ["y"])], {"x": X}, ["y"])
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="c", size_threshold=0, convert_attribute=True)
+    for factor in np.float32([2, 3]):
+        Path("c").write_bytes(factor.tobytes())
+        assert_same(dunnock.Session("model.onnx", cache_dir="cache").run([X]).values(), [X * factor])
+
+
+def test_a_graph_is_kept_for_its_shapes_outputs_and_answers():
+    nodes = [helper.make_node("Reshape", ["x", "shape"], ["m"]), helper.make_node("Softmax", ["m"], ["y"])]
+    inputs = [value_info("x", X, ["n", 256]), value_info("shape", ints(1, 1))]
+    onnx.save(onnx_model(nodes, inputs, ["y"]), "model.onnx")
+    for rows, columns, output in [(1, 4, "y"), (2, 4, "y"), (2, 8, "y"), (2, 8, "m")] * 2:
+        fed = [X[:rows], ints(-1, columns)]
+        results = [
+            dunnock.Session("model.onnx", outputs=[output], **each).run(fed) for each in ({"cache_dir": "cache"}, {})
+        ]
+        np.testing.assert_equal(*results)
+
+
+def test_the_second_start_takes_its_graph_from_the_cache():
+    save()
+    check()
+    (pack,) = packs()
+    assert b"MatMul" not in pack.read_bytes() and b"my" in pack.read_bytes()  # The names of the two nodes.
+    pack.write_bytes(pack.read_bytes().replace(b"my", b"zz", 1))
+    assert [name for each in check().profile([X]) for name in each.nodes] == ["m", "y"]
+    assert b"my" in pack.read_bytes()
+
+
+def test_many_shapes_do_not_push_the_weights_out():
+    onnx.save(onnx_model([helper.make_node("MatMul", ["x", "a"], ["y"])], [value_info("x", X, ["n", 256])], ["y"], {"a": A}), "model.onnx")
+    first = {}
+    for rows in range(30, 50):
+        dunnock.Session("model.onnx", cache_dir="cache").run([rand(rows, 256)])
+        first = first or packs()
+    assert first.items() <= packs().items() and len(packs()) == 16
 
 
 def test_models_given_as_bytes():

@@ -257,7 +257,7 @@ def test_tflite_variables_start_from_call_once_and_reset():
     assert_same(session.run([X]).values(), [X * 11])
 
 
-def test_tflite_signatures():
+def test_tflite_signatures(tmp_path):
     b = TfliteBuilder()
     b.model.signatureDefs = []
     for index, name in enumerate(["NEG", "ABS"]):
@@ -266,7 +266,9 @@ def test_tflite_signatures():
             schema.SignatureDefT([schema.TensorMapT("in", 0)], [schema.TensorMapT("out", 1)], name, index)
         )
         b.start_graph()
-    assert_same([dunnock.Session(b.content(), signature="ABS").run({"in": X})["out"]], [np.abs(X)])
+    for key, expected in [("ABS", np.abs(X)), ("NEG", -X)] * 2:
+        session = dunnock.Session(b.content(), signature=key, cache_dir=tmp_path)
+        assert_same([session.run({"in": X})["out"]], [expected])
     with pytest.raises(dunnock.Error, match="no signature 'SIN'; it has NEG, ABS"):
         dunnock.Session(b.content(), signature="SIN")
 

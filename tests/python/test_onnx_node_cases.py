@@ -69,6 +69,12 @@ def test_node_cases(cases, options):
     assert passed >= 0.97 * len(cases)
 
 
+def test_node_cases_from_the_cache(cases, tmp_path):
+    for case in cases:
+        settings = {"cache_dir": tmp_path / case.name}
+        assert outcome(case, **settings) == outcome(case, **settings), case.name
+
+
 @pytest.mark.parametrize("backend", ["opencl", "tosa"])
 def test_node_cases_on_plugins(cases, backend):
     """Each case builds kernels or starts a program, so only a sample runs unless DUNNOCK_ALL_BACKEND_CASES is set."""

@@ -19,6 +19,18 @@ def peer_for(entry):
     return ENGINES[PEERS[entry.path.suffix][0]](entry.path_for_peers(), None, 1)
 
 
+@pytest.mark.parametrize("name", [name for name, entry in MODELS.items() if entry.path.is_relative_to(CORPUS)])
+def test_a_start_from_the_cache_makes_the_same_plan(name, tmp_path):
+    inputs = MODELS[name].make_inputs()
+
+    def start():
+        session = dunnock.Session(MODELS[name].path, cache_dir=tmp_path)
+        outputs = [output.tobytes() for output in session.run(inputs).values()]
+        return outputs, [(each.kernel, each.nodes) for each in session.profile(inputs)], set(tmp_path.iterdir())
+
+    assert start() == start()
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_agrees_with_its_peer(name, monkeypatch):
     entry = MODELS[name]

@@ -100,8 +100,8 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
     for (int& read : entry.reads) {
       if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
     }
-    if (const std::optional<Digest> key =
-            is_random(node) || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
+    const bool draws = is_random(node);
+    if (const std::optional<Digest> key = draws || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
       first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
     }
     for (const int output : entry.outputs) {
@@ -113,7 +113,7 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
       if (attribute.graph) std::ranges::transform(add(*attribute.graph), std::back_inserter(entry.reads), number);
     }
     index.nodes.push_back(std::move(entry));
-    draws_random_numbers_ |= is_random(node);
+    draws_random_numbers_ |= draws;
   }
 
   std::vector<std::string_view> outer;

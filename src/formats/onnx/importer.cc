@@ -168,7 +168,9 @@ class OnnxModel final : public ModelSource {
 }  // namespace
 
 std::shared_ptr<ModelSource> open(const FileBytes& file, const std::optional<std::filesystem::path>& path) {
-  return std::make_shared<OnnxModel>(parse_model(file, path));
+  const auto model = std::make_shared<OnnxModel>(parse_model(file, path));
+  model->content = model->proto().external_identity;
+  return model;
 }
 
 Model model_of(ModelProto proto, const std::string& label) {

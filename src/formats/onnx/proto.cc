@@ -110,6 +110,7 @@ class Parser {
     require(!result.opsets.empty(), "the file is cut short or damaged: it names no operator set");
     result.owners = {names_};
     result.file_bytes = std::ssize(bytes) + tensors_.external_bytes();
+    result.external_identity = tensors_.external_identity();
     return result;
   }
 

@@ -181,6 +181,12 @@ int64_t TensorReader::external_bytes() const {
   return total;
 }
 
+Digest TensorReader::external_identity() const {
+  Digest all;
+  for (const auto& [location, file] : external_files_) all = all.then(file.identity_of(file.view()));
+  return all;
+}
+
 ConstantPtr TensorReader::external(const TensorType& type, Entries& entries) {
   const std::string_view location = entries["location"];
   const auto place = [&] { return text("external data '{}'", location); };

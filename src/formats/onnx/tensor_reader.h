@@ -15,6 +15,7 @@ class TensorReader {
   TensorProto read_sparse(std::string_view bytes);
   // The size of the other files that tensors have been read from.
   int64_t external_bytes() const;
+  Digest external_identity() const;
 
  private:
   using Entries = std::map<std::string_view, std::string_view>;
