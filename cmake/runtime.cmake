@@ -9,7 +9,7 @@ list(FILTER fast_sources EXCLUDE REGEX "/src/backends/(cpu/simd|opencl|tosa)/")
 # Code that runs once for a model or a plan is compiled for size, unless it loops over elements or searches.
 set(small_sources ${fast_sources})
 list(FILTER small_sources EXCLUDE REGEX "/src/(backends/cpu|eval)/")
-list(FILTER small_sources EXCLUDE REGEX "/src/core/(digest|dims|element|memory|team|tensor)\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/core/(digest|dims|element|memory|sorting|team|tensor)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/(graph/graph|ops/(coded|encodings|stored_matrix)|generate/sampler)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/plan/(lifetimes|offset_search|offsets|plan|relief)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statistics|weights)|train/batches)\\.cc$")

@@ -27,7 +27,7 @@ void copy_strided(const Array& in, int64_t first, const Dims& strides, const Arr
     steps = steps.range(unused, last + 1) + Dims{strides[axis]};
   }
   const int inner = counts.size() - 2;
-  with_storage_type(in.dtype(), [&]<class T>(T) {
+  const auto copy = [&]<class T>(T) {
     const int64_t length = counts.back();
     const int64_t step = steps.back();
     // A transpose goes down a few columns at a time, whose lines of the input then stay in cache.
@@ -42,7 +42,13 @@ void copy_strided(const Array& in, int64_t first, const Dims& strides, const Arr
         }
       }
     });
-  });
+  };
+  switch (size_of(in.dtype())) {
+    case 1: return copy(uint8_t{});
+    case 2: return copy(uint16_t{});
+    case 4: return copy(uint32_t{});
+    default: return copy(uint64_t{});
+  }
 }
 
 void eval_reshape(const Reshape&, Arrays in, Arrays out) {

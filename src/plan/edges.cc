@@ -1,6 +1,7 @@
 #include "plan/edges.h"
 
 #include "core/check.h"
+#include "core/sorting.h"
 #include "graph/origins.h"
 #include "ops/strided_view.h"
 #include "plan/ports.h"
@@ -95,7 +96,7 @@ std::vector<Edges::Route> Edges::routes_from(Value value, const MemoryKind& kind
   Kinds reached;
   // Readers with a choice come last, so that they can take what the others need anyway.
   std::vector<Use> uses(uses_of(value).begin(), uses_of(value).end());
-  std::ranges::stable_sort(uses, {}, [&](const Use& use) { return accepted_by(*use.node).size(); });
+  sort_rising(uses, [&](const Use& use) { return accepted_by(*use.node).size(); });
   for (const Use& use : uses) {
     Route best = {use, kind,
                   use.node->as<OutputOp>() && kind.is_mappable() ? EdgeStrategy::direct : EdgeStrategy::impossible};

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/memory.h"
+#include "core/sorting.h"
 
 namespace dunnock {
 namespace {
@@ -30,7 +31,7 @@ class Search {
       items_.push_back({buffer, round_up(buffer->bytes, kCacheLine), span});
       for (Section& each : within(span)) each.waiting += items_.back().bytes;
     }
-    std::ranges::stable_sort(items_, {}, [](const Item& item) { return item.span.begin; });
+    sort_rising(items_, [](const Item& item) { return item.span.begin; });
   }
 
   bool run() {

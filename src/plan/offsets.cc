@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/memory.h"
+#include "core/sorting.h"
 #include "plan/offset_search.h"
 
 namespace dunnock {
@@ -66,7 +67,7 @@ int64_t pack_offsets(std::span<ArenaBuffer> buffers, int64_t capacity) {
   for (ArenaBuffer& buffer : buffers) {
     if (buffer.bytes > 0) order.push_back(&buffer);
   }
-  std::ranges::stable_sort(order, std::greater(), &ArenaBuffer::bytes);
+  sort_falling(order, &ArenaBuffer::bytes);
   int64_t size = place_in_order(order, 0, std::ssize(live));
   const int64_t aim = std::max(capacity, bound);
   const int64_t enough = capacity > 0 ? aim : bound + bound / 50;

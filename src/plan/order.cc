@@ -1,5 +1,6 @@
 #include "plan/order.h"
 
+#include "core/sorting.h"
 #include "ops/strided_view.h"
 
 namespace dunnock {
@@ -30,7 +31,7 @@ Nodes order_of_steps(const Graph& graph) {
     for (const Value target : node->inputs().first(node->op().changed_inputs()))
       position = std::max(position, last_reader(target, *node, positions) | 1);
   }
-  std::ranges::stable_sort(order, {}, [&](const Node* node) { return positions[node->id()]; });
+  sort_rising(order, [&](const Node* node) { return positions[node->id()]; });
   return order;
 }
 

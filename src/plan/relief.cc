@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "core/sorting.h"
 #include "plan/weight_store.h"
 
 namespace dunnock {
@@ -208,7 +209,7 @@ Order with_insertions(const Order& order, std::vector<std::pair<int, Action>> in
   const auto place = [](const std::pair<int, Action>& insertion) {
     return std::max(insertion.first, ~insertion.first);
   };
-  std::ranges::stable_sort(insertions, {}, place);
+  sort_rising(insertions, place);
   Order result;
   result.reserve(order.size() + insertions.size());
   auto next = insertions.begin();
@@ -225,8 +226,8 @@ Order with_insertions(const Order& order, std::vector<std::pair<int, Action>> in
 // does in a long plan, as far as they only add steps and so cannot undo each other.
 std::vector<std::pair<int, Action>> choose(std::vector<Move> moves, int64_t peak, int64_t excess, int64_t steps) {
   const auto is_large = [&](const Move& move) { return move.freed >= std::min(excess, peak / kLargeShare); };
-  std::ranges::stable_sort(moves, std::greater(),
-                           [&](const Move& move) { return std::pair(is_large(move), move.score); });
+  sort_falling(moves, &Move::score);
+  sort_falling(moves, is_large);
   const int64_t count = std::min(std::ssize(moves), steps / (is_large(moves[0]) ? 1000 : 16));
   const auto only_adds = [](const Move& move) { return move.insertions.back().first >= 0; };
   std::vector<std::pair<int, Action>> insertions = moves[0].insertions;
@@ -250,7 +251,7 @@ void prune(const Workload& workload, Order& order, int64_t target) {
     if (action.kind == Kind::run) has_run[action.index] = true;
   }
   if (std::ssize(extra) * std::ssize(order) > kMaxWork) return;
-  std::ranges::stable_sort(extra, std::greater(), [&](int step) { return seconds_of(workload, order[step]); });
+  sort_falling(extra, [&](int step) { return seconds_of(workload, order[step]); });
   std::vector<std::pair<int, Action>> removals;
   const auto pruned = [&] {
     Order result = with_insertions(order, removals);

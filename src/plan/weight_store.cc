@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/float_mode.h"
+#include "core/sorting.h"
 #include "eval/parts.h"
 #include "plan/shared_weights.h"
 
@@ -160,7 +161,7 @@ void WeightStore::run(Job& job) const {
 // The largest go first. Their temporaries then take the place of the weights that are still to come, and a job waits
 // where it would take much more than that.
 void WeightStore::run_all(std::vector<Job*> jobs) const {
-  std::ranges::stable_sort(jobs, std::greater(), [](const Job* job) { return job->preparation.bytes; });
+  sort_falling(jobs, [](const Job* job) { return job->preparation.bytes; });
   int64_t room = 0;
   for (const Job* job : jobs) room += job->preparation.bytes;
   const int threads = room < kMinBytesForThreads || is_frugal() ? 1 : settings_.threads;

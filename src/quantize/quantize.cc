@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "core/sorting.h"
 #include "formats/export.h"
 #include "formats/model_source.h"
 #include "quantize/trials.h"
@@ -76,7 +77,7 @@ class Search {
     for (size_t i = 0; i < sites_.size(); ++i) {
       if (is_measured(i)) nodes.push_back({sites_[i].name, sites_[i].op_type, to_string(forms[i]), damage_[i]});
     }
-    std::ranges::stable_sort(nodes, std::greater(), &QuantizedNode::damage);
+    sort_falling(nodes, &QuantizedNode::damage);
     return nodes;
   }
 
@@ -111,7 +112,7 @@ class Search {
         concessions.push_back({i, Form::weights8, damage_[i] * damage_[i] - rest * rest});
       concessions.push_back({i, Form::floats, rest * rest});
     }
-    std::ranges::stable_sort(concessions, std::greater(), &Concession::gain);
+    sort_falling(concessions, &Concession::gain);
     return concessions;
   }
 

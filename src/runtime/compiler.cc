@@ -140,7 +140,8 @@ std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> argume
   });
   if (arguments.size() == declared_.size()) request.batch = batch_size_of(declared_, arguments);
   request.has_independent_samples = [&] {
-    return notes.is_last && has_independent_samples(declared_, arguments, [&](const auto& given) { return run_once(given); });
+    return notes.is_last &&
+           has_independent_samples(declared_, arguments, [&](const auto& given) { return run_once(given); });
   };
   FittedPlan fitted = predicted != nullptr ? planner.predict(request, *predicted) : planner.plan(request);
   return std::make_shared<Stage>(Stage{std::move(notes), std::move(fitted.plan), fitted.memory, std::move(types)});

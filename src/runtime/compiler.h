@@ -13,7 +13,7 @@ namespace dunnock {
 struct Stage : StageNotes {
   Plan plan;
   MemoryReport memory;
-  Types output_types;  // For the whole batch, where the plan takes it in parts.
+  Types output_types;                     // For the whole batch, where the plan takes it in parts.
   std::vector<int> growing_outputs = {};  // In a plan for a range of lengths: the axis of each that grows, or -1.
 };
 

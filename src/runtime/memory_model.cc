@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/file.h"
+#include "core/sorting.h"
 #include "plan/weight_store.h"
 
 namespace dunnock {
@@ -70,8 +71,7 @@ std::vector<bool> MemoryModel::streamed(int64_t budget, int64_t arena_bytes) con
   std::vector<bool> marks(streams_ ? weights.size() : 0);
   std::vector<int> order(marks.size());
   std::ranges::iota(order, 0);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](int i) { return weights[i].uses * (weights[i].is_written ? 4 : 1); });
+  sort_falling(order, [&](int i) { return weights[i].uses * (weights[i].is_written ? 4 : 1); });
   int64_t room = arena_limit(budget) - arena_bytes;
   for (const int i : order) {
     const int64_t bytes = is_large(weights[i]) ? round_up(weights[i].bytes, page_bytes()) : 0;

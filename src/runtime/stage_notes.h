@@ -1,5 +1,5 @@
-// A stage is one plan of a run, and most runs have only one. Where a shape or a branch depends on data, a stage ends with
-// that value as its first output, and all its outputs become further inputs of the stages after it.
+// A stage is one plan of a run, and most runs have only one. Where a shape or a branch depends on data, a stage ends
+// with that value as its first output, and all its outputs become further inputs of the stages after it.
 #pragma once
 
 #include <memory>

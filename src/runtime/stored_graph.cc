@@ -255,22 +255,14 @@ class GraphReader {
         const auto kind = take<uint8_t>();
         return from_plain(kind, take_bytes());
       }
-      case OpForm::input:
-        return std::make_shared<InputOp>(InputOp{std::string(take_bytes()), take_type(), false});
-      case OpForm::output:
-        return std::make_shared<OutputOp>(std::string(take_bytes()));
-      case OpForm::constant:
-        return std::make_shared<ConstantOp>(take_constant());
-      case OpForm::integer_layer:
-        return std::make_shared<IntegerLayer>(IntegerLayer{take_op(), take_list<Grid>()[0]});
-      case OpForm::lookup:
-        return std::make_shared<Lookup>(take_constant());
-      case OpForm::resize:
-        return std::make_shared<Resize>(take_taps());
-      case OpForm::branch:
-        return std::make_shared<If>(If{take_body(), take_body()});
-      case OpForm::loop:
-        return std::make_shared<Loop>(Loop{take_body(), take<int>(), take<int64_t>()});
+      case OpForm::input: return std::make_shared<InputOp>(InputOp{std::string(take_bytes()), take_type(), false});
+      case OpForm::output: return std::make_shared<OutputOp>(std::string(take_bytes()));
+      case OpForm::constant: return std::make_shared<ConstantOp>(take_constant());
+      case OpForm::integer_layer: return std::make_shared<IntegerLayer>(IntegerLayer{take_op(), take_list<Grid>()[0]});
+      case OpForm::lookup: return std::make_shared<Lookup>(take_constant());
+      case OpForm::resize: return std::make_shared<Resize>(take_taps());
+      case OpForm::branch: return std::make_shared<If>(If{take_body(), take_body()});
+      case OpForm::loop: return std::make_shared<Loop>(Loop{take_body(), take<int>(), take<int64_t>()});
     }
     std::unreachable();
   }

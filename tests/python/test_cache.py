@@ -94,7 +94,10 @@ def test_the_second_start_takes_its_graph_from_the_cache():
 
 
 def test_many_shapes_do_not_push_the_weights_out():
-    onnx.save(onnx_model([helper.make_node("MatMul", ["x", "a"], ["y"])], [value_info("x", X, ["n", 256])], ["y"], {"a": A}), "model.onnx")
+    onnx.save(
+        onnx_model([helper.make_node("MatMul", ["x", "a"], ["y"])], [value_info("x", X, ["n", 256])], ["y"], {"a": A}),
+        "model.onnx",
+    )
     first = {}
     for rows in range(30, 50):
         dunnock.Session("model.onnx", cache_dir="cache").run([rand(rows, 256)])

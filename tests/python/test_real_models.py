@@ -6,11 +6,13 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from catalog import MODELS, STREAMING, file_bytes
+from catalog import INTEGER_MODELS, MODELS, STREAMING, file_bytes
 from engines import ENGINES, PEERS, relative_error
 from signals import CORPUS
 
 pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus; set DUNNOCK_CORPUS")
+
+ALL = MODELS | INTEGER_MODELS
 
 
 def peer_for(entry):
@@ -19,12 +21,12 @@ def peer_for(entry):
     return ENGINES[PEERS[entry.path.suffix][0]](entry.path_for_peers(), None, 1)
 
 
-@pytest.mark.parametrize("name", [name for name, entry in MODELS.items() if entry.path.is_relative_to(CORPUS)])
+@pytest.mark.parametrize("name", [name for name, entry in ALL.items() if entry.path.is_relative_to(CORPUS)])
 def test_a_start_from_the_cache_makes_the_same_plan(name, tmp_path):
-    inputs = MODELS[name].make_inputs()
+    inputs = ALL[name].make_inputs()
 
     def start():
-        session = dunnock.Session(MODELS[name].path, cache_dir=tmp_path)
+        session = dunnock.Session(ALL[name].path, cache_dir=tmp_path)
         outputs = [output.tobytes() for output in session.run(inputs).values()]
         return outputs, [(each.kernel, each.nodes) for each in session.profile(inputs)], set(tmp_path.iterdir())
 

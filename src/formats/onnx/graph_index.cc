@@ -101,7 +101,8 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
       if (const auto first = first_of.find(read); first != first_of.end()) read = first->second;
     }
     const bool draws = is_random(node);
-    if (const std::optional<Digest> key = draws || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
+    if (const std::optional<Digest> key =
+            draws || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
       first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
     }
     for (const int output : entry.outputs) {

@@ -79,7 +79,7 @@ struct ModelProto {
   std::vector<std::shared_ptr<const void>> owners;  // Of the characters.
   int64_t file_bytes = 0;                           // With the external data.
   Digest external_identity;
-  Digest family = Digest::unique();                 // See ModelFiles. Edited copies keep it.
+  Digest family = Digest::unique();  // See ModelFiles. Edited copies keep it.
 };
 
 // External data is looked for beside `path`.
