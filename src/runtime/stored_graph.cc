@@ -28,12 +28,15 @@ class GraphWriter {
       named_[named.second->identity()] = static_cast<int32_t>(position);
   }
 
+  // No elements are computed until it is clear that the graph can be stored.
   std::string write(const Graph& graph, const StageNotes& notes) {
     put_graph(graph);
     const std::string rest = std::exchange(out_, {});
     put(notes.is_last);
     put_list(notes.kept);
     put_bytes(origins_);
+    put_count(copied_bytes_);
+    for (const Constant* constant : copied_) constant->stream([&](std::string_view part) { out_ += part; });
     return out_ + rest;
   }
 
@@ -57,7 +60,7 @@ class GraphWriter {
   void put_grid(const Grid& grid) { put_bytes(as_plain(Quantize(grid))->attributes); }
 
   // What is shared is a number, followed by its definition the first time. True if that has to follow.
-  bool put_shared(const void* object) {
+  bool put_shared(Digest object) {
     const auto [entry, is_new] = numbers_.emplace(object, numbers_.size());
     put_count(entry->second);
     return is_new;
@@ -85,7 +88,7 @@ class GraphWriter {
   }
 
   void put_op(const Op& op) {
-    if (!put_shared(&op)) return;
+    if (!put_shared({reinterpret_cast<uintptr_t>(&op)})) return;
     if (const auto* constant = op.as<ConstantOp>()) {
       put(OpForm::constant);
       put_constant(*constant->constant);
@@ -139,7 +142,7 @@ class GraphWriter {
   }
 
   void put_constant(const Constant& constant) {
-    if (!put_shared(&constant)) return;
+    if (!put_shared(constant.identity())) return;
     const Constant::Source* source = constant.source();
     const auto named = named_.find(constant.identity());
     const ConstantForm form = lies_in_file(constant)            ? ConstantForm::in_file
@@ -159,12 +162,13 @@ class GraphWriter {
     }
     copied_bytes_ += constant.type().bytes();
     if (copied_bytes_ > kMaxCopiedBytes) throw CannotStore();
-    put_list(constant.get().bytes());
+    copied_.push_back(&constant);
   }
 
   std::string_view file_;
   std::unordered_map<Digest, int32_t, Digest::Hash> named_;
-  std::unordered_map<const void*, size_t> numbers_;
+  std::unordered_map<Digest, size_t, Digest::Hash> numbers_;
+  std::vector<const Constant*> copied_;
   int64_t copied_bytes_ = 0;
   std::string origins_;
   std::string out_;
@@ -178,6 +182,7 @@ class GraphReader {
   StageNotes read(Graph& graph) {
     StageNotes notes = {take<bool>(), take_list<StageNotes::Place>()};
     notes.origins = origins_ = std::make_shared<std::string>(take_bytes());
+    copied_ = std::as_bytes(std::span(take_bytes()));
     take_graph(graph);
     return notes;
   }
@@ -285,8 +290,10 @@ class GraphReader {
     if (form == ConstantForm::in_file)
       return Constant::in_file(type, model_.file, model_.file.view().substr(take<int64_t>(), type.bytes()));
     const auto identity = take<Digest>();
-    if (form == ConstantForm::copied)
-      return std::make_shared<Constant>(Tensor::copy_of(type, std::as_bytes(std::span(take_bytes()))), identity);
+    if (form == ConstantForm::copied) {
+      const auto bytes = std::exchange(copied_, copied_.subspan(type.bytes())).first(type.bytes());
+      return std::make_shared<Constant>(Tensor::copy_of(type, bytes), identity);
+    }
     Constant::Source recipe = {.op = take_op()};
     recipe.inputs.resize(take_count());
     for (ConstantPtr& input : recipe.inputs) input = take_constant();
@@ -295,6 +302,7 @@ class GraphReader {
 
   const ModelFiles& model_;
   std::string_view rest_;
+  std::span<const std::byte> copied_;
   std::shared_ptr<const std::string> origins_;
   std::vector<ConstantPtr> named_;
   std::vector<std::shared_ptr<const void>> shared_;

@@ -124,7 +124,6 @@ class IntegerDepthwise final : public Layer {
       for (int64_t x = 0; x < g_.x.size; ++x)
         places.push_back((y / rows_per_line_ * g_.x.size + x) * step_bytes + y % rows_per_line_ * simd_.integer_size);
     }
-    const int64_t copies = rows_per_line_ == 2 ? 0 : copies_;  // 16 bits hold any weight.
     for (int64_t index = channels.begin; index < channels.end; ++index, column += 4) {
       const int64_t channel = index % g_.out.channels;
       const int64_t* weight = weights + channel * std::ssize(places);
@@ -133,8 +132,11 @@ class IntegerDepthwise final : public Layer {
       for (const int64_t place : places) {
         int64_t rest = *weight++ - zero;
         sum += rest;
-        if (copies == 0) *reinterpret_cast<int16_t*>(column + place) = static_cast<int16_t>(rest);
-        for (int64_t copy = 0; copy < copies; ++copy) {
+        if (simd_.integer_size == 2) {
+          *reinterpret_cast<int16_t*>(column + place) = static_cast<int16_t>(rest);
+          continue;
+        }
+        for (int64_t copy = 0; copy < copies_; ++copy) {
           const int64_t part = std::clamp<int64_t>(rest, INT8_MIN, INT8_MAX);
           column[copy * copy_bytes + place] = static_cast<std::byte>(part);
           rest -= part;

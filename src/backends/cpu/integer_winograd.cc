@@ -57,17 +57,10 @@ class IntegerWinograd final : public Layer {
         finish_(target, node, g_.depth(), weight_sums(), true) {
     weight_bytes = weights_.type().bytes();
     for (int32_t step = 0; step < panels_.depth(); ++step) offsets_.push_back(step * kWordBytes);
-    // As for floats, but in words.
-    const int64_t width = panels_.width(0);
-    const int64_t fitting = target.cache_bytes() * 3 / 8 / (tiles_.points * (panels_.depth() + width) * kWordBytes);
-    const int64_t least = weight_bytes > target.cache_bytes() ? 56 : 18;
-    block_ = std::min(tiles_.per_image, std::clamp<int64_t>(fitting / 6 * 6, least, 96));
     in_pitch_ = round_up(panels_.depth(), simd_.lanes);
-    in_point_pitch_ = round_up(block_ * in_pitch_, 32) + 16;
-    out_point_pitch_ = round_up(block_ * width, 32) + 16;
-    sums_offset_ = tiles_.points * (in_point_pitch_ + out_point_pitch_);
-    spare_offset_ = sums_offset_ + block_ * tile * tile * width;
-    scratch_floats = spare_offset_ + std::max(block_ * tile, panels_.depth());
+    blocks_ = {target, tiles_.per_image, tiles_.points, in_pitch_, panels_.width(0), weight_bytes};
+    spare_offset_ = blocks_.end + blocks_.size * tile * tile * panels_.width(0);
+    scratch_floats = spare_offset_ + std::max(blocks_.size * tile, panels_.depth());
 
     row_step = tile;
     channel_parts = panels_.count();
@@ -81,17 +74,13 @@ class IntegerWinograd final : public Layer {
 
   void run(const LayerCall& call) const override {
     const int64_t first = call.rows.begin / tiles_.tile * tiles_.across;
-    const int64_t count = ceil_div(call.rows.end, tiles_.tile) * tiles_.across - first;
-    const int64_t blocks = ceil_div(count, block_);
-    for (int64_t i = 0; i < blocks; ++i) {
-      const Range share = share_of(count, i, blocks);
-      const Range tiles = {first + share.begin, first + share.end};
+    blocks_.for_each({first, ceil_div(call.rows.end, tiles_.tile) * tiles_.across}, [&](Range tiles) {
       transform_input(call, tiles);
       for (int64_t panel = call.parts.begin; panel < call.parts.end; ++panel) {
         add_up(call, tiles.size(), panel);
         finish(call, tiles, panel);
       }
-    }
+    });
   }
 
   const Epilogue epilogue;
@@ -156,7 +145,7 @@ class IntegerWinograd final : public Layer {
   void transform_input(const LayerCall& call, Range tiles) const {
     auto* padding = reinterpret_cast<uint8_t*>(words(call) + spare_offset_);
     std::fill_n(padding, g_.in.channels, finish_.input_zero(call) ^ 0x80 ^ flip_);
-    ShortInputArgs args = {tiles_.tile, {}, nullptr, 2 * in_point_pitch_, g_.in.channels, flip_};
+    ShortInputArgs args = {tiles_.tile, {}, nullptr, 2 * blocks_.in_pitch, g_.in.channels, flip_};
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       const WinogradTiles::Place at = tiles_.place(tile);
       list_pixels<uint8_t>(call.inputs[0], g_.in, {0, at.top - g_.y.pad_before, at.left - g_.x.pad_before}, tiles_.side,
@@ -171,15 +160,15 @@ class IntegerWinograd final : public Layer {
     const int64_t width = panels_.width(panel);
     const int64_t plane = panels_.depth() * width;
     const int64_t first = panels_.columns(panel).begin;
-    int32_t* products = words(call) + tiles_.points * in_point_pitch_;
+    int32_t* products = words(call) + blocks_.out_offset;
     const auto* weights = reinterpret_cast<const int32_t*>(weights_.data()) + weight_offset(panel, 0);
     for (int64_t point = 0; point < tiles_.points; ++point, weights += plane) {
-      simd_.short_gemm({words(call) + point * in_point_pitch_,
+      simd_.short_gemm({words(call) + point * blocks_.in_pitch,
                         in_pitch_ * kWordBytes,
                         nullptr,
                         offsets_.data(),
                         weights,
-                        products + point * out_point_pitch_,
+                        products + point * blocks_.out_pitch,
                         width,
                         count,
                         panels_.depth(),
@@ -189,9 +178,9 @@ class IntegerWinograd final : public Layer {
                         plane * kWordBytes});
     }
     for (int64_t i = 0; i < count; ++i) {
-      simd_.short_output({tiles_.tile, products + i * width, out_point_pitch_, finish_.bias() + first,
-                          weight_sums() + first, words(call) + sums_offset_ + i * tiles_.tile * width,
-                          block_ * tiles_.tile * width, width});
+      simd_.short_output({tiles_.tile, products + i * width, blocks_.out_pitch, finish_.bias() + first,
+                          weight_sums() + first, words(call) + blocks_.end + i * tiles_.tile * width,
+                          blocks_.size * tiles_.tile * width, width});
     }
   }
 
@@ -199,10 +188,10 @@ class IntegerWinograd final : public Layer {
     const Range channels = panels_.columns(panel);
     tiles_.for_each_line(tiles, [&](int64_t y, Range pixels) {
       const int64_t tile = y / tiles_.tile * tiles_.across + pixels.begin / tiles_.tile - tiles.begin;
-      const int64_t place = (y % tiles_.tile * block_ + tile) * tiles_.tile * panels_.width(panel);
+      const int64_t place = (y % tiles_.tile * blocks_.size + tile) * tiles_.tile * panels_.width(panel);
       IntegerFinish finish = finish_.for_pixels(call, epilogue, y, pixels, words(call) + spare_offset_);
       finish.column = channels.begin;
-      simd_.finish_sums({.a = words(call) + sums_offset_ + place,
+      simd_.finish_sums({.a = words(call) + blocks_.end + place,
                          .c = call.out.at(y, pixels.begin, channels.begin),
                          .c_pitch = call.out.pitch,
                          .rows = pixels.size(),
@@ -220,11 +209,8 @@ class IntegerWinograd final : public Layer {
   Tensor weights_;
   LayerFinish finish_;
   std::vector<int32_t> offsets_;
-  int64_t block_;     // Tiles at a time.
+  TileBlocks blocks_;
   int64_t in_pitch_;  // These count words.
-  int64_t in_point_pitch_;
-  int64_t out_point_pitch_;
-  int64_t sums_offset_;
   int64_t spare_offset_;
 };
 

@@ -118,11 +118,9 @@ class RowWinogradLayer final : public Layer {
     block.x.pad_before = block.x.pad_after = 0;
     band_.emplace(block, planar_ ? Planes::kept : Planes::none, Converter(simd_, DType::f32, DType::f32), steps_,
                   block_columns_ < g_.out.width ? 1 : ceil_div(pixels, block_columns_));
-    // An odd number of cache lines keeps the points out of each other's cache sets.
-    const auto odd_lines = [](int64_t floats) { return round_up(floats, 2 * kLineFloats) + kLineFloats; };
     out_pitch_ = target.padded(panels_.width(0));
-    in_point_pitch_ = odd_lines(band_->bytes() / kFloatBytes);
-    out_point_pitch_ = odd_lines(band_->rows() * block_columns_ * out_pitch_);
+    in_point_pitch_ = point_pitch(band_->bytes() / kFloatBytes);
+    out_point_pitch_ = point_pitch(band_->rows() * block_columns_ * out_pitch_);
     scratch_floats = kLinePoints * (in_point_pitch_ + out_point_pitch_);
   }
 

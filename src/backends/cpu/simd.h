@@ -74,8 +74,6 @@ struct WindowArgs {
 };
 
 // The transforms of one tile of Winograd's F(m x m, 3 x 3), for m = 2 or 4. A tile has (m + 2)^2 points.
-constexpr int kMaxWinogradPoints = 36;
-
 struct WinogradInputArgs {
   int tile;
   const float* pixels[kMaxWinogradPoints];

@@ -81,7 +81,7 @@ struct InterleaveArgs {
 // The transforms of one tile of Winograd's algorithm on integers. See WinogradInputArgs.
 struct ShortInputArgs {
   int tile;
-  const uint8_t* pixels[36];
+  const uint8_t* pixels[kMaxWinogradPoints];
   int16_t* points;
   int64_t point_pitch;
   int64_t channels;  // At least a vector of 16-bit integers.

@@ -5,6 +5,9 @@
 
 namespace dunnock::cpu {
 
+// Of a square tile of Winograd's algorithm.
+constexpr int kMaxWinogradPoints = 36;
+
 // A matrix in and one out.
 template <class In, class Out>
 struct RowsOf {

@@ -41,17 +41,11 @@ class WinogradLayer final : public Layer {
     bias_ = hold_bias(target, node.input(2), g_.out.channels);
     stacks_images = g_.out.batch > 1 && tiles_.per_image < kFewTiles && epilogue.spans_batch(node.output().shape());
 
-    // Both sets of points of a block stay in the cache, unless that would mean reading large weights more often.
     const int64_t tiles = tiles_.per_image * (stacks_images ? g_.out.batch : 1);
     in_pitch_ = target.padded(g_.in.channels);
     out_pitch_ = target.padded(panels_.width(0));
-    const int64_t tile_bytes = tiles_.points * (in_pitch_ * convert_.size() + out_pitch_ * kFloatBytes);
-    const int64_t fitting = target.cache_bytes() * 3 / 8 / tile_bytes;
-    block_ = std::min(tiles, std::clamp<int64_t>(fitting / 6 * 6, weight_bytes > target.cache_bytes() ? 56 : 18, 96));
-    // An odd number of cache lines keeps the points of a tile out of each other's cache sets.
-    in_point_pitch_ = round_up(block_ * in_pitch_ * convert_.size() / 4, 32) + 16;
-    out_point_pitch_ = round_up(block_ * out_pitch_, 32) + 16;
-    scratch_floats = tiles_.points * (in_point_pitch_ + out_point_pitch_) + out_pitch_ + kMaxLanes * kMaxPanelVectors;
+    blocks_ = {target, tiles, tiles_.points, in_pitch_ * convert_.size() / kFloatBytes, out_pitch_, weight_bytes};
+    scratch_floats = blocks_.end + out_pitch_ + kMaxLanes * kMaxPanelVectors;
     wide_offset_ = scratch_floats;
     if (convert_.changes_type()) scratch_floats += tiles_.points * (in_pitch_ + kMaxLanes);
 
@@ -69,13 +63,7 @@ class WinogradLayer final : public Layer {
     const auto tiles_before = [&](int64_t y) {
       return y / g_.out.height * tiles_.per_image + ceil_div(y % g_.out.height, tiles_.tile) * tiles_.across;
     };
-    const int64_t first = tiles_before(call.rows.begin);
-    const int64_t count = tiles_before(call.rows.end) - first;
-    const int64_t blocks = ceil_div(count, block_);
-    for (int64_t i = 0; i < blocks; ++i) {
-      const Range share = share_of(count, i, blocks);
-      run_block(call, {first + share.begin, first + share.end});
-    }
+    blocks_.for_each({tiles_before(call.rows.begin), tiles_before(call.rows.end)}, [&](Range tiles) { run_block(call, tiles); });
   }
 
   const Epilogue epilogue;
@@ -100,17 +88,17 @@ class WinogradLayer final : public Layer {
 
   void run_block(const LayerCall& call, Range tiles) const {
     float* in_points = call.scratch;
-    float* out_points = in_points + tiles_.points * in_point_pitch_;
+    float* out_points = in_points + blocks_.out_offset;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       float* points = in_points + (tile - tiles.begin) * in_pitch_ * convert_.size() / 4;
       if (!convert_.changes_type()) {
-        tiles_.transform_input(call.inputs[0], tile, points, in_point_pitch_);
+        tiles_.transform_input(call.inputs[0], tile, points, blocks_.in_pitch);
         continue;
       }
       float* wide = call.scratch + wide_offset_;
       tiles_.transform_input(call.inputs[0], tile, wide, in_pitch_ + kMaxLanes);
       convert_({reinterpret_cast<std::byte*>(wide), in_pitch_ + kMaxLanes, reinterpret_cast<std::byte*>(points),
-                2 * in_point_pitch_, tiles_.points, in_pitch_});
+                2 * blocks_.in_pitch, tiles_.points, in_pitch_});
     }
     call.charge(0);
     for (int64_t panel = call.parts.begin; panel < call.parts.end; ++panel) {
@@ -118,10 +106,10 @@ class WinogradLayer final : public Layer {
       const Range channels = panels_.columns(panel);
       const std::byte* weights = weights_.in<std::byte>(call) + weight_offset(panel, 0);
       for (int64_t point = 0; point < tiles_.points; ++point) {
-        const LeftMatrix a = {in_points + point * in_point_pitch_, in_pitch_, nullptr,
+        const LeftMatrix a = {in_points + point * blocks_.in_pitch, in_pitch_, nullptr,
                               offsets_.empty() ? nullptr : offsets_.data(), convert_.size()};
         format_.multiply(a, weights + point * width * column_bytes_, tiles.size(), steps_, width,
-                         out_points + point * out_point_pitch_, out_pitch_, {});
+                         out_points + point * blocks_.out_pitch, out_pitch_, {});
       }
       call.charge(1);
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -136,7 +124,7 @@ class WinogradLayer final : public Layer {
   void transform_output(const LayerCall& call, int64_t tile, const float* points, Range channels) const {
     WinogradOutputArgs args;
     const auto [image, top, left] = tiles_.place(tile);
-    float* discarded = call.scratch + tiles_.points * (in_point_pitch_ + out_point_pitch_);
+    float* discarded = call.scratch + blocks_.end;
     for (int64_t y = 0; y < tiles_.tile; ++y) {
       const int64_t row = image * g_.out.height + std::min(top + y, g_.out.height - 1);
       args.finish = epilogue.finish(call, bias_.in(call), row, left, channels.begin);
@@ -150,7 +138,7 @@ class WinogradLayer final : public Layer {
     }
     args.tile = tiles_.tile;
     args.points = points;
-    args.point_pitch = out_point_pitch_;
+    args.point_pitch = blocks_.out_pitch;
     args.channels = channels.size();
     if (simd_.winograd_output(args)) return;
     repair_.redo(call, epilogue, bias_.in(call),
@@ -160,7 +148,7 @@ class WinogradLayer final : public Layer {
                   channels,
                   points,
                   tiles_.points,
-                  out_point_pitch_});
+                  blocks_.out_pitch});
   }
 
   const Simd& simd_;
@@ -176,11 +164,9 @@ class WinogradLayer final : public Layer {
   std::vector<int32_t> offsets_;
   PackedWeights weights_;
   PackedWeights bias_;
-  int64_t block_;  // Tiles at a time.
+  TileBlocks blocks_;
   int64_t in_pitch_;
   int64_t out_pitch_;
-  int64_t in_point_pitch_;
-  int64_t out_point_pitch_;
   int64_t wide_offset_;  // Of the points of one tile, before they are narrowed.
 };
 

@@ -87,6 +87,35 @@ class WinogradTiles {
   std::vector<float> filter_matrix_;  // [side][taps]
 };
 
+// In words. An odd number of cache lines keeps the points of a tile out of each other's cache sets.
+inline int64_t point_pitch(int64_t words) {
+  return round_up(words, 2 * kLineFloats) + kLineFloats;
+}
+
+// How many tiles are transformed at a time, and where their points lie. All of it counts words.
+struct TileBlocks {
+  TileBlocks() = default;
+  // Each point of a tile has `in_words` before the products, and `out_words` after them.
+  TileBlocks(const Target& target, int64_t tiles, int64_t points, int64_t in_words, int64_t out_words,
+             int64_t weight_bytes);
+
+  // Calls visit(block) for equal parts of the tiles.
+  template <class Visit>
+  void for_each(Range tiles, Visit visit) const {
+    const int64_t count = ceil_div(tiles.size(), size);
+    for (int64_t i = 0; i < count; ++i) {
+      const Range share = share_of(tiles.size(), i, count);
+      visit(Range{tiles.begin + share.begin, tiles.begin + share.end});
+    }
+  }
+
+  int64_t size = 0;
+  int64_t in_pitch = 0;  // From point to point.
+  int64_t out_pitch = 0;
+  int64_t out_offset = 0;
+  int64_t end = 0;
+};
+
 // Lists the pixels of a square, with `padding` for those outside the image.
 template <class T>
 void list_pixels(const Image& image, const Extent& extent, WinogradTiles::Place corner, int64_t side, int64_t channel,

@@ -55,6 +55,17 @@ double winograd_cycles(const Target& target, const ConvGeometry& g, int tile, in
   return (tile + 2) * (tile + 2) * each + static_cast<double>(product.out.pixels() * vectors) * transform_cycles(tile);
 }
 
+// Both sets of points of a block stay in the cache, unless that would mean reading large weights more often.
+TileBlocks::TileBlocks(const Target& target, int64_t tiles, int64_t points, int64_t in_words, int64_t out_words,
+                       int64_t weight_bytes) {
+  const int64_t fitting = target.cache_bytes() * 3 / 8 / (points * (in_words + out_words) * kFloatBytes);
+  size = std::min(tiles, std::clamp<int64_t>(fitting / 6 * 6, weight_bytes > target.cache_bytes() ? 56 : 18, 96));
+  in_pitch = point_pitch(size * in_words);
+  out_pitch = point_pitch(size * out_words);
+  out_offset = points * in_pitch;
+  end = out_offset + points * out_pitch;
+}
+
 WinogradTiles::WinogradTiles(Target& target, const ConvGeometry& g, int tile)
     : tile(tile),
       side(tile + 2),
