@@ -117,6 +117,11 @@ class FloatConvolution final : public ProductLayer {
   void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {
     if (streams_) return multiply_streamed(call, a, y, pixels);
     float* out = call.out.row(y) + pixels.begin * call.out.pitch;
+    if (pixels.size() == 1 && format_.is_fp32() && g_.groups == 1) {
+      multiply_row(simd_, a, panels_, call.parts, weights_.in(call), out,
+                   epilogue_.finish(call, bias_.in(call), y, pixels.begin, 0));
+      return after_part(call, y, pixels, call.parts.end - 1);
+    }
     for (int64_t i = call.parts.begin; i < call.parts.end; ++i) {
       const FilterPart& part = parts_[i];
       format_.multiply(a.from_column(part.first_input),

@@ -19,6 +19,8 @@ class Panels {
   Range columns(int64_t panel) const { return share_of(columns_, panel, count_, lanes_); }
   int64_t width(int64_t panel) const { return round_up(columns(panel).size(), lanes_); }
   int64_t offset(int64_t panel) const { return depth_ * columns(panel).begin; }
+  // How many panels from `first` on have `full` columns each, which is the most that any has.
+  int64_t full_run(int64_t first, int64_t full) const;
   Digest identity() const { return Digest{}.then("panels", lanes_, depth_, columns_, count_); }
 
   // From a matrix whose rows, `pitch` apart, run along the columns, or along the depth if `transposed` is set.
@@ -77,7 +79,11 @@ void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, i
                     int64_t columns, float* c, int64_t c_pitch, const Finish& finish,
                     void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth, int64_t width = 0);
 
-// The same for all panels, with nothing to finish.
+// One row times some of the panels. `c` and `finish` point at the first column of all.
+void multiply_row(const Simd& simd, const LeftMatrix& a, const Panels& panels, Range which, const float* packed, float* c,
+                  const Finish& finish = {});
+
+// Any rows times all panels, with nothing to finish.
 void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,
               int64_t c_pitch, void (*gemm)(const GemmArgs&) = nullptr);
 

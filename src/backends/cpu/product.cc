@@ -44,7 +44,7 @@ class BatchedProduct final : public Kernel {
           const float* left = a.as<float>() + (share.a_row + row) * a.pitch;
           float* out = c.as<float>() + (share.c_row + row) * c.pitch;
           each_term_.empty() ? multiply(simd_, {left, a.pitch}, panels_, packed, count, out, c.pitch)
-                             : multiply_row(left, matrix, b.pitch, out);
+                             : read_once(left, matrix, b.pitch, out);
           if (has_bias_)
             simd_.map_function(MapOp::add)(
                 {{{out, c.pitch}, {call.inputs[2].as<float>()}}, out, c.pitch, count, columns_});
@@ -54,7 +54,7 @@ class BatchedProduct final : public Kernel {
   }
 
  private:
-  void multiply_row(const float* row, const float* matrix, int64_t pitch, float* out) const {
+  void read_once(const float* row, const float* matrix, int64_t pitch, float* out) const {
     const int64_t depth = panels_.depth();
     if (transposed_) return simd_.dots({matrix, pitch, nullptr, nullptr, row, out, 1, columns_, depth, 1}, depth);
     simd_.blend({{matrix, pitch, out, 0, 1, columns_}, each_term_.data(), row, depth});

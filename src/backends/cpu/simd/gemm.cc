@@ -67,10 +67,47 @@ struct PairedProduct {
 
 #endif
 
+// With one row, the sums of one panel would wait for each other. Several panels are also several streams from memory.
+constexpr int kRowPanels = 8 / kPanelVectors;
+
+template <int kPanels = kRowPanels>
+void multiply_row(const GemmArgs& g, int64_t first, int64_t count) {
+  if constexpr (kPanels > 1) {
+    if (count < kPanels) return multiply_row<kPanels - 1>(g, first, count);
+  }
+  constexpr int64_t kWidth = kPanelVectors * kLanes;
+  Finish finish = g.finish;
+  finish.addend_pitch = kWidth;
+  const int64_t column = first * kWidth;
+  Vec sums[kPanels][kPanelVectors];
+  for_each_sum(sums, [&](Vec& sum, int panel, int vector) DUNNOCK_INLINE_LAMBDA {
+    sum = finish.bias != nullptr ? Whole().load(finish.bias + column + panel * kWidth + vector * kLanes) : splat(0);
+  });
+  const float* a = static_cast<const float*>(g.a) + (g.a_rows != nullptr ? g.a_rows[0] : 0);
+  const float* b = static_cast<const float*>(g.b) + first * g.a_pitch;
+  for (int64_t k = 0; k < g.depth; ++k, b += kWidth) {
+    const Vec x = splat(a[g.a_offsets[k]]);
+    for_each_sum(sums, [&](Vec& sum, int panel, int vector) DUNNOCK_INLINE_LAMBDA {
+      sum = hn::MulAdd(x, Whole().load(b + panel * g.a_pitch + vector * kLanes), sum);
+    });
+  }
+  finish_tile(sums, finish, finish.addend != nullptr ? finish.addend + column : nullptr,
+              static_cast<float*>(g.c) + column, kWidth, Whole());
+}
+
 }  // namespace
 
 void gemm(const GemmArgs& args) {
   FloatProduct<FloatDot>::run(args);
+}
+
+void row_gemm(const GemmArgs& args) {
+  for (int64_t first = 0; first < args.rows;) {
+    const int64_t left = args.rows - first;
+    const int64_t count = left == kRowPanels + 1 ? kRowPanels / 2 + 1 : smaller(left, kRowPanels);
+    multiply_row(args, first, count);
+    first += count;
+  }
 }
 
 void add_paired_products([[maybe_unused]] Simd& table) {

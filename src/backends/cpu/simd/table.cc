@@ -6,6 +6,7 @@ void add_all(Simd& table) {
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;
   table.gemm = gemm;
+  table.row_gemm = row_gemm;
   table.dots = dots;
   table.window = window;
   table.winograd_input = winograd_input;

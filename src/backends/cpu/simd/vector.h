@@ -198,6 +198,7 @@ HWY_INLINE Vec inside(Vec value, Vec x, float low, float high) {
 
 // The table's entries.
 void gemm(const GemmArgs& args);
+void row_gemm(const GemmArgs& args);
 void dots(const GemmArgs& args, int64_t run);
 void window(const WindowArgs& args);
 void winograd_input(const WinogradInputArgs& args);
