@@ -83,8 +83,8 @@ void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, i
   });
 }
 
-void multiply_row(const Simd& simd, const LeftMatrix& a, const Panels& panels, Range which, const float* packed, float* c,
-                  const Finish& finish) {
+void multiply_row(const Simd& simd, const LeftMatrix& a, const Panels& panels, Range which, const float* packed,
+                  float* c, const Finish& finish) {
   const int64_t depth = panels.depth();
   const int64_t full = int64_t{simd.panel_vectors} * simd.lanes;
   for (int64_t first = which.begin, column = panels.columns(first).begin; first < which.end;) {

@@ -80,8 +80,8 @@ void multiply_panel(const Simd& simd, const LeftMatrix& a, const float* panel, i
                     void (*gemm)(const GemmArgs&) = nullptr, int64_t max_depth = kMaxDepth, int64_t width = 0);
 
 // One row times some of the panels. `c` and `finish` point at the first column of all.
-void multiply_row(const Simd& simd, const LeftMatrix& a, const Panels& panels, Range which, const float* packed, float* c,
-                  const Finish& finish = {});
+void multiply_row(const Simd& simd, const LeftMatrix& a, const Panels& panels, Range which, const float* packed,
+                  float* c, const Finish& finish = {});
 
 // Any rows times all panels, with nothing to finish.
 void multiply(const Simd& simd, const LeftMatrix& a, const Panels& panels, const float* packed, int64_t rows, float* c,

@@ -190,8 +190,8 @@ struct Simd {
   // The same for 1 to 24 or 33 to 40 columns, where they would leave lanes empty. A step is two floats, and b is
   // [step][columns, rounded up to half vectors][2]. Null if the set has none.
   void (*paired_gemm)(const GemmArgs&);
-  // The same bits for one row of a, and `rows` panels of the full width, which are `a_pitch` floats apart. Their results
-  // lie side by side.
+  // The same bits for one row of a, and `rows` panels of the full width, which are `a_pitch` floats apart. Their
+  // results lie side by side.
   void (*row_gemm)(const GemmArgs&);
   // The same product for a few columns, with vectors along the depth. Here b is [columns][depth], and the offsets of
   // a count up by one within each stretch of `run` entries.

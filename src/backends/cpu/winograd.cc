@@ -63,7 +63,8 @@ class WinogradLayer final : public Layer {
     const auto tiles_before = [&](int64_t y) {
       return y / g_.out.height * tiles_.per_image + ceil_div(y % g_.out.height, tiles_.tile) * tiles_.across;
     };
-    blocks_.for_each({tiles_before(call.rows.begin), tiles_before(call.rows.end)}, [&](Range tiles) { run_block(call, tiles); });
+    blocks_.for_each({tiles_before(call.rows.begin), tiles_before(call.rows.end)},
+                     [&](Range tiles) { run_block(call, tiles); });
   }
 
   const Epilogue epilogue;

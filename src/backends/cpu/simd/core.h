@@ -190,13 +190,18 @@ void multiply(const GemmArgs& g, const Product& product) {
   multiply_at_width<Product, kVectors>(g, product);
 }
 
-// With a row or two, the weights pass through once, faster than the hardware would fetch them.
+// With a row or two, the weights pass through once, and memory sets the pace. It gives a quarter more to several
+// streams than to one, so the next block is fetched from several places at once.
 template <int kRows, int64_t kBytes>
 HWY_INLINE void fetch_weights(const int32_t* b) {
-  constexpr int64_t kAhead = 4096;
+  constexpr uintptr_t kBlock = 64 << 10;
+  constexpr int64_t kStreams = 4;
+  const auto here = reinterpret_cast<uintptr_t>(b);
+  const uintptr_t ahead = here - here % kBlock + kBlock + here % kBlock / kStreams;
   DUNNOCK_UNROLL
-  for (int64_t line = 0; line < (kRows <= 2 ? kBytes : 0); line += 64)
-    __builtin_prefetch(reinterpret_cast<const char*>(b) + kAhead + line, 0, 3);
+  for (int64_t i = 0; i < (kRows <= 2 ? (kBytes + 64 * kStreams - 1) / (64 * kStreams) * kStreams : 0); ++i)
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + i % kStreams * kBlock / kStreams + i / kStreams * 64), 0,
+                       2);  // NOLINT
 }
 
 // A product whose results are floats, with the Finish of its arguments.

@@ -22,8 +22,14 @@ struct WideningDot : WordDot<float, Vec> {
   template <int kRows, int kVectors>
   static HWY_INLINE void add_step(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows], int64_t k,
                                   const int32_t* b) {
-    // The heads that share a cache are a few rows too.
-    fetch_weights<(kRows + 1) / 2, kVectors * kLanes * kStepBytes>(b);
+    constexpr int64_t kBytes = kVectors * kLanes * kStepBytes;
+    if constexpr (kKind == PanelKind::bf16) {
+      fetch_weights<kRows, kBytes>(b);
+    } else if constexpr (kRows <= 4) {
+      // This may be a cache, whose stretches are short. The heads that share it are a few rows.
+      DUNNOCK_UNROLL
+      for (int64_t line = 0; line < kBytes; line += 64) __builtin_prefetch(b + (4096 + line) / 4, 0, 3);
+    }
     Vec weights[kVectors];
     DUNNOCK_UNROLL
     for (int v = 0; v < kVectors; ++v) weights[v] = in_register(load(b + v * kLanes * kStepBytes / 4));
