@@ -2,13 +2,15 @@
 
 #include "core/check.h"
 #include "formats/control_flow.h"
+#include "ops/constants.h"
 #include "ops/indexing.h"
-#include "ops/lstm.h"
+#include "ops/sequences.h"
 
 namespace dunnock {
 namespace {
 
-// Up to these sizes an LSTM is one node. A backend without it unrolls it, and threads cannot share one sample.
+// Up to these sizes a plain LSTM or GRU is one node. A backend without it unrolls it, and threads cannot share one
+// sample.
 constexpr int64_t kMaxWholeSteps = 256;
 constexpr int64_t kMaxWholeUnits = 192;
 
@@ -64,6 +66,22 @@ class Step {
   int64_t units_;
 };
 
+Values run_whole(const Recurrence& layer, Value x, Value bias, const Values& state) {
+  // With the batch first, a thread has the same samples here as in the products around it.
+  const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 1) : steps; };
+  Values operands = {dense(in_order(move_axis(x, 0, 1)), layer.input_weights, bias), layer.state_weights, state[0]};
+  const bool is_lstm = layer.cell == Cell::lstm;
+  operands.push_back(is_lstm            ? state[1]
+                     : layer.state_bias ? layer.state_bias
+                                        : full(x.graph(), x.dtype(), {layer.state_weights.dim(0)}, 0));
+  Node& all = add_node(
+      is_lstm ? OpPtr(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit})) : std::make_shared<Gru>(), operands);
+  Values results;
+  for (int i = 0; i < std::ssize(state); ++i) results.push_back(take(all.output(i), 1, x.dim(0) - 1));
+  results.push_back(move_axis(in_order(all.output(0)), 1, 0));
+  return results;
+}
+
 }  // namespace
 
 Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, const Values& state, Value lengths) {
@@ -76,16 +94,10 @@ Values run_recurrence(Lowering& lowering, const Recurrence& layer, Value x, cons
   const bool is_short_and_small = x.dim(0) > 1 && x.dim(0) <= kMaxWholeSteps &&
                                   layer.state_weights.dim(-1) <= kMaxWholeUnits && x.dtype() == DType::f32 &&
                                   is_constant(layer.state_weights);
-  if (layer.cell == Cell::lstm && layer.is_plain && !lengths && x.elements() > 0 &&
-      (lowering.training() || is_short_and_small)) {
-    // With the batch first, a thread has the same samples here as in the products around it.
-    const auto in_order = [&](Value steps) { return layer.backwards ? reverse(steps, 1) : steps; };
-    const Value sums = dense(in_order(move_axis(x, 0, 1)), layer.input_weights, bias);
-    Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{layer.cell_limit}),
-                         {sums, layer.state_weights, state[0], state[1]});
-    return {take(all.output(0), 1, x.dim(0) - 1), take(all.output(1), 1, x.dim(0) - 1),
-            move_axis(in_order(all.output(0)), 1, 0)};
-  }
+  const bool is_whole = layer.cell == Cell::lstm ? lowering.training() || is_short_and_small
+                                                 : layer.cell == Cell::gru && layer.resets_after_product &&
+                                                       !lowering.training() && is_short_and_small;
+  if (is_whole && layer.is_plain && !lengths && x.elements() > 0) return run_whole(layer, x, bias, state);
   const Value projected = layer.multiply(x, layer.input_weights, bias);
   const auto last = static_cast<double>(x.dim(0) - 1);
 

@@ -8,11 +8,11 @@
 #include "ops/detection.h"
 #include "ops/indexing.h"
 #include "ops/integer_layers.h"
-#include "ops/lstm.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
+#include "ops/sequences.h"
 #include "ops/window.h"
 
 namespace dunnock {
@@ -63,7 +63,7 @@ using PlainKinds =
     Kinds<Reshape, Binary, Unary, Cast, Conv, Transpose, Slice, Concat, Broadcast, Activation, MatMul, Quantize,
           Dequantize, Snap, IntegerBinary, IntegerSum, IntegerSoftmax, DynamicQuantize, DequantizeBlocks, BlockMatMul,
           ConvTranspose, Pool, Pad, Bitcast, Reduce, Cumulative, ArgSort, Gather, FlatIndex, Scatter, Compact, Select,
-          PRelu, Softmax, Normalize, Moments, ChannelAffine, Attention, Lstm, Suppress, RoiAlign>;
+          PRelu, Softmax, Normalize, Moments, ChannelAffine, Attention, Lstm, Gru, Suppress, RoiAlign>;
 
 }  // namespace
 

@@ -6,10 +6,10 @@
 #include "ops/attention.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
-#include "ops/lstm.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/sequences.h"
 #include "ops/window.h"
 #include "support/sample.h"
 #include "support/windows.h"
@@ -317,6 +317,22 @@ TEST(Kernels, AWholeLstmLimitsItsCell) {
     Node& all = add_node(std::make_shared<Lstm>(LstmAttributes{s.one_of({0.5f, INFINITY})}), operands);
     s.output(all.output(1));
     EXPECT_TRUE(check(s, all.output(0)).contains("lstm"));
+  });
+}
+
+TEST(Kernels, AWholeGru) {
+  for_seeds(20, [](Sample& s) {
+    const auto [batch, units] = std::pair(s.pick(1, 3), s.pick(1, 70));
+    const Values operands = {s.input({batch, s.pick(1, 6), 3 * units}, 3), s.weights({3 * units, units}),
+                             s.input({batch, units}), s.constant({3 * units})};
+    EXPECT_TRUE(check(s, add_node(std::make_shared<Gru>(), operands).output()).contains("gru"));
+  });
+}
+
+TEST(Kernels, OneRowTimesManyPanels) {
+  for_seeds(40, [](Sample& s) {
+    const auto [depth, columns] = std::pair(s.one_of<int64_t>({1, 37, 1100}), s.pick(1, 700));
+    check(s, with_epilogue(s, dense(s.input({1, depth}), s.weights({columns, depth}), s.constant({columns}))));
   });
 }
 

@@ -120,6 +120,9 @@ def test_recurrent_layers_short_and_long(op, gates, steps, direction):
     )
     extra = {"RNN": {"activations": ["Relu"] * count}, "GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": 1}}
     check_node(op, rand(steps, 3, 4), *weights, clip=0.9, **options, **extra[op])
+    if op == "GRU":  # As PyTorch exports it, with and without biases.
+        for count in (2, 3):
+            check_node(op, rand(steps, 3, 4), *weights[:count], **options, **extra[op])
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 64, 67, 400, 512, 1009, 2 * 131, 5000])

@@ -9,8 +9,8 @@
 #include "backends/cpu/program.h"
 #include "ops/attention.h"
 #include "ops/decoding.h"
-#include "ops/lstm.h"
 #include "ops/movement.h"
+#include "ops/sequences.h"
 #include "ops/strided_view.h"
 
 namespace dunnock::cpu {
@@ -38,7 +38,7 @@ KernelPtr single_kernel(Target& target, const Node& node) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   if (KernelPtr kernel = stored_product_kernel(target, node)) return kernel;
-  if (KernelPtr kernel = lstm_kernel(target, node)) return kernel;
+  if (KernelPtr kernel = sequence_kernel(target, node)) return kernel;
   return weight_gradient_kernel(target, node);
 }
 
@@ -118,7 +118,7 @@ class Responder {
 
   void answer_alone(Node& node) {
     KernelPtr kernel = single_kernel(target_, node);
-    if (kernel && node.as<Lstm>() && !kernel->weights.empty()) {
+    if (kernel && (node.as<Lstm>() || node.as<Gru>()) && !kernel->weights.empty()) {
       // It has packed its weights, so another operand fills their place.
       Values operands = node.operands();
       operands[Lstm::kWeights] = operands[Lstm::kHidden];
@@ -164,7 +164,7 @@ class CpuBackend final : public Backend {
         can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
     return !has_empty_operand(composite) &&
            (is_attention || is_integer || composite.as<StoredMatMul>() || composite.as<Rotate>() ||
-            Program::supports(composite) || has_row_kernel(composite) || has_lstm_kernel(composite) ||
+            Program::supports(composite) || has_row_kernel(composite) || has_sequence_kernel(composite) ||
             stage_maker(composite) != nullptr || training_kernel(target_, composite));
   }
 

@@ -36,7 +36,7 @@ KernelPtr view_kernel(const Target& target, const Nodes& views);
 [[gnu::cold]] KernelPtr decoding_kernel(const Target& target, const Node& node);
 [[gnu::cold]] KernelPtr stored_product_kernel(Target& target, const Node& node);
 
-[[gnu::cold]] KernelPtr lstm_kernel(Target& target, const Node& node);
+[[gnu::cold]] KernelPtr sequence_kernel(Target& target, const Node& node);
 [[gnu::cold]] KernelPtr random_kernel(const Target& target, const Node& node);
 [[gnu::cold]] KernelPtr weight_gradient_kernel(Target& target, const Node& node);
 // These take only nodes on fp32, and cost little to make.
@@ -49,7 +49,7 @@ KernelPtr view_kernel(const Target& target, const Nodes& views);
 // The rows of an attention mask from this sample, head and query on.
 Block mask_block(const Operand& mask, const Dims& strides, const Dims& index);
 
-bool has_lstm_kernel(const Node& composite);
+bool has_sequence_kernel(const Node& composite);
 bool has_row_kernel(const Node& composite);
 bool can_multiply_integers(const Node& composite);
 bool can_reduce_integers(const Node& composite);

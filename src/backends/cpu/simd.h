@@ -241,6 +241,7 @@ struct Simd {
   void (*softmax_gradient)(const Rows&, float scale);
   // From dy to the gradient of x, which is laid out like it.
   void (*normalize_gradient)(const Rows&, const float* x, const NormOptions&);
+  void (*gru_cell)(const GruCellArgs&);
   void (*lstm_cell)(const LstmCellArgs&);
   void (*lstm_cell_gradient)(const LstmCellGradientArgs&);
   void (*update)(const UpdateArgs&);

@@ -57,6 +57,16 @@ struct LstmCellArgs {
   float cell_limit;
 };
 
+// The same for 3 * units.
+struct GruCellArgs {
+  int64_t units;
+  const float* from_input;
+  const float* from_state;
+  const float* state_bias;
+  const float* hidden_before;
+  float* hidden;
+};
+
 struct LstmCellGradientArgs {
   int64_t units;
   const float* gates;

@@ -2,9 +2,9 @@
 #include "ops/constants.h"
 #include "ops/decoding.h"
 #include "ops/gradients.h"
-#include "ops/lstm.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/sequences.h"
 #include "passes/autodiff/rule.h"
 #include "passes/pattern.h"
 

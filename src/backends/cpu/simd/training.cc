@@ -58,6 +58,18 @@ void update(const UpdateArgs& args) {
   });
 }
 
+void gru_cell(const GruCellArgs& args) {
+  const GruCellArgs s = args;
+  for_each_vector(s.units, [&](int64_t unit, auto access) DUNNOCK_INLINE_LAMBDA {
+    const auto of = [&](const float* sums, int gate)
+                        DUNNOCK_INLINE_LAMBDA { return access.load(sums + gate * s.units + unit); };
+    const auto own = [&](int gate) DUNNOCK_INLINE_LAMBDA { return of(s.from_state, gate) + of(s.state_bias, gate); };
+    const Vec update = sigmoid_of(of(s.from_input, 0) + own(0));
+    const Vec candidate = tanh_of(hn::MulAdd(sigmoid_of(of(s.from_input, 1) + own(1)), own(2), of(s.from_input, 2)));
+    access.store(hn::MulAdd(update, of(s.hidden_before, 0) - candidate, candidate), s.hidden + unit);
+  });
+}
+
 void lstm_cell(const LstmCellArgs& args) {
   const LstmCellArgs s = args;
   for_each_vector(s.units, [&](int64_t unit, auto access) DUNNOCK_INLINE_LAMBDA {
@@ -149,6 +161,7 @@ void masked(const float* dy, const uint8_t* bits, float* out, int64_t count) {
 void add_training(Simd& table) {
   table.column_sums = column_sums;
   table.update = update;
+  table.gru_cell = gru_cell;
   table.lstm_cell = lstm_cell;
   table.lstm_cell_gradient = lstm_cell_gradient;
   table.uniform = uniform;

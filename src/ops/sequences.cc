@@ -1,4 +1,4 @@
-#include "ops/lstm.h"
+#include "ops/sequences.h"
 
 #include <cmath>
 
@@ -8,22 +8,51 @@
 #include "ops/movement.h"
 
 namespace dunnock {
+namespace {
+
+// That of the hidden state of every step.
+TensorType states_type(Inputs inputs, int64_t gates) {
+  const Value sums = inputs[Lstm::kProjected];
+  const Value weights = inputs[Lstm::kWeights];
+  const int64_t units = weights.dim(-1);
+  require(sums.rank() == 3 && sums.dim(1) > 0 && sums.dim(2) == gates * units &&
+              weights.shape() == Shape{gates * units, units} &&
+              inputs[Lstm::kHidden].type() == sums.type().with_shape({sums.dim(0), units}),
+          "the state {} does not fit weights {} and gates {}", inputs[Lstm::kHidden].shape(), weights.shape(),
+          sums.shape());
+  return sums.type().with_shape(sums.shape().with(2, units));
+}
+
+}  // namespace
 
 Value limited_cell(Value cell, float limit) {
   return std::isinf(limit) ? cell : clamp(cell, -limit, limit);
 }
 
+Types Gru::infer(Inputs inputs) const {
+  const TensorType states = states_type(inputs, 3);
+  require(inputs[kBias].type() == states.with_shape({inputs[kWeights].dim(0)}), "the bias {} does not fit weights {}",
+          inputs[kBias].shape(), inputs[kWeights].shape());
+  return {states};
+}
+
+Values Gru::decompose(Inputs inputs) const {
+  Value h = inputs[kHidden];
+  Values steps;
+  for (int64_t time = 0; time < inputs[kProjected].dim(1); ++time) {
+    const Values given = split_evenly(take(inputs[kProjected], 1, time), 1, 3);
+    const Values own = split_evenly(dense(h, inputs[kWeights], inputs[kBias]), 1, 3);
+    const Value candidate = tanh(given[2] + sigmoid(given[1] + own[1]) * own[2]);
+    h = steps.emplace_back(candidate + sigmoid(given[0] + own[0]) * (h - candidate));
+  }
+  return {stack(steps, 1)};
+}
+
 Types Lstm::infer(Inputs inputs) const {
-  const Value sums = inputs[kProjected];
-  const int64_t units = inputs[kWeights].dim(-1);
-  const TensorType state = sums.type().with_shape({sums.dim(0), units});
-  require(sums.rank() == 3 && sums.dim(1) > 0 && sums.dim(2) == 4 * units &&
-              inputs[kWeights].shape() == Shape{4 * units, units} && inputs[kHidden].type() == state &&
-              inputs[kCell].type() == state,
-          "the state {} does not fit weights {} and gates {}", inputs[kHidden].shape(), inputs[kWeights].shape(),
-          sums.shape());
-  const TensorType states = state.with_shape(sums.shape().with(2, units));
-  return {states, states, sums.type()};
+  const TensorType states = states_type(inputs, 4);
+  require(inputs[kCell].type() == inputs[kHidden].type(), "the cell {} does not fit the state {}",
+          inputs[kCell].shape(), inputs[kHidden].shape());
+  return {states, states, inputs[kProjected].type()};
 }
 
 Values Lstm::decompose(Inputs inputs) const {

@@ -1,5 +1,5 @@
-// A whole LSTM sequence, forwards or backwards. Each thread takes some samples through all the steps.
-#include "ops/lstm.h"
+// A whole sequence of a GRU, or of an LSTM forwards or backwards. Each thread takes some samples through all the steps.
+#include "ops/sequences.h"
 
 #include <numeric>
 
@@ -16,12 +16,13 @@ class SequenceKernel : public Kernel {
  public:
   SequenceKernel(Target& target, const Node& node)
       : simd_(target.simd()),
-        is_forward_(node.as<Lstm>()),
+        is_forward_(!node.as<LstmGradient>()),
         steps_(node.input(0).dim(1)),
         batch_(node.input(0).dim(0)),
         units_(node.input(1).dim(1)),
-        panels_(simd_, (is_forward_ ? 1 : 4) * units_, (is_forward_ ? 4 : 1) * units_) {
-    const double flops = 8.0 * static_cast<double>(steps_ * batch_) * static_cast<double>(units_ * units_);
+        sums_(node.input(1).dim(0)),
+        panels_(simd_, is_forward_ ? units_ : sums_, is_forward_ ? sums_ : units_) {
+    const double flops = 2.0 * static_cast<double>(steps_ * batch_) * static_cast<double>(sums_ * units_);
     tasks_ = target.tasks_for(target.arithmetic_cycles(flops), batch_);
     if (is_forward_ && is_constant(node.input(1))) {
       const ConstantPtr source = constant_of(node.input(1));
@@ -37,7 +38,7 @@ class SequenceKernel : public Kernel {
     terms_.resize(panels_.depth());
     std::ranges::iota(terms_, 0);
     scratch_tasks = tasks_;
-    task_scratch_bytes = ceil_div(batch_, tasks_) * 4 * units_ * kFloatBytes;
+    task_scratch_bytes = ceil_div(batch_, tasks_) * sums_ * kFloatBytes;
     phases = {{std::string(node.op().name()), flops}};
   }
 
@@ -76,7 +77,7 @@ class SequenceKernel : public Kernel {
                   terms_.data(),
                   packed + panels_.offset(panel),
                   c + columns.begin,
-                  (is_forward_ ? 4 : 1) * units_,
+                  is_forward_ ? sums_ : units_,
                   rows,
                   panels_.depth(),
                   columns.size(),
@@ -86,11 +87,21 @@ class SequenceKernel : public Kernel {
     }
   }
 
+  // Leaves the state's part of the gates in `sums`.
+  void multiply_state(const KernelCall& call, int64_t step, Range samples, float* sums) const {
+    multiply(call, step, hidden_before(call, samples.begin, step), (step > 0 ? steps_ : 1) * units_, samples.size(),
+             sums);
+  }
+  const float* hidden_before(const KernelCall& call, int64_t sample, int64_t step) const {
+    return step > 0 ? at(call.outputs[0], sample, step - 1) : state_of(call.inputs[Lstm::kHidden], sample);
+  }
+
   const Simd& simd_;
   bool is_forward_;
   int64_t steps_;
   int64_t batch_;
   int64_t units_;
+  int64_t sums_;  // Of all gates.
 
  private:
   Panels panels_;
@@ -99,17 +110,32 @@ class SequenceKernel : public Kernel {
   int tasks_;
 };
 
-class ForwardKernel final : public SequenceKernel {
+class GruKernel final : public SequenceKernel {
  public:
-  ForwardKernel(Target& target, const Node& node)
+  using SequenceKernel::SequenceKernel;
+
+ private:
+  void run_samples(const KernelCall& call, Range samples, float* scratch) const override {
+    for (int64_t step = 0; step < steps_; ++step) {
+      multiply_state(call, step, samples, scratch);
+      for (int64_t i = samples.begin; i < samples.end; ++i) {
+        simd_.gru_cell({units_, at(call.inputs[Gru::kProjected], i, step, 3), scratch + (i - samples.begin) * sums_,
+                        call.inputs[Gru::kBias].as<float>(), hidden_before(call, i, step),
+                        at(call.outputs[0], i, step)});
+      }
+    }
+  }
+};
+
+class LstmKernel final : public SequenceKernel {
+ public:
+  LstmKernel(Target& target, const Node& node)
       : SequenceKernel(target, node), cell_limit_(node.as<Lstm>()->cell_limit) {}
 
  private:
   void run_samples(const KernelCall& call, Range samples, float* scratch) const override {
     for (int64_t step = 0; step < steps_; ++step) {
-      const float* hidden =
-          step > 0 ? at(call.outputs[0], samples.begin, step - 1) : state_of(call.inputs[Lstm::kHidden], samples.begin);
-      multiply(call, step, hidden, (step > 0 ? steps_ : 1) * units_, samples.size(), scratch);
+      multiply_state(call, step, samples, scratch);
       for (int64_t i = samples.begin; i < samples.end; ++i) {
         simd_.lstm_cell({units_, at(call.inputs[Lstm::kProjected], i, step, 4),
                          scratch + (i - samples.begin) * 4 * units_, at(call.outputs[2], i, step, 4),
@@ -122,9 +148,9 @@ class ForwardKernel final : public SequenceKernel {
   float cell_limit_;
 };
 
-class BackwardKernel final : public SequenceKernel {
+class LstmGradientKernel final : public SequenceKernel {
  public:
-  BackwardKernel(Target& target, const Node& node)
+  LstmGradientKernel(Target& target, const Node& node)
       : SequenceKernel(target, node),
         has_cell_gradient_(node.input(LstmGradient::kCellGradient)),
         needs_first_hidden_(!node.uses(1).empty()) {
@@ -159,14 +185,16 @@ class BackwardKernel final : public SequenceKernel {
 
 }  // namespace
 
-bool has_lstm_kernel(const Node& composite) {
-  return (composite.as<Lstm>() || composite.as<LstmGradient>()) && composite.input(0).dtype() == DType::f32;
+bool has_sequence_kernel(const Node& composite) {
+  return (composite.as<Gru>() || composite.as<Lstm>() || composite.as<LstmGradient>()) &&
+         composite.input(0).dtype() == DType::f32;
 }
 
-KernelPtr lstm_kernel(Target& target, const Node& node) {
-  if (!has_lstm_kernel(node)) return nullptr;
-  if (node.as<Lstm>()) return std::make_shared<ForwardKernel>(target, node);
-  return std::make_shared<BackwardKernel>(target, node);
+KernelPtr sequence_kernel(Target& target, const Node& node) {
+  if (!has_sequence_kernel(node)) return nullptr;
+  if (node.as<Gru>()) return std::make_shared<GruKernel>(target, node);
+  if (node.as<Lstm>()) return std::make_shared<LstmKernel>(target, node);
+  return std::make_shared<LstmGradientKernel>(target, node);
 }
 
 }  // namespace dunnock::cpu
