@@ -90,18 +90,26 @@ void top_of_rows(const RowsOf<float, int64_t>& m, int64_t count, bool descending
 void add_up_columns(const Rows& matrix) {
   constexpr hn::Half<decltype(kFloats)> kHalf;
   constexpr hn::ScalableTag<double> kDoubles;
+  constexpr int64_t kStrip = 1024;
   const Rows m = matrix;
-  for_each_vector(m.columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-    auto low = hn::Zero(kDoubles);
-    auto high = low;
+  for (int64_t first = 0; first < m.columns; first += kStrip) {
+    const int64_t columns = smaller(kStrip, m.columns - first);
+    HWY_ALIGN double sums[kStrip];
+    __builtin_memset(sums, 0, (columns + kLanes - 1) / kLanes * kLanes * sizeof(double));
     for (int64_t row = 0; row < m.rows; ++row) {
-      const Vec x = access.load(m.in + row * m.in_pitch + column);
-      low = low + hn::PromoteTo(kDoubles, hn::LowerHalf(kHalf, x));
-      high = high + hn::PromoteTo(kDoubles, hn::UpperHalf(kHalf, x));
-      access.store(hn::Combine(kFloats, hn::DemoteTo(kHalf, high), hn::DemoteTo(kHalf, low)),
-                   m.out + row * m.out_pitch + column);
+      for_each_vector(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
+        const auto add = [&](auto half, double* sum) DUNNOCK_INLINE_LAMBDA {
+          const auto total = hn::Load(kDoubles, sum) + hn::PromoteTo(kDoubles, half);
+          hn::Store(total, kDoubles, sum);
+          return hn::DemoteTo(kHalf, total);
+        };
+        const Vec x = access.load(m.in + row * m.in_pitch + first + column);
+        access.store(hn::Combine(kFloats, add(hn::UpperHalf(kHalf, x), sums + column + kLanes / 2),
+                                 add(hn::LowerHalf(kHalf, x), sums + column)),
+                     m.out + row * m.out_pitch + first + column);
+      });
     }
-  });
+  }
 }
 
 }  // namespace

@@ -179,12 +179,19 @@ HWY_INLINE Vec at_most(Vec bound, Vec x) {
 }
 #endif
 
+// `value`, or NaN where x is, which on Arm it is already. Without mask registers, setting all bits is quicker than a blend.
+HWY_INLINE Vec unless_nan(Vec x, Vec value) {
+  if constexpr (HWY_ARCH_ARM_A64) return value;
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::IfThenElse(x == x, value, x);
+  return hn::Or(value, hn::VecFromMask(kFloats, hn::IsNaN(x)));
+}
+
 // These two pass on a NaN in either operand.
 HWY_INLINE Vec larger_of(Vec a, Vec b) {
-  return HWY_ARCH_ARM_A64 ? at_least(a, b) : hn::IfThenElse(a == a, at_least(a, b), a);
+  return unless_nan(b, at_least(b, a));
 }
 HWY_INLINE Vec smaller_of(Vec a, Vec b) {
-  return HWY_ARCH_ARM_A64 ? at_most(a, b) : hn::IfThenElse(a == a, at_most(a, b), a);
+  return unless_nan(b, at_most(b, a));
 }
 
 HWY_INLINE Vec clamped(Vec x, float low, float high) {

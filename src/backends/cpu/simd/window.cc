@@ -148,11 +148,9 @@ FormFunction known_form(const WindowArgs& w) {
   if (is(weighted_sum, 3, 1)) return Form<weighted_sum, 3, 1>::run;
   if (is(weighted_sum, 3, 2)) return Form<weighted_sum, 3, 2>::run;
   if (is(weighted_sum, 5, 1)) return Form<weighted_sum, 5, 1>::run;
-  if constexpr (kLanes == 16) {
-    if (is(max, 3, 1)) return Form<max, 3, 1>::run;
-  }
   // On SSSE3 the rarer windows are not worth their code.
   if constexpr (HWY_TARGET != HWY_SSSE3) {
+    if (is(max, 3, 1)) return Form<max, 3, 1>::run;
     if (is(weighted_sum, 1, 1)) return Form<weighted_sum, 1, 1>::run;
     if (is(weighted_sum, 2, 1)) return Form<weighted_sum, 2, 1>::run;
     if (is(weighted_sum, 5, 2)) return Form<weighted_sum, 5, 2>::run;
