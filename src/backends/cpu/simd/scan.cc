@@ -95,19 +95,17 @@ void add_up_columns(const Rows& matrix) {
   for (int64_t first = 0; first < m.columns; first += kStrip) {
     const int64_t columns = smaller(kStrip, m.columns - first);
     HWY_ALIGN double sums[kStrip];
-    __builtin_memset(sums, 0, (columns + kLanes - 1) / kLanes * kLanes * sizeof(double));
+    __builtin_memset(sums, 0, columns * sizeof(double));
     for (int64_t row = 0; row < m.rows; ++row) {
-      for_each_vector(columns, [&](int64_t column, auto access) DUNNOCK_INLINE_LAMBDA {
-        const auto add = [&](auto half, double* sum) DUNNOCK_INLINE_LAMBDA {
-          const auto total = hn::Load(kDoubles, sum) + hn::PromoteTo(kDoubles, half);
-          hn::Store(total, kDoubles, sum);
-          return hn::DemoteTo(kHalf, total);
-        };
-        const Vec x = access.load(m.in + row * m.in_pitch + first + column);
-        access.store(hn::Combine(kFloats, add(hn::UpperHalf(kHalf, x), sums + column + kLanes / 2),
-                                 add(hn::LowerHalf(kHalf, x), sums + column)),
-                     m.out + row * m.out_pitch + first + column);
-      });
+      const float* in = m.in + row * m.in_pitch + first;
+      float* out = m.out + row * m.out_pitch + first;
+      int64_t i = 0;
+      for (; i + kLanes / 2 <= columns; i += kLanes / 2) {
+        const auto total = hn::Load(kDoubles, sums + i) + hn::PromoteTo(kDoubles, hn::LoadU(kHalf, in + i));
+        hn::Store(total, kDoubles, sums + i);
+        hn::StoreU(hn::DemoteTo(kHalf, total), kHalf, out + i);
+      }
+      for (; i < columns; ++i) out[i] = static_cast<float>(sums[i] += in[i]);
     }
   }
 }
