@@ -12,7 +12,8 @@ function(add_shared_library name)
   target_include_directories(${name}_shared PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_compile_features(${name}_shared INTERFACE cxx_std_23)
   target_link_options(${name}_shared PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
-                      LINKER:--no-undefined LINKER:--build-id LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+                      LINKER:--no-undefined LINKER:--build-id LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions
+                      LINKER:--hash-style=gnu)
   if(DUNNOCK_HAS_GOLD)
     target_link_options(${name}_shared PRIVATE -fuse-ld=gold LINKER:--icf=all)
   endif()

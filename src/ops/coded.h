@@ -8,12 +8,14 @@
 namespace dunnock {
 
 struct BlockAttributes {
-  Dims block;  // How many entries along each axis share a scale.
-  int bits;    // That a code needs.
+  Dims block;                 // How many entries along each axis share a scale.
+  int bits;                   // That a code needs.
+  bool rounds_input = false;  // The model allows a product to round its input to 8 bits.
 
   void fields(auto field) const {
     field("block", block);
     field("bits", bits);
+    field("rounds_input", rounds_input);
   }
 };
 

@@ -375,7 +375,8 @@ TEST(IntegerKernels, WeightsInBlocks) {
                            codes(s.chance(50) ? blocks : Shape{1, 1}),
                            {block, 1},
                            static_cast<int>(bits)};
-    s.output(relu(matmul(s.input({s.pick(1, 30), depth}), weights.decoded()) + s.constant({columns})));
+    s.output(
+        relu(matmul(s.input({s.chance(40) ? 1 : s.pick(2, 30), depth}), weights.decoded()) + s.constant({columns})));
     EXPECT_TRUE(has_kernel(s.check_on_cpu(), text("dense_{}_bit", bits)));
   });
 }

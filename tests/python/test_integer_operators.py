@@ -108,6 +108,25 @@ def test_weights_in_blocks(bits, block, has_zeros, rows):
     check_fusion("MatMulNBits", rand(rows, depth), *stored, K=depth, N=columns, bits=bits, block_size=block)
 
 
+@pytest.mark.parametrize(("bits", "block", "has_zeros"), [(4, 32, False), (4, 64, True), (8, 128, False)])
+@pytest.mark.parametrize("size", [1e-9, 1, 1e7])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_weights_in_blocks_with_an_input_that_may_be_rounded(bits, block, has_zeros, size, rows):
+    x, columns = rand(rows, 3 * block), 37
+    zeros = codes(np.uint8, columns, 2) if has_zeros else None
+    stored = codes(np.uint8, columns, 3, block * bits // 8), rand(columns, 3) * f32(size), zeros
+
+    def model(level):
+        options = {"K": 3 * block, "N": columns, "bits": bits, "block_size": block, "accuracy_level": level}
+        return single_node("MatMulNBits", x, *stored, domain="com.microsoft", **options).SerializeToString()
+
+    (exact,) = onnxruntime.InferenceSession(model(0)).run(None, {"x": x})
+    session = dunnock.Session(model(4), strict=True)
+    assert [each.kernel.lower() for each in session.profile([x])] == [f"dense_q{bits}_{int(has_zeros)}"]
+    error = (session.run([x])["y0"] - exact).astype(np.float64)
+    assert np.linalg.norm(error) < 0.006 * np.linalg.norm(exact.astype(np.float64))
+
+
 @pytest.mark.parametrize("kind", [TensorProto.INT4, TensorProto.UINT4])
 def test_four_bit_tensors(kind):
     nodes = [

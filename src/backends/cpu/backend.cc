@@ -9,6 +9,7 @@
 #include "backends/cpu/program.h"
 #include "ops/attention.h"
 #include "ops/decoding.h"
+#include "ops/integer_layers.h"
 #include "ops/movement.h"
 #include "ops/sequences.h"
 #include "ops/strided_view.h"
@@ -123,6 +124,8 @@ class Responder {
       Values operands = node.operands();
       operands[Lstm::kWeights] = operands[Lstm::kHidden];
       answer_.substituted.push_back(Substitution::compiled({&node}, operands, std::move(kernel)));
+    } else if (kernel && rounds_input(node)) {
+      answer_.substituted.push_back(Substitution::compiled({&node}, {node.input(0)}, std::move(kernel)));
     } else if (kernel) {
       kernels_[&node] = std::move(kernel);
       answer_.untouched.push_back(&node);
@@ -163,14 +166,17 @@ class CpuBackend final : public Backend {
     const bool is_integer =
         can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
     return !has_empty_operand(composite) &&
-           (is_attention || is_integer || composite.as<StoredMatMul>() || composite.as<Rotate>() ||
-            Program::supports(composite) || has_row_kernel(composite) || has_sequence_kernel(composite) ||
-            stage_maker(composite) != nullptr || training_kernel(target_, composite));
+           (is_attention || is_integer || composite.as<StoredMatMul>() || rounds_input(composite) ||
+            composite.as<Rotate>() || Program::supports(composite) || has_row_kernel(composite) ||
+            has_sequence_kernel(composite) || stage_maker(composite) != nullptr || training_kernel(target_, composite));
   }
 
   Answer take(const Subgraph& offered, const Terms& terms) override {
     target_.terms = &terms;
     target_.offered = &offered;
+    target_.integer_weights = 0;
+    for (const Node* node : offered.nodes())
+      target_.integer_weights += node->as<IntegerLayer>() ? node->input(1).elements() : 0;
     kernels_.clear();
     return Responder(target_, offered, kernels_).respond();
   }

@@ -168,8 +168,8 @@ Stage convolution_stage(Target& target, Node& node, const Nodes& tail) {
   const ConvGeometry g(node);
   const bool planar = planar_source(target, node) != nullptr;
   const auto* coded = node.as<BlockMatMul>();
-  PanelFormat format = coded != nullptr ? PanelFormat::coded(target, coded->bits, coded->block[1], g.depth())
-                                        : PanelFormat::best(target, g);
+  PanelFormat format =
+      coded != nullptr ? PanelFormat::coded(target, coded->bits, coded->block[1], g) : PanelFormat::best(target, g);
   const double to_beat = kWinogradMargin * format.cycles(target, g);
   // Constant weights keep one packing for every batch. Others are also written on each run.
   const bool is_fixed = is_constant(node.input(1));

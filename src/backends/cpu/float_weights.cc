@@ -52,10 +52,12 @@ double PanelFormat::cycles(const Target& target, const ConvGeometry& g, double b
   return std::max(sums * each, static_cast<double>(g.groups * width * column_bytes(steps)) / bytes_per_cycle);
 }
 
-PanelFormat PanelFormat::coded(const Target& target, int bits, int64_t block, int64_t depth) {
+PanelFormat PanelFormat::coded(const Target& target, int bits, int64_t block, const ConvGeometry& g) {
+  const int64_t depth = g.depth();
   PanelFormat format(target.simd(), Kind::coded, DType::u8);
   format.block_ = std::min(block, depth);
   format.has_nibbles_ = bits <= 4 && (block % 2 == 0 || block >= depth);
+  format.has_one_row_ = g.out.batch * g.out.pixels() == 1;
   return format;
 }
 
@@ -145,9 +147,15 @@ void PanelFormat::multiply(const LeftMatrix& a, const std::byte* panel, int64_t 
                           finish, kind_ == Kind::native ? halves().gemm : simd_->gemm,
                           has_half_sums ? kMaxHalfSteps : kMaxDepth);
   }
+  const int64_t width = round_up(columns, simd_->lanes);
+  if (has_one_row_) {
+    const auto* codes = reinterpret_cast<const uint8_t*>(panel) + parameter_bytes(steps.depth()) * width;
+    return simd_->coded_row(
+        {a.data, a.pitch, nullptr, nullptr, nullptr, c, c_pitch, rows, steps.depth(), columns, finish},
+        {reinterpret_cast<const float*>(panel), codes, has_nibbles_, block_});
+  }
   constexpr int64_t kTerms = kWidenedFloats / kMaxPanelVectors / kMaxLanes;
   alignas(kCacheLine) float widened[kWidenedFloats];
-  const int64_t width = round_up(columns, simd_->lanes);
   for (int64_t done = 0; done < steps.depth(); done += kTerms) {
     const Range terms = {done, std::min(done + kTerms, steps.depth())};
     GemmArgs args = depth_block(a, terms, steps.depth(), {c, c_pitch, rows, columns, finish});

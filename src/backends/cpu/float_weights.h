@@ -15,7 +15,7 @@ class PanelFormat {
   // The fastest for this convolution, on a channels-last image.
   static PanelFormat best(const Target& target, const ConvGeometry& g);
   // Codes of up to 8 bits, with a scale and a zero point for each `block` terms.
-  static PanelFormat coded(const Target& target, int bits, int64_t block, int64_t depth);
+  static PanelFormat coded(const Target& target, int bits, int64_t block, const ConvGeometry& g);
 
   // How the core reads the left-hand side.
   DType operand() const { return kind_ == Kind::native ? dtype_ : DType::f32; }
@@ -62,6 +62,7 @@ class PanelFormat {
   int64_t run_ = 0;  // For dots.
   int64_t block_ = 0;
   bool has_nibbles_ = false;
+  bool has_one_row_ = false;  // The product then reads the codes themselves.
 };
 
 }  // namespace dunnock::cpu

@@ -3,13 +3,14 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/program.h"
 #include "ops/integer_layers.h"
 
 namespace dunnock::cpu {
 
 StageMaker stage_maker(const Node& node) {
-  if (node.output_count() != 1 || has_empty_operand(node)) return nullptr;
+  if (node.output_count() != 1 || has_empty_operand(node) || rounds_input(node)) return nullptr;
   if (node.as<IntegerLayer>()) return can_convolve_integers(node) ? integer_convolution_stage : nullptr;
   if (node.output().dtype() != DType::f32) return is_byte(node.output().dtype()) ? byte_stage_maker(node) : nullptr;
   if (can_slide(node)) return window_stage;

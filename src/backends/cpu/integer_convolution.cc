@@ -13,11 +13,14 @@ namespace {
 
 // To round and store a vector of sums.
 constexpr double kFinishCycles = 1.5;
+// A model with fewer weights is likely to find them in a cache.
+constexpr int64_t kFarWeightBytes = 24 << 20;
 
 class IntegerConvolution final : public ProductLayer {
  public:
   IntegerConvolution(Target& target, const Node& node, const Nodes& tail)
       : ProductLayer(target, node, tail, integer_operand(target.simd()), target.simd().integer_step),
+        has_far_weights_(target.integer_weights >= kFarWeightBytes),
         column_bytes_(steps_.count() * steps_.size()),
         weights_(pack(target, node)),
         finish_(target, node, g_.depth(), reinterpret_cast<const int32_t*>(weights_.data() + panel_bytes()), false) {
@@ -82,12 +85,13 @@ class IntegerConvolution final : public ProductLayer {
                           part.channels.size(),
                           {},
                           panel + bytes,
-                          pixels.size() > 1 ? bytes : 0},
+                          pixels.size() > 1 || has_far_weights_ ? bytes : 0},
                          finish);
       after_part(call, y, pixels, i);
     }
   }
 
+  bool has_far_weights_;
   int64_t column_bytes_;
   Tensor weights_;
   LayerFinish finish_;

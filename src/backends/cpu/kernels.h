@@ -49,6 +49,8 @@ KernelPtr view_kernel(const Target& target, const Nodes& views);
 // The rows of an attention mask from this sample, head and query on.
 Block mask_block(const Operand& mask, const Dims& strides, const Dims& index);
 
+// True for a product with blocks of codes that stored_product_kernel takes.
+bool rounds_input(const Node& node);
 bool has_sequence_kernel(const Node& composite);
 bool has_row_kernel(const Node& composite);
 bool can_multiply_integers(const Node& composite);

@@ -253,6 +253,8 @@ struct Simd {
   HalfFunctions bf16;
   HalfFunctions fp16;
   void (*expand_codes)(const ExpandArgs&);
+  // For one contiguous row of a, which would not repay expanding the panel. There is a bias.
+  void (*coded_row)(const GemmArgs&, const CodedPanel&);
 
   // By PanelKind, for a panel of the full width. With codes, the rows of a are RoundedBlocks, counted in bytes.
   void (*stored_gemm[kPanelKinds])(const GemmArgs&);

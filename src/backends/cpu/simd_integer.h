@@ -144,4 +144,12 @@ struct ExpandArgs {
   int64_t width;  // Whole vectors.
 };
 
+// A panel of such codes: the scales and the zero points of each block of terms, and then all the codes.
+struct CodedPanel {
+  const float* parameters;
+  const uint8_t* codes;
+  bool has_nibbles;
+  int64_t block;
+};
+
 }  // namespace dunnock::cpu

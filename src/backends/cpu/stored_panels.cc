@@ -24,12 +24,12 @@ PanelKind kind_for(Encoding encoding) {
 
 }  // namespace
 
-StoredPanels::StoredPanels(const Simd& simd, const StoredMatrix& matrix)
+StoredPanels::StoredPanels(const Simd& simd, Encoding encoding, int64_t columns, int64_t depth, int64_t row_bytes)
     : simd_(simd),
-      kind_(kind_for(matrix.encoding())),
-      columns_(matrix.rows()),
-      depth_(matrix.columns()),
-      row_bytes_(matrix.row_bytes()),
+      kind_(kind_for(encoding)),
+      columns_(columns),
+      depth_(depth),
+      row_bytes_(row_bytes),
       width_(simd.lanes * (is_coded() ? kCodedPanelVectors : simd.panel_vectors)),
       offsets_(is_coded() ? depth_ / kBlockTerms : depth_) {
   for (size_t step = 0; step < offsets_.size(); ++step)
@@ -56,7 +56,7 @@ void StoredPanels::pack(const StoredMatrix& matrix, Range panels, std::byte* pac
     for (int64_t row = 0; is_coded() && row < rows.size(); ++row) {
       const std::span blocks(reinterpret_cast<CodeBlock*>(rest), offsets_.size());
       unpack(matrix.stored(), scratch + row * row_bytes_, matrix.encoding(), blocks);
-      pack_codes(blocks, row, panel);
+      pack_codes(blocks, rows.begin + row, packed);
     }
   }
 }
@@ -75,7 +75,9 @@ void StoredPanels::pack_floats(const std::byte* rows, int64_t count, std::byte* 
   }
 }
 
-void StoredPanels::pack_codes(std::span<const CodeBlock> row, int64_t column, std::byte* panel) const {
+void StoredPanels::pack_codes(std::span<const CodeBlock> row, int64_t which, std::byte* packed) const {
+  const int64_t column = which % width_;
+  std::byte* panel = packed + which / width_ * panel_bytes();
   const PanelTraits form = traits();
   const int64_t width = width_;
   const int count = form.scales + (form.has_minimum ? 1 : 0);

@@ -30,7 +30,8 @@ class StoredPanels {
     int64_t addend_pitch = 0;
   };
 
-  StoredPanels(const Simd& simd, const StoredMatrix& matrix);
+  // `row_bytes` is what pack() reads for each column.
+  StoredPanels(const Simd& simd, Encoding encoding, int64_t columns, int64_t depth, int64_t row_bytes);
 
   bool is_coded() const { return traits().scales > 0; }
   PanelKind kind() const { return kind_; }
@@ -43,6 +44,7 @@ class StoredPanels {
   int64_t product_bytes() const;
 
   void pack(const StoredMatrix& matrix, Range panels, std::byte* packed, std::byte* scratch) const;
+  void pack_codes(std::span<const CodeBlock> row, int64_t which, std::byte* packed) const;
   // With codes, `in` holds RoundedBlocks, and its pitch counts bytes.
   void multiply(const Product& p, const std::byte* packed, Range panels, float* scratch) const;
   void multiply_backward(const Product& p, const std::byte* packed, Range strips, float* scratch) const;
@@ -53,7 +55,6 @@ class StoredPanels {
   int64_t strip_width() const { return std::max<int64_t>(simd_.panel_vectors * simd_.lanes, kBlockTerms); }
   const HalfFunctions& halves() const { return kind_ == PanelKind::f16 ? simd_.fp16 : simd_.bf16; }
   void pack_floats(const std::byte* rows, int64_t count, std::byte* panel, float* scratch) const;
-  void pack_codes(std::span<const CodeBlock> row, int64_t column, std::byte* panel) const;
   const float* expand(const std::byte* panel, Range terms, float* out) const;
 
   const Simd& simd_;

@@ -63,9 +63,10 @@ class Target {
   // A bias padded to whole vectors, or zeros if it is absent.
   Tensor pack_bias(Value bias, int64_t channels);
 
-  // These two are set while an offer is answered. A kernel may take over the nodes in front of it only from the offer.
+  // These are set while an offer is answered. A kernel may take over the nodes in front of it only from the offer.
   const Terms* terms = nullptr;
   const Subgraph* offered = nullptr;
+  int64_t integer_weights = 0;  // In the whole offer.
 
  private:
   const Simd& simd_;

@@ -100,7 +100,8 @@ Value matmul_n_bits(const Call& n) {
                                                 : unpacked_rows(given, static_cast<int>(bits), outputs, scales.dim(1));
   const Value x = n.input(0);
   const Value rows = reshape(cast(x, DType::f32), {x.shape().product(0, x.rank() - 1), x.dim(-1)});
-  const Value y = apply<BlockMatMul>({{1, block}, static_cast<int>(bits)}, {rows, codes, scales, zeros});
+  const Value y = apply<BlockMatMul>({{1, block}, static_cast<int>(bits), n.integer("accuracy_level", 0) == 4},
+                                     {rows, codes, scales, zeros});
   const Value biased = n.optional(5) ? y + cast(n.input(5), DType::f32) : y;
   return cast(reshape(biased, x.shape().with(x.rank() - 1, outputs)), x.dtype());
 }

@@ -32,6 +32,20 @@ struct Prefetch {
   int64_t step;  // For each step of the depth.
 };
 
+// With a row or two, the weights pass through once, and memory sets the pace. It gives a quarter more to several
+// streams than to one, so the next block is fetched from several places at once.
+template <int kRows, int64_t kBytes>
+HWY_INLINE void fetch_weights(const void* b) {
+  constexpr uintptr_t kBlock = 64 << 10;
+  constexpr int64_t kStreams = 4;
+  const auto here = reinterpret_cast<uintptr_t>(b);
+  const uintptr_t ahead = here - here % kBlock + kBlock + here % kBlock / kStreams;
+  DUNNOCK_UNROLL
+  for (int64_t i = 0; i < (kRows <= 2 ? (kBytes + 64 * kStreams - 1) / (64 * kStreams) * kStreams : 0); ++i)
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + i % kStreams * kBlock / kStreams + i / kStreams * 64), 0,
+                       2);  // NOLINT
+}
+
 // Where a multiplication can take one lane of a vector, no word of a is broadcast.
 template <class Product>
 concept TakesLanes = !Product::kLaneWise && requires { Product::Dot::kTakesLanes; };
@@ -92,7 +106,7 @@ HWY_INLINE void add_step(Sum (&sums)[kRows][kVectors], const Element* const (&a)
 // several chains.
 template <class Product, int kRows, int kVectors, class Sum, class Element>
 HWY_INLINE void add_in_chains(Sum (&sums)[kRows][kVectors], const Element* const (&a)[kRows], const int32_t*& offset,
-                              const int32_t* end, const int32_t*& b) {
+                              const int32_t* end, const int32_t*& b, bool fetches) {
   constexpr int kChains = 4;
   Sum parts[kChains][kRows][kVectors];
   DUNNOCK_UNROLL
@@ -100,6 +114,7 @@ HWY_INLINE void add_in_chains(Sum (&sums)[kRows][kVectors], const Element* const
     for_each_sum(part,
                  [](Sum& sum, int, int) DUNNOCK_INLINE_LAMBDA { sum = __builtin_bit_cast(Sum, hn::Zero(kInts)); });
   for (; offset + kChains < end; offset += kChains) {
+    if (fetches) fetch_weights<kRows, kChains * kVectors * kLanes * 4>(b);
     DUNNOCK_UNROLL
     for (int i = 0; i < kChains; ++i, b += kVectors * kLanes) add_step<Product>(parts[i], a, offset[i], b);
   }
@@ -131,7 +146,7 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& g, const Product& product, int6
     const int32_t* offset = g.a_offsets;
     const int32_t* const end = offset + g.depth;
     if constexpr (kRows == 1 && kVectors <= 2 && requires { Product::kIsExact; } && Dot::kWords == 1)
-      add_in_chains<Product>(sums, a, offset, end, b);
+      add_in_chains<Product>(sums, a, offset, end, b, prefetch.step != 0);
     uintptr_t ahead = prefetch.address;
     const int64_t step = prefetch.step;
     if constexpr (kHasFours) {
@@ -188,20 +203,6 @@ void multiply(const GemmArgs& g, const Product& product) {
     if (g.columns <= (kVectors - 1) * kLanes) return multiply<Product, kVectors - 1>(g, product);
   }
   multiply_at_width<Product, kVectors>(g, product);
-}
-
-// With a row or two, the weights pass through once, and memory sets the pace. It gives a quarter more to several
-// streams than to one, so the next block is fetched from several places at once.
-template <int kRows, int64_t kBytes>
-HWY_INLINE void fetch_weights(const int32_t* b) {
-  constexpr uintptr_t kBlock = 64 << 10;
-  constexpr int64_t kStreams = 4;
-  const auto here = reinterpret_cast<uintptr_t>(b);
-  const uintptr_t ahead = here - here % kBlock + kBlock + here % kBlock / kStreams;
-  DUNNOCK_UNROLL
-  for (int64_t i = 0; i < (kRows <= 2 ? (kBytes + 64 * kStreams - 1) / (64 * kStreams) * kStreams : 0); ++i)
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + i % kStreams * kBlock / kStreams + i / kStreams * 64), 0,
-                       2);  // NOLINT
 }
 
 // A product whose results are floats, with the Finish of its arguments.

@@ -1,4 +1,4 @@
-// Between floats and the narrower forms that weights are kept in.
+// Between floats and the 16-bit forms that weights are kept in.
 #include "backends/cpu/simd/integers.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
@@ -69,26 +69,6 @@ void from_fp16(const RowsOf<uint16_t, float>& matrix) {
   });
 }
 
-void expand_codes(const ExpandArgs& args) {
-  const ExpandArgs e = args;
-  for (int64_t column = 0; column < e.width; column += kLanes) {
-    const Vec scale = Whole().load(e.scales + column);
-    const Vec zero = Whole().load(e.zeros + column);
-    float* out = e.out + column;
-    const auto put = [&](Int codes) DUNNOCK_INLINE_LAMBDA {
-      Whole().store((hn::ConvertTo(kFloats, codes) - zero) * scale, out);
-      out += e.width;
-    };
-    const uint8_t* in = e.codes + column;
-    for (int64_t row = 0; !e.has_nibbles && row < e.rows; ++row, in += e.width) put(load_widened(in, Whole()));
-    for (int64_t row = 0; e.has_nibbles && row < e.rows; row += 2, in += e.width) {
-      const Int pair = load_widened(in, Whole());
-      put(pair & hn::Set(kInts, 15));
-      put(hn::ShiftRight<4>(pair));
-    }
-  }
-}
-
 }  // namespace
 
 void add_narrow_weights(Simd& table) {
@@ -98,7 +78,6 @@ void add_narrow_weights(Simd& table) {
   table.fp16.narrow = narrow<to_fp16>;
   table.fp16.narrow_pairs = narrow_pairs<to_fp16>;
   table.fp16.widen = from_fp16;
-  table.expand_codes = expand_codes;
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

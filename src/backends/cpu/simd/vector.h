@@ -179,7 +179,8 @@ HWY_INLINE Vec at_most(Vec bound, Vec x) {
 }
 #endif
 
-// `value`, or NaN where x is, which on Arm it is already. Without mask registers, setting all bits is quicker than a blend.
+// `value`, or NaN where x is, which on Arm it is already. Without mask registers, setting all bits is quicker than a
+// blend.
 HWY_INLINE Vec unless_nan(Vec x, Vec value) {
   if constexpr (HWY_ARCH_ARM_A64) return value;
   if constexpr (HWY_TARGET == HWY_AVX3) return hn::IfThenElse(x == x, value, x);
@@ -235,6 +236,7 @@ double spin_multiply_adds(int64_t rounds);
 [[gnu::cold]] void add_lookup(Simd& table);
 [[gnu::cold]] void add_byte_functions(Simd& table);
 [[gnu::cold]] void add_narrow_weights(Simd& table);
+[[gnu::cold]] void add_block_codes(Simd& table);
 [[gnu::cold]] void add_training(Simd& table);
 [[gnu::cold]] void add_window_gradients(Simd& table);
 [[gnu::cold]] void add_coded_products(Simd& table);
