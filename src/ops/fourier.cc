@@ -16,8 +16,9 @@ namespace {
 constexpr int64_t kMaxRadix = 64;
 constexpr int64_t kMaxLength = 1 << 28;
 
-// exp(-2 pi i turns / period).
+// exp(-2 pi i turns / period). Half a turn is exact, so the highest bin of a real signal is real.
 std::complex<double> rotation(int64_t turns, int64_t period) {
+  if (2 * (turns % period) == period) return -1;
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(turns % period) / static_cast<double>(period));
 }
 

@@ -16,6 +16,7 @@ void rewrite_with(Run run) {
   DUNNOCK_PASS(recognize_activations);
   DUNNOCK_PASS(recognize_norms);
   DUNNOCK_PASS(spell_out_group_norms);
+  DUNNOCK_PASS(share_repeated_heads);
   DUNNOCK_PASS(merge_views);
   if (DUNNOCK_PASS(recognize_attention)) DUNNOCK_PASS(merge_views);
   if (DUNNOCK_PASS(choose_layouts)) DUNNOCK_PASS(merge_views);
@@ -25,7 +26,8 @@ void rewrite_with(Run run) {
   DUNNOCK_PASS(fold_affine);
   DUNNOCK_PASS(shrink_pointwise_layers);
   DUNNOCK_PASS(fold_padding);
-  if (DUNNOCK_PASS(reduce_to_common_forms)) {
+  const bool has_new_forms = DUNNOCK_PASS(reduce_to_common_forms);
+  if (DUNNOCK_PASS(undilate_convolutions) || has_new_forms) {
     DUNNOCK_PASS(merge_views);
     DUNNOCK_PASS(hoist_elementwise);
     has_new_views = true;

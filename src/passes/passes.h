@@ -36,6 +36,10 @@ bool recognize_moments(Graph& graph);
 // Writes a group norm in the form that suits channels last.
 bool spell_out_group_norms(Graph& graph);
 
+// Where one query of each head meets keys or values that are repeated for several heads, those queries become the rows
+// of one product.
+bool share_repeated_heads(Graph& graph);
+
 // Shortens chains of reshapes, transposes and slices.
 bool merge_views(Graph& graph);
 // Transposes whole regions of the graph where that saves transposes at their edges.
@@ -55,6 +59,8 @@ bool fold_padding(Graph& graph);
 bool unshare_weight_views(Graph& graph);
 // Brings unusual convolutions, pools, resizes and reductions to the few forms that backends tune.
 bool reduce_to_common_forms(Graph& graph);
+// Makes a wide, dilated convolution a plain one over a batch of smaller images.
+bool undilate_convolutions(Graph& graph);
 
 // These are not among those that optimize() runs.
 

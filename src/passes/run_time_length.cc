@@ -36,6 +36,7 @@ class Generalizer {
     }
     for (const Node* input : full_graph().inputs()) {
       mapped_[input->id()] = {result_.add_input(input->as<InputOp>()->label, input->output().type())};
+      zero_padded_.insert(mapped_[input->id()][0]);
     }
     shortfall_ = result_.add_input("(length)", {DType::i64, {}}) - static_cast<double>(samples_[2].length);
     // Nothing has been erased, so the ids are in topological order.
@@ -87,7 +88,7 @@ class Generalizer {
 
   // The new form of `value`, with `fill` past the length of `axis`.
   Value masked(Value x, Value value, int64_t axis, double fill) const {
-    if (!grows(value, axis)) return x;
+    if (!grows(value, axis) || (fill == 0 && zero_padded_.contains(x))) return x;
     const Value positions = iota(result_, value.dim(axis), normalize_axis(axis, value.rank()), value.rank());
     return select(less(positions, rising(value.dim(axis))), x, scalar_like(x, fill));
   }
@@ -106,6 +107,9 @@ class Generalizer {
     if (node.as<InputOp>() || node.as<OutputOp>()) return;
     const int first_new = result_.id_limit();
     mapped_[node.id()] = node.as<ConstantOp>() ? Values{constant(node.output())} : operation(node);
+    const bool keeps_padding = node.as<Reshape>() || node.as<Transpose>() || node.as<Cast>() ||
+                               (node.as<Broadcast>() && growing_axes(node.input(0)) == growing_axes(node.output()));
+    if (keeps_padding && zero_padded_.contains(mapped(node.input(0)))) zero_padded_.insert(mapped(node.output()));
     for (int id = first_new; id < result_.id_limit(); ++id) result_.node(id).origins = node.origins;
   }
 
@@ -132,7 +136,7 @@ class Generalizer {
     return stored + cast(reshape(index_vector(result_, slopes), value.shape()) * shortfall_, value.dtype());
   }
 
-  Values operation(const Node& node) const {
+  Values operation(const Node& node) {
     expect(node.op().is_pure(), node.op().name());
     Values in;
     for (const Value input : node.inputs()) in.push_back(mapped(input));
@@ -206,8 +210,22 @@ class Generalizer {
     return x;
   }
 
+  // It moves only the new entries, and leaves zeros after them.
+  Value appended(Value past, Value more, int axis) const {
+    const Value whole = concat({past, full(result_, more.dtype(), more.shape(), 0)}, axis);
+    const auto [outer, length, inner] = AroundAxis(whole.shape(), axis);
+    const Value rows = iota(result_, outer, 0, 2) * static_cast<double>(length) + iota(result_, more.dim(axis), 1, 2);
+    const Values operands = {reshape(whole, {-1, inner}), reshape(rows, {-1}) + rising(past.dim(axis)),
+                             reshape(more, {-1, inner})};
+    return reshape(apply<Scatter>({true, BinaryKind::add}, operands), whole.shape());
+  }
+
   // What follows the growing part moves up to its true end.
-  Value concat_of(const Node& node, int axis, const Values& parts) const {
+  Value concat_of(const Node& node, int axis, const Values& parts) {
+    if (parts.size() == 2 && parts[0].dim(axis) == 0) return parts[1];
+    if (parts.size() == 2 && zero_padded_.contains(parts[0]) && growing_axes(node.input(0)) == Dims{axis} &&
+        growing_axes(node.input(1)).empty() && parts[1].elements() > 0)
+      return *zero_padded_.insert(appended(parts[0], parts[1], axis)).first;
     const Value whole = concat(parts, axis);
     int64_t end = 0;
     for (const Value part : node.inputs()) {
@@ -242,8 +260,9 @@ class Generalizer {
 
   const LengthSamples& samples_;
   Graph& result_;
-  std::vector<Values> mapped_;  // The new results of each node of the last sample.
-  Value shortfall_;             // The length less the capacity.
+  std::vector<Values> mapped_;                        // The new results of each node of the last sample.
+  std::unordered_set<Value, ValueHash> zero_padded_;  // New values that are 0 past the length.
+  Value shortfall_;                                   // The length less the capacity.
 };
 
 }  // namespace

@@ -2,7 +2,8 @@
 //
 // The model is lowered at three lengths, and the graphs are compared node by node. An axis that grows with the length
 // keeps the size that it has at the capacity. Its first entries are right, and the rest hold anything, so they are
-// masked wherever an operation reads across the axis. Numbers that follow from the length are computed during the run.
+// masked wherever an operation reads across the axis, unless they are known to be zeros, as those of the inputs have to
+// be. Numbers that follow from the length are computed during the run.
 #pragma once
 
 #include "graph/graph.h"

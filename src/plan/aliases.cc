@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/axes.h"
+#include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/strided_view.h"
 
@@ -47,6 +48,7 @@ Aliases::Aliases(const Nodes& order, const std::vector<Placement>& placements, b
   }
   for (const auto& node : order | std::views::reverse) {
     if (node->as<Concat>()) place_parts(*node);
+    if (node->as<Scatter>() && info(node->output()).output != nullptr) place_original(*node);
   }
 }
 
@@ -79,6 +81,17 @@ Value Aliases::movable_source(Value value, bool needs_pitch) const {
   const KernelPtr& kernel = placements_[value.producer().id()].kernel;
   if (!kernel || info(value).parent || info(value).output != nullptr) return {};
   return !needs_pitch || (kernel->output_any_pitch && info(value).readers_accept_pitch) ? value : Value();
+}
+
+// In the arena a scatter overwrites what it changes. For an output, that has to be computed there.
+void Aliases::place_original(const Node& scatter) {
+  const Value source = movable_source(scatter.input(0), false);
+  if (!source || !placements_[scatter.id()].kernel->access(0).may_be_output) return;
+  for (Value value = scatter.input(0); uses_of(value).size() == 1; value = value.producer().input(0)) {
+    if (value != source) continue;
+    info(source).parent = scatter.output();
+    return;
+  }
 }
 
 void Aliases::place_parts(const Node& concat) {

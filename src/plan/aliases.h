@@ -41,6 +41,7 @@ class Aliases {
 
   bool accepts_pitch(Use use) const;
   void alias_view(const Node& node);
+  void place_original(const Node& scatter);
   void place_parts(const Node& concat);
   Value movable_source(Value value, bool needs_pitch) const;
 

@@ -218,10 +218,13 @@ std::shared_ptr<const Stage> Session::Engine::stage_for_capacity(const Growth& g
   return stage;
 }
 
-void Session::Engine::execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
-                                     std::vector<KernelRecord>* records) {
+void Session::Engine::execute_padded(const std::shared_ptr<const Stage>& stage, const Growth& growth, Lane& lane,
+                                     RunContext& context, std::vector<KernelRecord>* records) {
   const std::vector<Tensor> wanted = lane.results;
   lane.padded.resize(lane.arguments.size() + 1 + wanted.size());
+  // The plan counts on zeros past the length, which are still there if the past has only grown.
+  const bool has_zeros = lane.padded_for.lock() == stage && growth.length >= lane.padded_length;
+  std::tie(lane.padded_for, lane.padded_length) = std::pair(stage, growth.length);
   auto next = lane.padded.begin();
   const auto buffer = [&](const TensorType& type) -> const Tensor& {
     if (next->data() == nullptr || next->type() != type) *next = Tensor(type);
@@ -230,16 +233,17 @@ void Session::Engine::execute_padded(const Stage& stage, const Growth& growth, L
   for (size_t i = 0; i < lane.arguments.size(); ++i) {
     if (growth.axes[i] < 0) continue;
     const Tensor& padded = buffer(growth.type_at(growth.capacity(), lane.arguments[i], i));
+    if (!has_zeros) std::ranges::fill(padded.bytes(), std::byte{0});
     copy_start(lane.arguments[i], padded, growth.axes[i]);
     lane.arguments[i] = padded;
   }
   lane.arguments.emplace_back(buffer({DType::i64, {}})).values<int64_t>()[0] = growth.length;
   for (size_t i = 0; i < wanted.size(); ++i) {
-    if (stage.growing_outputs[i] >= 0) lane.results[i] = buffer(stage.plan.output_types()[i]);
+    if (stage->growing_outputs[i] >= 0) lane.results[i] = buffer(stage->plan.output_types()[i]);
   }
-  execute(stage, lane, context, records);
+  execute(*stage, lane, context, records);
   for (size_t i = 0; i < wanted.size(); ++i) {
-    if (stage.growing_outputs[i] >= 0) copy_start(lane.results[i], wanted[i], stage.growing_outputs[i]);
+    if (stage->growing_outputs[i] >= 0) copy_start(lane.results[i], wanted[i], stage->growing_outputs[i]);
   }
 }
 
@@ -280,7 +284,7 @@ std::vector<Tensor> Session::Engine::run(std::span<const Tensor> given, std::opt
   const std::span<const Tensor> results = bound.value_or(fresh);
   lane.results.assign(results.begin(), results.end());
   for (size_t i = 0; i < state->size(); ++i) lane.results.push_back(state->next(i, types[outputs.size() + i]));
-  growth ? execute_padded(*stage, *growth, lane, context, records) : execute(*stage, lane, context, records);
+  growth ? execute_padded(stage, *growth, lane, context, records) : execute(*stage, lane, context, records);
   if (state->size() > 0 && records == nullptr) state->commit();
   if (is_trial) lane.trial.end(threads);
 

@@ -49,6 +49,8 @@ class Session::Engine {
     Digest key;
     TeamTrial trial;             // For those types.
     std::vector<Tensor> padded;  // For a growing past: buffers for the arguments, the length and the results.
+    std::weak_ptr<const Stage> padded_for;
+    int64_t padded_length = 0;
   };
 
   std::shared_ptr<const Stage> stage_for(Digest key, std::span<const Tensor> arguments, const Progress& progress);
@@ -57,7 +59,7 @@ class Session::Engine {
   void execute(const Stage& stage, Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
   std::shared_ptr<const Stage> run_early_stages(Lane& lane, RunContext& context, std::vector<KernelRecord>* records);
   std::shared_ptr<const Stage> stage_for_capacity(const Growth& growth, std::span<const Tensor> arguments);
-  void execute_padded(const Stage& stage, const Growth& growth, Lane& lane, RunContext& context,
+  void execute_padded(const std::shared_ptr<const Stage>& stage, const Growth& growth, Lane& lane, RunContext& context,
                       std::vector<KernelRecord>* records);
   Lane take_lane();
   // Null unless a run on these inputs is one call of one plan.

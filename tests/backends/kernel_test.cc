@@ -320,6 +320,24 @@ TEST(Kernels, AWholeLstmLimitsItsCell) {
   });
 }
 
+TEST(Kernels, WideDilatedConvolutions) {
+  for_seeds(12, [](Sample& s) {
+    const int axes = static_cast<int>(s.pick(1, 2));
+    Window window;
+    Shape image = {s.pick(1, 2)};
+    for (int axis = 0; axis < axes; ++axis) {
+      const int64_t dilation = s.pick(axis == 0 ? 2 : 1, 3);
+      window.dilation.push_back(dilation);
+      window.pad_before.push_back(dilation * s.pick(0, 2));
+      window.pad_after.push_back(s.pick(0, 4));
+      image.push_back(9 * dilation + s.pick(0, 5));
+    }
+    const int64_t channels = axes == 1 ? 64 : 32;
+    const Value weights = s.weights(Dims{channels} + Dims::filled(axes, 3) + Dims{channels});
+    check(s, with_epilogue(s, conv(s.input(image + Dims{channels}), weights, s.constant({channels}), window)));
+  });
+}
+
 TEST(Kernels, AWholeGru) {
   for_seeds(20, [](Sample& s) {
     const auto [batch, units] = std::pair(s.pick(1, 3), s.pick(1, 70));

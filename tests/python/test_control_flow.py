@@ -209,6 +209,18 @@ def test_a_growing_past_needs_a_plan_for_each_doubling(extra, plans):
     assert session.plans_made == plans
 
 
+def test_a_past_leaves_nothing_behind_for_a_shorter_one():
+    text = DECODER.format(extra="extra = ReduceSum(present, one)")
+    session, exact = session_of(text), session_of(text, backends=["ref"], optimize=False)
+    for length, spoiled in [(30, True), (5, False), (6, False), (60, True), (33, False), (31, True), (9, False)]:
+        inputs = [
+            rand(1, 1, 4),
+            np.ones((1, length + 1), np.int64),
+            rand(1, length, 4) + np.float32(np.nan if spoiled else 0),
+        ]
+        assert_same(session.run(inputs).values(), exact.run(inputs).values())
+
+
 def test_tflite_while_around_if():
     b = TfliteBuilder()
     count, one = np.int32([0]), np.int32([1])

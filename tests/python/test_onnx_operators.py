@@ -248,6 +248,29 @@ def test_grouped_query_attention_with_a_past(attributes):
     )
 
 
+def test_decoding_repeats_no_shared_head():
+    names = ["q", "k", "v", "past_k", "past_v", "last", "total"]
+    outputs = ["y", "present_k", "present_v"]
+    node = helper.make_node("GroupQueryAttention", names, outputs, domain="com.microsoft", num_heads=6, kv_num_heads=2)
+    past = rand(1, 2, 9, 16)
+    feed = dict(
+        zip(
+            names,
+            [rand(1, 1, 96), rand(1, 1, 32), -rand(1, 1, 32), past, past / 2, np.int32([9]), np.array(10, np.int32)],
+            strict=True,
+        )
+    )
+    model = onnx_model([node], feed, outputs)
+    check_onnx(model, feed)
+    kernels = dunnock.Session(model.SerializeToString()).profile(feed)
+    assert "float32[1,2,3,10]" in [each.result for each in kernels if each.kernel == "matmul"]
+
+
+def test_the_ends_of_a_real_spectrum_are_real():
+    model = single_node("DFT", rand(3, 20, 1), onesided=1).SerializeToString()
+    assert not dunnock.Session(model).run([rand(3, 20, 1)])["y0"][:, [0, -1], 1].any()
+
+
 def test_an_output_that_we_lack_matters_only_if_it_is_read():
     x = rand(1, 2, 4)
     norm = helper.make_node("SkipLayerNormalization", ["x", "x", "g"], ["y", "mean"], domain="com.microsoft")
