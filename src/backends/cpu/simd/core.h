@@ -40,10 +40,12 @@ HWY_INLINE void fetch_weights(const void* b) {
   constexpr int64_t kStreams = 4;
   const auto here = reinterpret_cast<uintptr_t>(b);
   const uintptr_t ahead = here - here % kBlock + kBlock + here % kBlock / kStreams;
+  constexpr int64_t kLines = kRows <= 2 ? (kBytes + 64 * kStreams - 1) / (64 * kStreams) * kStreams : 0;
   DUNNOCK_UNROLL
-  for (int64_t i = 0; i < (kRows <= 2 ? (kBytes + 64 * kStreams - 1) / (64 * kStreams) * kStreams : 0); ++i)
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + i % kStreams * kBlock / kStreams + i / kStreams * 64), 0,
-                       2);  // NOLINT
+  for (int64_t i = 0; i < kLines; ++i) {
+    const uintptr_t line = ahead + i % kStreams * kBlock / kStreams + i / kStreams * 64;
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);  // NOLINT
+  }
 }
 
 // Where a multiplication can take one lane of a vector, no word of a is broadcast.
