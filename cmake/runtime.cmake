@@ -16,9 +16,9 @@ list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statis
 # Nor is what a new input shape spends most of its time in.
 list(FILTER small_sources EXCLUDE REGEX "/src/(core/axes|graph/(origins|rewrite)|ops/(movement|strided_view))\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/passes/(merge_common_subexpressions|merge_views|pattern)\\.cc$")
-foreach(name eval/custom eval/decoding eval/evaluate eval/gradients eval/known eval/parts
-             backends/cpu/device backends/cpu/pixel_groups backends/cpu/target backends/cpu/backend backends/cpu/bands backends/cpu/convolution
-             backends/cpu/filter_view backends/cpu/fusion backends/cpu/instruction_set backends/cpu/layer)
+foreach(name eval/custom eval/decoding eval/evaluate eval/gradients eval/known eval/parts backends/cpu/backend
+             backends/cpu/bands backends/cpu/convolution backends/cpu/device backends/cpu/filter_view backends/cpu/fusion
+             backends/cpu/instruction_set backends/cpu/layer backends/cpu/pixel_groups backends/cpu/target)
   list(PREPEND small_sources ${PROJECT_SOURCE_DIR}/src/${name}.cc)
 endforeach()
 list(REMOVE_ITEM fast_sources ${small_sources})

@@ -12,13 +12,13 @@ namespace {
 
 // That of the hidden state of every step.
 TensorType states_type(Inputs inputs, int64_t gates) {
-  const Value sums = inputs[Lstm::kProjected];
-  const Value weights = inputs[Lstm::kWeights];
+  const Value sums = inputs[SequenceInputs::kProjected];
+  const Value weights = inputs[SequenceInputs::kWeights];
   const int64_t units = weights.dim(-1);
   require(sums.rank() == 3 && sums.dim(1) > 0 && sums.dim(2) == gates * units &&
               weights.shape() == Shape{gates * units, units} &&
-              inputs[Lstm::kHidden].type() == sums.type().with_shape({sums.dim(0), units}),
-          "the state {} does not fit weights {} and gates {}", inputs[Lstm::kHidden].shape(), weights.shape(),
+              inputs[SequenceInputs::kHidden].type() == sums.type().with_shape({sums.dim(0), units}),
+          "the state {} does not fit weights {} and gates {}", inputs[SequenceInputs::kHidden].shape(), weights.shape(),
           sums.shape());
   return sums.type().with_shape(sums.shape().with(2, units));
 }

@@ -5,17 +5,24 @@
 
 namespace dunnock {
 
+// The first inputs of both layers: the input's part of the gates as [batch, time, gates * units], the state's weights
+// as [gates * units, units], and the first hidden state.
+struct SequenceInputs {
+  static constexpr int kProjected = 0;
+  static constexpr int kWeights = 1;
+  static constexpr int kHidden = 2;
+};
+
 struct LstmAttributes {
   float cell_limit;  // Infinite wherever a gradient is taken.
   void fields(auto field) const { field("cell_limit", cell_limit); }
 };
 
 // The gates are stacked as input, output, forget and cell.
-// Inputs: the input's part of the gates as [batch, time, 4 * units], the state's weights as [4 * units, units], and the
-// first hidden state and cell. Gives the hidden state, the cell and the activated gates of every step.
-struct Lstm final : OpWith<LstmAttributes> {
+// The last input is the first cell. Gives the hidden state, the cell and the activated gates of every step.
+struct Lstm final : OpWith<LstmAttributes>, SequenceInputs {
   using OpWith::OpWith;
-  enum Input : uint8_t { kProjected, kWeights, kHidden, kCell };
+  static constexpr int kCell = 3;
 
   std::string_view name() const override { return "lstm"; }
   Types infer(Inputs inputs) const override;
@@ -23,10 +30,10 @@ struct Lstm final : OpWith<LstmAttributes> {
   Values decompose(Inputs inputs) const override;
 };
 
-// The gates are stacked as update, reset and hidden, and the reset comes after the product. The inputs are those of an
-// LSTM, with the bias of the state's product in place of the cell. Gives the hidden state of every step.
-struct Gru final : Op {
-  enum Input : uint8_t { kProjected, kWeights, kHidden, kBias };
+// The gates are stacked as update, reset and hidden, and the reset comes after the product. The last input is
+// the bias of the state's product. Gives the hidden state of every step.
+struct Gru final : Op, SequenceInputs {
+  static constexpr int kBias = 3;
 
   std::string_view name() const override { return "gru"; }
   Types infer(Inputs inputs) const override;

@@ -6,7 +6,7 @@ bool remove_dead_code(Graph& graph) {
   bool changed = false;
   for (int id = 0; id < graph.id_limit(); ++id) {
     Node& node = graph.node(id);
-    if (node.is_erased() || (node.output_count() > 0 && !node.uses().empty())) continue;
+    if (node.is_erased()) continue;
     graph.erase_if_unused(node);
     changed |= node.is_erased();
   }

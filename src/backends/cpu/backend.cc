@@ -122,7 +122,7 @@ class Responder {
     if (kernel && (node.as<Lstm>() || node.as<Gru>()) && !kernel->weights.empty()) {
       // It has packed its weights, so another operand fills their place.
       Values operands = node.operands();
-      operands[Lstm::kWeights] = operands[Lstm::kHidden];
+      operands[SequenceInputs::kWeights] = operands[SequenceInputs::kHidden];
       answer_.substituted.push_back(Substitution::compiled({&node}, operands, std::move(kernel)));
     } else if (kernel && rounds_input(node)) {
       answer_.substituted.push_back(Substitution::compiled({&node}, {node.input(0)}, std::move(kernel)));

@@ -93,7 +93,7 @@ class SequenceKernel : public Kernel {
              sums);
   }
   const float* hidden_before(const KernelCall& call, int64_t sample, int64_t step) const {
-    return step > 0 ? at(call.outputs[0], sample, step - 1) : state_of(call.inputs[Lstm::kHidden], sample);
+    return step > 0 ? at(call.outputs[0], sample, step - 1) : state_of(call.inputs[SequenceInputs::kHidden], sample);
   }
 
   const Simd& simd_;
@@ -137,8 +137,8 @@ class LstmKernel final : public SequenceKernel {
     for (int64_t step = 0; step < steps_; ++step) {
       multiply_state(call, step, samples, scratch);
       for (int64_t i = samples.begin; i < samples.end; ++i) {
-        simd_.lstm_cell({units_, at(call.inputs[Lstm::kProjected], i, step, 4),
-                         scratch + (i - samples.begin) * 4 * units_, at(call.outputs[2], i, step, 4),
+        simd_.lstm_cell({units_, at(call.inputs[Lstm::kProjected], i, step, 4), scratch + (i - samples.begin) * sums_,
+                         at(call.outputs[2], i, step, 4),
                          step > 0 ? at(call.outputs[1], i, step - 1) : state_of(call.inputs[Lstm::kCell], i),
                          at(call.outputs[1], i, step), at(call.outputs[0], i, step), cell_limit_});
       }

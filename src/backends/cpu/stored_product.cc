@@ -64,7 +64,7 @@ class StoredProduct : public Kernel {
                                  depth_ / kBlockTerms);
           simd_.round_blocks(static_cast<const float*>(p.in) + row * p.in_pitch, std::ssize(blocks), panels_->kind(),
                              blocks.data());
-          for (RoundedBlock& block : factor != 1 ? blocks : blocks.first(0)) {
+          for (RoundedBlock& block : blocks) {
             block.scale *= factor;
             block.total *= factor;
           }
