@@ -44,12 +44,7 @@ class Comparison {
       options_.outputs.push_back(model_.outputs()[i].name);
     // A backend that is passed over would make any comparison succeed.
     for (const std::vector<std::string>& backends : {options_.backends, {arguments.against}}) {
-      SessionOptions options = {.backends = backends};
-      std::ranges::copy_if(options_.backend_options,
-                           std::inserter(options.backend_options, options.backend_options.end()),
-                           [&](const auto& option) {
-                             return std::ranges::contains(backends, option.first.substr(0, option.first.find('.')));
-                           });
+      const SessionOptions options = {.backends = backends, .backend_options = options_for(options_, backends)};
       const std::vector<std::string> missing = BackendList(options, 1).unavailable;
       require(missing.empty(), "{}", join(missing, "; "));
     }

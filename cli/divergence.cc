@@ -54,12 +54,18 @@ Placements DivergenceSearch::placements_within(const std::vector<std::string>& n
   return placements;
 }
 
+BackendOptions options_for(const SessionOptions& options, std::span<const std::string> backends) {
+  BackendOptions own = options.backend_options;
+  std::erase_if(own, [&](const auto& option) {
+    return !std::ranges::contains(backends, option.first.substr(0, option.first.find('.')));
+  });
+  return own;
+}
+
 NamedTensors DivergenceSearch::baseline(const std::string& backend, const std::vector<std::string>& names) const {
   SessionOptions options = {
       .threads = options_.threads, .backends = {backend}, .optimize = false, .adapter = options_.adapter};
-  for (const auto& option : options_.backend_options) {
-    if (option.first.starts_with(backend + ".")) options.backend_options.insert(option);
-  }
+  options.backend_options = options_for(options_, options.backends);
   return run(options, names);
 }
 

@@ -45,4 +45,7 @@ class DivergenceSearch {
   std::map<std::string, double> errors_;  // Of each tensor, when it is the only output.
 };
 
+// The backend options that are for these backends.
+BackendOptions options_for(const SessionOptions& options, std::span<const std::string> backends);
+
 }  // namespace dunnock::cli

@@ -78,7 +78,8 @@ class LanguageJob {
     if (recipe_.keys.has("validation"))
       validation_ = read_examples(recipe_.resolve(validation.word("text")), tokenizer, length);
     Digest order = Digest{}.then(batch_size_, recipe_.fit.shuffle, recipe_.trainer.seed);
-    for (const Example& example : training_) order = order.then(example.ids, example.labels);
+    // Not the ids, since a chat's template may write today's date.
+    order = order.then(read_text(recipe_.resolve(data.word("text"))), length, training_.size());
     data_order_ = text("{:016x}", order.low);
   }
 

@@ -40,7 +40,10 @@ void find_sets(const std::vector<TensorInfo>& inputs, const fs::path& path, int 
             quoted_names(inputs));
     return sets.push_back({path});
   }
-  if (std::vector<fs::path> files = files_for(inputs, path); !files.empty() && (inputs.size() > 1 || depth > 0))
+  // A picture that happens to have the name of the only input is one sample among the others of its folder.
+  const auto is_tensor = [](const fs::path& file) { return file.extension() == ".pb" || file.extension() == ".npy"; };
+  if (std::vector<fs::path> files = files_for(inputs, path);
+      !files.empty() && (inputs.size() > 1 || (depth > 0 && is_tensor(files[0]))))
     return sets.push_back(std::move(files));
   require(depth < kMaxDepth, "{}: the folders are nested too deeply", path.string());
   for (const fs::path& inner : list_folder(path)) find_sets(inputs, inner, depth + 1, sets);

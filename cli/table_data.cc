@@ -70,7 +70,7 @@ class TableLoader {
  private:
   media::TableReader reader_;
   char decimal_;
-  bool has_header_;  // False until a first row of data has been given out.
+  bool has_header_;  // With no header, false until the first row has been given out.
   Cells row_;
   Cells names_;
 };

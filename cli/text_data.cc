@@ -18,10 +18,19 @@ Example of_chat(const std::vector<Settings>& turns, const Tokenizer& tokenizer) 
   std::vector<Message> messages;
   std::vector<Range> replies;
   for (const Settings& turn : turns) {
-    const int64_t start = messages.empty() ? 0 : std::ssize(tokenizer.encode_chat(messages));
-    messages.push_back({turn.word("role"), turn.word("content")});
-    if (messages.back().role == "assistant")
-      replies.push_back({start, std::ssize(tokenizer.encode_chat(messages, false))});
+    const Message message = {turn.word("role"), turn.word("content")};
+    if (message.role != "assistant") {
+      messages.push_back(message);
+      continue;
+    }
+    // A reply that opens the chat starts where it differs from an empty one.
+    const bool opens = messages.empty();
+    if (opens) messages.push_back({message.role, ""});
+    const TokenIds before = tokenizer.encode_chat(messages, !opens);
+    (opens ? messages[0] : messages.emplace_back()) = message;
+    const TokenIds after = tokenizer.encode_chat(messages, false);
+    replies.push_back(
+        {opens ? std::ranges::mismatch(after, before).in1 - after.begin() : std::ssize(before), std::ssize(after)});
   }
   require(!replies.empty(), "the chat has no turn of the assistant");
   Example example = {tokenizer.encode_chat(messages, false)};

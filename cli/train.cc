@@ -104,7 +104,8 @@ class Job {
   }
 
   void write_names(const char* file, const std::vector<std::string>& names) const {
-    if (!names.empty()) write_file(recipe_.output / file, {join(names, "\n"), "\n"});
+    if (names.empty()) return void(fs::remove(recipe_.output / file));  // That of an earlier run.
+    write_file(recipe_.output / file, {join(names, "\n"), "\n"});
   }
 
   const Arguments& arguments_;
@@ -118,6 +119,7 @@ class Job {
 }  // namespace
 
 void inspect_recipe(const Arguments& arguments) {
+  if (!arguments.dot.empty()) throw UsageError("--dot takes a model, and not a recipe");
   const auto predict = [&] {
     const Recipe recipe(arguments.model);
     return recipe.is_for_language ? language_job_memory(arguments, recipe) : Job(arguments, recipe).memory();

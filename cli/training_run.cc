@@ -46,6 +46,8 @@ bool prepare_folder(const fs::path& checkpoint, const Arguments& arguments) {
     if (entry.path().string().starts_with(checkpoint.string() + ".") && entry.path().extension() == ".tmp")
       fs::remove(entry, error);
   }
+  // If this run were lost in its first epoch, --resume would take the old one for it.
+  if (arguments.restart) fs::remove(checkpoint, error);
   return has_checkpoint && arguments.resume;
 }
 
@@ -55,7 +57,9 @@ TrainerOptions overridden(TrainerOptions options, const Arguments& arguments) {
   if (!arguments.session.swap_dir.empty()) options.swap_dir = arguments.session.swap_dir;
   if (arguments.session.backends != SessionOptions().backends) options.backends = arguments.session.backends;
   if (arguments.session.precision != SessionOptions().precision) options.precision = arguments.session.precision;
-  if (!arguments.dot.empty()) throw UsageError("--dot takes a model, and not a recipe");
+  options.strict |= arguments.session.strict;
+  if (!arguments.session.placements.empty()) options.placements = arguments.session.placements;
+  for (const auto& [key, value] : arguments.session.backend_options) options.backend_options[key] = value;
   return options;
 }
 

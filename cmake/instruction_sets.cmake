@@ -22,6 +22,10 @@ function(add_instruction_set name files)
     # Scheduling before registers are given out hoists all loads of a tile, and its sums then spill.
     target_compile_options(dunnock_${name} PRIVATE -fno-schedule-insns)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND name STREQUAL ssse3)
+    # Few machines need this set, so its branches are laid out for size.
+    target_compile_options(dunnock_${name} PRIVATE -fno-align-loops -freorder-blocks-algorithm=simple)
+  endif()
   if(DUNNOCK_SANITIZE)
     # Unoptimised, the unrolled kernels would be huge.
     target_compile_options(dunnock_${name} PRIVATE -O1)
@@ -58,7 +62,7 @@ endif()
 # These are plain loops, which GCC vectorises only when it is told to.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT DUNNOCK_SANITIZE)
   set_source_files_properties(src/backends/cpu/elementwise.cc src/backends/cpu/integer.cc src/backends/cpu/integer_reduction.cc
-                              src/backends/cpu/integer_winograd.cc src/backends/cpu/stored_panels.cc src/eval/elementwise.cc
-                              src/eval/movement.cc src/ops/encodings.cc
+                              src/backends/cpu/integer_softmax.cc src/backends/cpu/integer_winograd.cc
+                              src/backends/cpu/stored_panels.cc src/eval/elementwise.cc src/eval/movement.cc src/ops/encodings.cc
                               PROPERTIES COMPILE_OPTIONS "-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0")
 endif()

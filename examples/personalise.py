@@ -24,7 +24,7 @@ parser.add_argument("photos", type=Path)
 parser.add_argument("adapter", type=Path, help="The file to write")
 arguments = parser.parse_args()
 
-files = sorted(path for path in arguments.photos.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+files = sorted(path for path in arguments.photos.glob("*/[!.]*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
 classes = sorted({path.parent.name for path in files})
 trainer = dunnock.Trainer(arguments.model, head=len(classes), optimizer=dunnock.Adam(lr=0.01))
 images = np.stack([read(path, trainer.inputs[0]) for path in files])

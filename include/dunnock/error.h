@@ -18,7 +18,7 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
-// Session::cancel() stopped the run.
+// Session::cancel() or Trainer::request_stop() stopped the work.
 class Cancelled : public Error {
  public:
   using Error::Error;

@@ -180,8 +180,10 @@ std::vector<WeightInfo> list_weights(const Model& model);
 
 using NamedTensors = std::map<std::string, Tensor>;
 
-// Calls from several threads take turns, except for request_stop(). A call that throws leaves the weights as they
-// were, unless swapping fails within an update. The trainer then refuses to go on until a checkpoint is loaded.
+// Calls from several threads take turns, except for request_stop() and the getters, which are for a fit's callbacks
+// while it runs. A call that throws leaves the weights as they were, with two exceptions. In fp32 with no clip_norm, a
+// gradient that is not finite holds back only its own weight. If swapping fails within an update, the trainer refuses
+// to go on until a checkpoint is loaded.
 class Trainer {
  public:
   explicit Trainer(const Model& model, const TrainerOptions& options = {});

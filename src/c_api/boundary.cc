@@ -1,5 +1,7 @@
 #include "c_api/boundary.h"
 
+#include "runtime/backend_settings.h"
+
 #include "ops/custom.h"
 
 namespace dunnock::c_api {
@@ -27,14 +29,10 @@ Settings settings_of(const dnk_options* options, std::string_view keys) {
 GeneratorOptions generator_options_of(const dnk_options* options) {
   const Settings keys =
       settings_of(options, "threads backends context quantize adapter memory_budget cache_dir swap_dir strict");
-  return {static_cast<int>(std::min<int64_t>(keys.integer("threads", 0), INT32_MAX)),
-          keys.has("backends") ? keys.words("backends") : GeneratorOptions().backends,
-          keys.integer("context", 0),
-          keys.word("quantize", ""),
-          keys.word("adapter", ""),
-          keys.bytes("memory_budget"),
-          keys.word("cache_dir", ""),
-          keys.word("swap_dir", ""),
+  return {read_threads(keys),         keys.has("backends") ? keys.words("backends") : GeneratorOptions().backends,
+          keys.integer("context", 0), keys.word("quantize", ""),
+          keys.word("adapter", ""),   keys.bytes("memory_budget"),
+          keys.word("cache_dir", ""), keys.word("swap_dir", ""),
           keys.flag("strict", false)};
 }
 

@@ -1,5 +1,6 @@
 // Errors, options and results.
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "c_api/boundary.h"
 #include "dunnock/backends.h"
@@ -17,10 +18,11 @@ thread_local std::array<char, 4096> last_error;
 template <class Make>
 dnk_status set(dnk_options* options, const char* key, Make make) {
   return guarded([&] {
-    std::string path = text("/{}", given(key, "key"));
-    std::ranges::replace(path, '.', '/');
     Json all = Json::parse(given(options, "options")->json);
-    all[Json::json_pointer(path)] = make();
+    Json* entry = &all;
+    for (const auto part : std::views::split(std::string_view(given(key, "key")), '.'))
+      entry = &(*entry)[std::string(part.begin(), part.end())];
+    *entry = make();
     options->json = all.dump();
   });
 }

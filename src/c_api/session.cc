@@ -16,7 +16,7 @@ SessionOptions session_options_of(const dnk_options* given) {
   const Settings keys = settings_of(given,
                                     "threads backends strict place backend_options precision outputs state signature "
                                     "optimize adapter memory_budget cache_dir swap_dir skipped_passes");
-  SessionOptions options = {.threads = static_cast<int>(std::min<int64_t>(keys.integer("threads", 0), INT32_MAX)),
+  SessionOptions options = {.threads = read_threads(keys),
                             .precision = keys.word("precision", "fp32"),
                             .outputs = keys.words("outputs"),
                             .signature = keys.word("signature", ""),

@@ -25,6 +25,8 @@ constexpr std::chrono::milliseconds kSlowHugePage{1};
 constexpr int64_t kSmallBlock = 64 << 10;
 // Untouched pages of a slab cost only address space.
 constexpr int64_t kSlab = 64 << 20;
+// The most that a wrong guess of the weights' size can waste for a moment.
+constexpr int64_t kMaxExpected = 16 << 20;
 
 thread_local TemporaryMemory* temporary_memory = nullptr;
 
@@ -130,8 +132,33 @@ std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
   return {slab_, slab_.get() + used_ - bytes};
 }
 
+bool SlabAllocator::expect(int64_t bytes) {
+  if (slab_ || kSanitized) return false;
+  first_slab_ = allocate(0);
+  expected_ = bytes < kMinHugeBytes ? bytes : std::min(bytes - bytes % kHugePage, kMaxExpected);
+  if (bytes >= kMinHugeBytes) use_huge_pages({first_slab_.get(), first_slab_.get() + expected_});
+  return true;
+}
+
+// One call for all pages would hold a lock that the other thread needs to grow its heap.
+void SlabAllocator::touch_expected(const std::atomic<bool>& stop) {
+  int64_t done = 0;
+  for (; done < expected_ && !stop; done += page_bytes())
+    static_cast<volatile std::byte*>(first_slab_.get())[done] = {};
+  touched_ = {first_slab_.get(), first_slab_.get() + done};
+}
+
+void SlabAllocator::give_back_unused() {
+  const int64_t kept = round_up(used_, page_bytes());
+  if (slab_ == first_slab_ && std::ssize(touched_) > kept) advise(touched_.subspan(kept), MADV_DONTNEED);
+  first_slab_.reset();
+  expected_ = 0;
+}
+
 void SlabAllocator::populate(std::span<std::byte> block) const {
-  dunnock::populate(block, huge_parts_);
+  const bool is_resident = std::less_equal()(touched_.data(), block.data()) &&
+                           std::less_equal()(std::to_address(block.end()), std::to_address(touched_.end()));
+  if (!is_resident) dunnock::populate(block, huge_parts_);
 }
 
 void SlabAllocator::start_writing() {
@@ -160,13 +187,18 @@ TemporaryMemory::~TemporaryMemory() {
 }
 
 std::shared_ptr<std::byte> TemporaryMemory::allocate(int64_t bytes) {
-  const auto is_free = [](const auto& block) { return block.second.use_count() == 1; };
-  for (const auto& block : blocks_) {
-    if (is_free(block) && block.first >= bytes && block.first <= 4 * bytes) return block.second;
+  const auto is_free = [](const Block& block) { return block.memory.use_count() == 1; };
+  for (Block& block : blocks_) {
+    if (!is_free(block) || block.bytes < bytes) continue;
+    if (const int64_t kept = round_up(2 * bytes, page_bytes()); block.bytes > 2 * kept) {
+      advise({block.memory.get() + kept, block.memory.get() + block.bytes}, MADV_DONTNEED);
+      block.bytes = kept;
+    }
+    return block.memory;
   }
   std::erase_if(blocks_, is_free);
   std::shared_ptr<std::byte> memory = allocate_resident(bytes);
-  if (reuses_) blocks_.emplace_back(bytes, memory);
+  if (reuses_) blocks_.push_back({memory, bytes});
   return memory;
 }
 

@@ -1,6 +1,7 @@
 // Aligned memory, on huge pages where that pays.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -28,6 +29,12 @@ std::shared_ptr<std::byte> reserve_zeros(int64_t bytes);
 class SlabAllocator {
  public:
   std::shared_ptr<std::byte> allocate(int64_t bytes);
+  // Says how much the first blocks will probably take. Another thread may then get their pages, while this one
+  // allocates. False if blocks have been handed out already.
+  bool expect(int64_t bytes);
+  void touch_expected(const std::atomic<bool>& stop);
+  // Once that thread has stopped, frees the pages that it got in vain.
+  void give_back_unused();
   // These two ask for huge pages under the blocks so far, as far as they fill them.
   void start_writing();
   void end_writing();
@@ -38,6 +45,9 @@ class SlabAllocator {
   std::shared_ptr<std::byte> slab_;
   int64_t used_ = 0;
   int64_t capacity_ = 0;
+  std::shared_ptr<std::byte> first_slab_;  // Only while something is expected.
+  int64_t expected_ = 0;
+  std::span<std::byte> touched_;
   std::vector<std::span<std::byte>> huge_parts_;  // Of the slabs that are being written.
 };
 
@@ -55,7 +65,7 @@ class PieceAllocator final : public std::pmr::memory_resource {
 // While it lives, the large blocks that allocate() gives this thread bypass the heap, which would keep their pages.
 class TemporaryMemory {
  public:
-  // With `reuses`, a freed block waits for the next request of about its size.
+  // With `reuses`, a freed block waits for the next request.
   explicit TemporaryMemory(bool reuses = false);
   TemporaryMemory(const TemporaryMemory&) = delete;
   TemporaryMemory& operator=(const TemporaryMemory&) = delete;
@@ -64,9 +74,14 @@ class TemporaryMemory {
   std::shared_ptr<std::byte> allocate(int64_t bytes);
 
  private:
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    int64_t bytes;
+  };
+
   TemporaryMemory* outer_;
   bool reuses_;
-  std::vector<std::pair<int64_t, std::shared_ptr<std::byte>>> blocks_;
+  std::vector<Block> blocks_;
 };
 
 }  // namespace dunnock

@@ -47,6 +47,7 @@ void write_files(std::initializer_list<FileContent> files) {
     const fs::path draft = in_place ? path : fs::path(text("{}.{}.tmp", target.string(), getpid()));
     if (!in_place) renames.emplace_back(draft, target);
     std::ofstream file(draft, std::ios::binary);
+    if (!file) give_up(path);
     if (fs::is_regular_file(status)) fs::permissions(draft, status.permissions(), error);
     try {
       write([&](std::string_view part) { file << part; });

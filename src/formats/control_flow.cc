@@ -79,7 +79,7 @@ Values unroll(Lowering& lowering, int64_t limit, Value condition, Values carried
   Values results = carried;
   for (const Values& list : collected) results.push_back(stack(list, 0));
   // With no round, only the body tells the types of what it would have collected.
-  const Types types = index == 0 && nested ? output_types(*nested->graph) : Types();
+  const Types types = index == 0 && nested ? nested->graph->output_types() : Types();
   for (size_t i = carried.size() + 1; i < types.size(); ++i)
     results.push_back(full(lowering.graph(), types[i].dtype, Dims{0} + types[i].shape, 0));
   return results;
@@ -90,7 +90,7 @@ Values unroll(Lowering& lowering, int64_t limit, Value condition, Values carried
 Values lower_if(Lowering& lowering, Value condition, const Branch& if_true, const Branch& if_false) {
   const std::optional<Nested> first = is_constant(condition) ? std::nullopt : try_nested(lowering, if_true);
   const std::optional<Nested> second = first ? try_nested(lowering, if_false) : std::nullopt;
-  if (!first || !second || output_types(*first->graph) != output_types(*second->graph)) {
+  if (!first || !second || first->graph->output_types() != second->graph->output_types()) {
     return (lowering.known_number(condition) != 0 ? if_true : if_false)(lowering);
   }
   Values operands = {truth(lowering.graph(), condition)};

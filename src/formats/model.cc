@@ -78,6 +78,7 @@ Model Model::with_signature(const std::string& key) const {
           signatures().empty() ? "none" : join(signatures()));
   const std::shared_ptr<ModelSource> source = source_->with_signature(found - signatures().begin());
   source->label = source_->label;
+  source->signature = key;
   source->file = source_->file;
   source->family = source_->family;
   source->content = source_->content.transform([&](Digest whole) { return whole.then(key); });

@@ -20,6 +20,7 @@ class ModelFiles {
   void check_target(const std::filesystem::path& path) const;
 
   std::string label = "the model";  // The file's path, for messages.
+  std::string signature;            // Empty for the main graph.
   int64_t file_bytes = 0;
   int64_t entries = 0;  // The nodes and tensors that were parsed.
   FileBytes file;       // What a lowering may read of it is worth releasing.

@@ -107,6 +107,12 @@ void Graph::add_output(const std::string& name, Value value) {
   output_names_.insert(op->label);
 }
 
+Types Graph::output_types() const {
+  Types types;
+  for (const Node* output : outputs_) types.push_back(output->input(0).type());
+  return types;
+}
+
 Value Graph::add_constant(ConstantPtr constant) {
   return add(std::make_shared<ConstantOp>(std::move(constant)), {}).output();
 }

@@ -156,6 +156,7 @@ class Graph {
 
   const Nodes& inputs() const { return inputs_; }
   const Nodes& outputs() const { return outputs_; }
+  Types output_types() const;
   // Every node after those that it reads. Inputs come first, and a producer stands close to its first reader.
   Nodes topological_order() const;
   Node& node(int id) { return nodes_[id]; }

@@ -18,6 +18,9 @@ struct Frame {
 
 Frame frame_for(const TensorInfo& wanted, Layout layout) {
   Shape shape = wanted.has_shape ? wanted.shape : Shape::filled(4, -1);
+  require(shape.size() != 2 || shape[0] > 1 || shape[1] < 0,
+          "input '{}' is {}, a row for each sample, which does not take a picture; give it as .npy", wanted.name,
+          wanted);
   if (shape.size() == 2) return {shape + Dims{1}, false};
   require(shape.size() == 3 || (shape.size() == 4 && shape[0] <= 1),
           "input '{}' is {}, which does not take one picture", wanted.name, wanted);

@@ -2,18 +2,12 @@
 
 namespace dunnock {
 
-Types output_types(const Graph& graph) {
-  Types types;
-  for (const Node* output : graph.outputs()) types.push_back(output->input(0).type());
-  return types;
-}
-
 Types If::infer(Inputs) const {
-  return output_types(*branches[0]);
+  return branches[0]->output_types();
 }
 
 Types Loop::infer(Inputs) const {
-  Types types = output_types(*body);
+  Types types = body->output_types();
   types.erase(types.begin());
   for (TensorType& collected : std::span(types).subspan(carried)) collected.shape = Dims{limit} + collected.shape;
   types.push_back({DType::i64, {}});

@@ -34,6 +34,4 @@ struct Loop final : Op {
   int64_t limit;
 };
 
-Types output_types(const Graph& graph);
-
 }  // namespace dunnock

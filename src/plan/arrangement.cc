@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/weight_store.h"
+#include "plan/plan_notes.h"
 
 namespace dunnock {
 namespace {
@@ -57,12 +57,12 @@ Arrangement Arrangement::plain(const Workload& workload) {
   return result;
 }
 
-Arrangement Arrangement::find(const Workload& workload, Means means, int64_t limit, WeightStore& store) {
-  if (!store.is_frugal()) return search(workload, means, limit);
+Arrangement Arrangement::find(const Workload& workload, Means means, int64_t limit, PlanNotes& notes) {
+  if (!notes.keeps_searches()) return search(workload, means, limit);
   const Digest key = workload.identity().then(means, limit);
-  if (const std::optional<std::vector<int64_t>> numbers = store.recall(key)) return from_numbers(*numbers);
+  if (const std::optional<std::vector<int64_t>> numbers = notes.recall(key)) return from_numbers(*numbers);
   Arrangement result = search(workload, means, limit);
-  if (result.bytes <= limit || limit == 0) store.remember(key, as_numbers(result));
+  if (result.bytes <= limit || limit == 0) notes.remember(key, as_numbers(result));
   return result;
 }
 

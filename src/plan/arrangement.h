@@ -5,14 +5,14 @@
 
 namespace dunnock {
 
-class WeightStore;
+class PlanNotes;
 
 struct Arrangement {
   // Each buffer keeps its memory to itself.
   static Arrangement plain(const Workload& workload);
   // With a `limit` of 0, as small as the means allow. An arrangement that is past any other limit may lack its offsets.
-  // `store` remembers the result of a long search.
-  static Arrangement find(const Workload& workload, Means means, int64_t limit, WeightStore& store);
+  // `notes` may have the result of the search.
+  static Arrangement find(const Workload& workload, Means means, int64_t limit, PlanNotes& notes);
   // What no arrangement can go below.
   static int64_t bound(const Workload& workload);
 

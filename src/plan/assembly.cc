@@ -12,7 +12,7 @@ using Kind = Action::Kind;
 
 Plan assembled(Graph& graph, std::span<Backend* const> backends, const Terms& terms, bool optimized) {
   Draft draft(graph, backends, terms, optimized);
-  const Arrangement arrangement = optimized ? Arrangement::find(draft.workload, Means::reorder, 0, terms.weights)
+  const Arrangement arrangement = optimized ? Arrangement::find(draft.workload, Means::reorder, 0, terms.weights.notes)
                                             : Arrangement::plain(draft.workload);
   return {std::move(draft), arrangement, terms.weights, {}};
 }

@@ -97,6 +97,12 @@ std::optional<DiskCache::Hit> DiskCache::find(Digest identity) const {
   return found != hits_.end() ? std::optional(found->second) : std::nullopt;
 }
 
+bool DiskCache::read(const Hit& hit, std::span<std::byte> content) {
+  if (hit.read(content)) return true;
+  discard(*hit.pack);
+  return false;
+}
+
 void DiskCache::discard(const Pack& pack) {
   std::error_code ignored;
   fs::remove(pack.path, ignored);

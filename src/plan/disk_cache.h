@@ -1,7 +1,7 @@
 // Keeps prepared weights and the results of planning in a folder, for later processes to map.
 //
 // Each compilation that makes something new adds one pack: the entries, their index, and a footer. A pack gets its name
-// once it is whole, and never changes. Every entry is checked when it is used, and no failure here fails the job.
+// once it is whole, and never changes. Every entry is checked when it is used, and one that is damaged is made again.
 #pragma once
 
 #include <atomic>
@@ -53,6 +53,8 @@ class DiskCache {
   std::optional<Hit> find(Digest identity) const;
   // Null if there is none.
   std::shared_ptr<Pack> largest_pack() const { return largest_.lock(); }
+  // False if the entry is damaged, and its pack is then discarded.
+  bool read(const Hit& hit, std::span<std::byte> content);
   // Forgets and deletes a damaged pack.
   void discard(const Pack& pack);
   void add(Digest identity, std::span<const std::byte> content);

@@ -67,7 +67,7 @@ class Drafter {
     for (const Nodes* ends : {&graph.inputs(), &graph.outputs()}) {
       for (int i = 0; i < std::ssize(*ends); ++i) positions_[(*ends)[i]] = i;
     }
-    for (const Node* output : graph.outputs()) draft.output_types.push_back(output->input(0).type());
+    draft.output_types = graph.output_types();
     if (store_.is_dry) draft.edges = edges_.records(graph);
   }
 

@@ -9,6 +9,7 @@
 #include "core/float_mode.h"
 #include "core/sorting.h"
 #include "eval/parts.h"
+#include "ops/indexing.h"
 #include "plan/shared_weights.h"
 
 namespace dunnock {
@@ -16,7 +17,8 @@ namespace {
 
 // Less than this is packed before another thread would be awake.
 constexpr int64_t kMinBytesForThreads = 256 << 10;
-constexpr size_t kMaxRemembered = 64;
+// Stands for the first weight that a job of a family has prepared.
+constexpr Digest kAnyWeight = {};
 
 Tensor as_bytes(int64_t bytes, const std::shared_ptr<std::byte>& memory, int64_t offset = 0) {
   return with_own_owner({{DType::u8, {bytes}}, memory.get() + offset, memory});
@@ -56,7 +58,7 @@ Tensor WeightStore::elements_of(const ConstantPtr& constant) {
   return shared_weight(key_of(constant->identity()), [&] {
     if (!settings_.cache || constant->steps() == 0) return constant->get();
     if (const std::optional<DiskCache::Hit> hit = find_in_cache(constant->identity(), constant->type().bytes())) {
-      if (Tensor stored(constant->type()); read_from_cache(*hit, stored.bytes())) return stored;
+      if (Tensor stored(constant->type()); settings_.cache->read(*hit, stored.bytes())) return stored;
     }
     Tensor computed = constant->get();
     if (!is_dry) settings_.cache->add(constant->identity(), computed.bytes());
@@ -82,18 +84,28 @@ std::optional<DiskCache::Hit> WeightStore::find_in_cache(Digest identity, int64_
   return hit && hit->entry.bytes == bytes ? hit : std::nullopt;
 }
 
-// False if the entry is damaged.
-bool WeightStore::read_from_cache(const DiskCache::Hit& hit, std::span<std::byte> content) const {
-  if (hit.read(content)) return true;
-  settings_.cache->discard(*hit.pack);
-  return false;
+// Another job may have prepared the weights already.
+bool WeightStore::may_work_ahead() const {
+  return settings_.threads > 1 && !is_frugal() && !is_dry && !side_task_ && !find_shared(key_of(kAnyWeight));
 }
 
 void WeightStore::check_ahead() {
   const std::shared_ptr<DiskCache::Pack> pack = settings_.cache ? settings_.cache->largest_pack() : nullptr;
-  if (!pack || settings_.threads == 1 || is_frugal()) return;
+  if (!pack || !may_work_ahead()) return;
   pack->map();
-  checking_ = std::make_unique<SideTask>([pack](const std::atomic<bool>& stop) { pack->check_until(stop); });
+  side_task_ = std::make_unique<SideTask>([pack](const std::atomic<bool>& stop) { pack->check_until(stop); });
+}
+
+void WeightStore::expect(const Graph& graph) {
+  if (!may_work_ahead()) return;
+  int64_t bytes = 0;
+  for (const Node* node : graph.topological_order()) {
+    // A table most likely stays in its file.
+    const bool is_weight = node->as<ConstantOp>() && !node->uses().empty() && !node->uses()[0].node->as<Gather>();
+    bytes += is_weight ? node->output().type().bytes() : 0;
+  }
+  if (bytes < kMinBytesForThreads || !slabs_.expect(bytes)) return;
+  side_task_ = std::make_unique<SideTask>([this](const std::atomic<bool>& stop) { slabs_.touch_expected(stop); });
 }
 
 Tensor WeightStore::add_job(Preparation preparation) {
@@ -195,7 +207,8 @@ void WeightStore::run_all(std::vector<Job*> jobs) const {
 }
 
 void WeightStore::finish() {
-  checking_.reset();
+  side_task_.reset();
+  slabs_.give_back_unused();
   std::vector<Job> jobs = std::exchange(jobs_, {});
   job_numbers_.clear();
   if (jobs.empty()) return;
@@ -207,6 +220,7 @@ void WeightStore::finish() {
   for (const Job& job : jobs) {
     if (job.is_damaged) settings_.cache->discard(*job.hit->pack);
   }
+  share(key_of(kAnyWeight), jobs[0].tensor);
   for (const Job& job : jobs) {
     const Digest identity = job.preparation.identity;
     share(key_of(identity), job.tensor);
@@ -215,7 +229,7 @@ void WeightStore::finish() {
 }
 
 void WeightStore::abandon() {
-  checking_.reset();
+  side_task_.reset();
   start_new_slab();
   jobs_.clear();
   job_numbers_.clear();
@@ -225,37 +239,8 @@ void WeightStore::abandon() {
 void WeightStore::publish() {
   last_streamed_ = {};
   std::erase_if(uploaded_, [](const auto& entry) { return entry.second.expired(); });
-  if (!settings_.cache) return;
-  for (const Digest key : std::exchange(unpublished_, {})) {
-    if (memory_.contains(key)) settings_.cache->add(key, std::as_bytes(std::span(memory_[key])));
-  }
-  settings_.cache->publish();
-}
-
-std::optional<std::string> WeightStore::load(Digest key) const {
-  const std::optional<DiskCache::Hit> hit = settings_.cache ? settings_.cache->find(key) : std::nullopt;
-  if (!hit) return std::nullopt;
-  std::optional<std::string> content(std::in_place, hit->entry.bytes, 0);
-  return read_from_cache(*hit, std::as_writable_bytes(std::span(*content))) ? std::move(content) : std::nullopt;
-}
-
-void WeightStore::save(Digest key, std::string_view content) const {
-  if (settings_.cache) settings_.cache->add(key, std::as_bytes(std::span(content)));
-}
-
-std::optional<std::vector<int64_t>> WeightStore::recall(Digest key) {
-  if (const auto found = memory_.find(key); found != memory_.end()) return found->second;
-  return load(key).transform([](const std::string& bytes) {
-    std::vector<int64_t> numbers(bytes.size() / sizeof(int64_t));
-    bytes.copy(reinterpret_cast<char*>(numbers.data()), bytes.size());
-    return numbers;
-  });
-}
-
-void WeightStore::remember(Digest key, const std::vector<int64_t>& numbers) {
-  if (memory_.size() == kMaxRemembered) memory_.clear();
-  memory_[key] = numbers;
-  if (settings_.cache) unpublished_.push_back(key);
+  notes.flush();
+  if (settings_.cache) settings_.cache->publish();
 }
 
 std::shared_ptr<File> WeightStore::new_swap_file() const {

@@ -10,6 +10,7 @@
 #include "plan/device.h"
 #include "plan/disk_cache.h"
 #include "plan/kernel.h"
+#include "plan/plan_notes.h"
 #include "plan/weight_cache.h"
 
 namespace dunnock {
@@ -39,7 +40,9 @@ class WeightStore {
 
   WeightStore() = default;
   explicit WeightStore(Settings settings)
-      : on_demand(settings.is_frugal ? std::make_shared<WeightCache>() : nullptr), settings_(std::move(settings)) {}
+      : notes(settings.cache, settings.is_frugal),
+        on_demand(settings.is_frugal ? std::make_shared<WeightCache>() : nullptr),
+        settings_(std::move(settings)) {}
 
   // These two list what they give for take_recent(). In a dry run, the tensors hold nothing that may be read.
   Tensor prepare(Preparation preparation);
@@ -49,23 +52,16 @@ class WeightStore {
   // The constant in a backend's own memory, which plans share. Null in a dry run.
   std::shared_ptr<void> upload(const ConstantPtr& constant, const MemoryKind& kind);
   std::vector<HeldWeight> take_recent() { return std::exchange(recent_, {}); }
-  // Until finish() or abandon(), another thread checks the entries of the cache.
+  // These two keep another thread busy until finish() or abandon(). It checks the entries of the cache, or else gets
+  // pages for the first weights of a graph that has just been lowered.
   void check_ahead();
+  void expect(const Graph& graph);
   // Fills all that prepare() has given.
   void finish();
   // Drops what is not filled yet.
   void abandon();
   // Ends a compilation, so that the cache gets what was new in it.
   void publish();
-
-  bool has_cache() const { return settings_.cache != nullptr; }
-  // Entries that only the cache keeps.
-  std::optional<std::string> load(Digest key) const;
-  void save(Digest key, std::string_view content) const;
-
-  // Results of planning. The cache keeps them too.
-  std::optional<std::vector<int64_t>> recall(Digest key);
-  void remember(Digest key, const std::vector<int64_t>& numbers);
 
   // From now on each large weight is a mapping of its own, which a run may page in and out.
   void start_streaming();
@@ -78,6 +74,7 @@ class WeightStore {
   void start_new_slab();
 
   bool is_dry = false;
+  PlanNotes notes;
   // Null unless it is frugal.
   std::shared_ptr<WeightCache> on_demand;
 
@@ -91,7 +88,7 @@ class WeightStore {
 
   Digest key_of(Digest identity) const { return identity.then(settings_.family, is_streaming() ? private_ : Digest()); }
   std::optional<DiskCache::Hit> find_in_cache(Digest identity, int64_t bytes) const;
-  bool read_from_cache(const DiskCache::Hit& hit, std::span<std::byte> content) const;
+  bool may_work_ahead() const;
   Tensor add_job(Preparation preparation);
   Tensor stream(const Preparation& preparation);
   void run(Job& job) const;
@@ -106,11 +103,9 @@ class WeightStore {
   std::shared_ptr<File> swap_;
   std::unordered_map<Digest, int64_t, Digest::Hash> swap_offsets_;
   Tensor last_streamed_;
-  std::unordered_map<Digest, std::vector<int64_t>, Digest::Hash> memory_;
-  std::vector<Digest> unpublished_;
   DeviceLane uploading_;
   std::unordered_map<Digest, std::weak_ptr<void>, Digest::Hash> uploaded_;
-  std::unique_ptr<SideTask> checking_;
+  std::unique_ptr<SideTask> side_task_;
 };
 
 }  // namespace dunnock

@@ -8,6 +8,8 @@ namespace dunnock {
 
 // Checkpoints have more tensors, whose names start with this.
 constexpr std::string_view kStatePrefix = "dunnock/";
+// Its metadata says under this key how far training had come.
+constexpr const char* kProgressKey = "dunnock.progress";
 
 ConstantPtr as_floats(const ConstantPtr& value);
 Tensor copy_as_floats(const ConstantPtr& value);

@@ -1,10 +1,14 @@
-// Reads the settings that choose backends, for a session or a trainer.
+// Reads the settings that choose threads and backends, for a session or a trainer.
 #pragma once
 
 #include "core/settings.h"
 #include "core/text.h"
 
 namespace dunnock {
+
+inline int read_threads(const Settings& keys) {
+  return static_cast<int>(std::min<int64_t>(keys.integer("threads", 0), INT32_MAX));
+}
 
 template <class Options>
 void read_backend_choice(const Settings& keys, Options& options) {

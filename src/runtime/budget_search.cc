@@ -53,7 +53,7 @@ Planner::Choice BudgetSearch::search() {
         key = drafted.draft.workload.identity().then("choice", budget_, model.least(0), planner_.optimizes_,
                                                      planner_.store_.is_streaming());
         for (const Draft::Weight& weight : drafted.draft.weights) key = key.then(weight.identity);
-        if (const auto n = planner_.store_.recall(key))
+        if (const auto n = planner_.store_.notes.recall(key))
           return {(*n)[0], static_cast<int>((*n)[1]), (*n)[2] != 0, static_cast<Means>((*n)[3]), (*n)[4], budget_};
       }
       weigh(tried.emplace_back(choice), drafted);
@@ -67,7 +67,7 @@ Planner::Choice BudgetSearch::search() {
     weigh_swapping(choice, planner_.draft(request_, graph, choice, true));
   }
   if (best_cost_.first == Tier::none) return floor_;
-  planner_.store_.remember(
+  planner_.store_.notes.remember(
       key, {best_.parts, best_.economy, best_.streams ? 1 : 0, static_cast<int>(best_.means), best_.arena_limit});
   return best_;
 }

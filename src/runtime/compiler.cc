@@ -51,12 +51,6 @@ std::string distinct_name(std::string name, std::unordered_set<std::string>& tak
   return name;
 }
 
-Types output_types_of(const Graph& graph) {
-  Types types;
-  for (const Node* output : graph.outputs()) types.push_back(output->input(0).type());
-  return types;
-}
-
 }  // namespace
 
 Compiler::Compiler(Model model, std::vector<size_t> input_order, std::vector<std::string> wanted,
@@ -125,19 +119,21 @@ std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> argume
     std::vector<Tensor> part(arguments.begin(), arguments.end());
     for (size_t i = 0; parts > 1 && i < part.size(); ++i)
       part[i] = has_batch(declared_[i]) ? part_of_batch(part[i], 0, parts) : part[i];
-    if (const std::optional<std::string> stored = key ? planner.weights().load(*key) : std::nullopt) {
+    if (const std::optional<std::string> stored = key ? planner.weights().notes.load(*key) : std::nullopt) {
       notes = restore_graph(*stored, model_.source(), own);
     } else {
       notes.is_last = lower_stage(own, part, progress, notes.kept);
       if (notes.is_last && progress.answers.empty()) check_placements(own, planner.placements());
+      planner.weights().expect(own);
       optimize(own, optimize_, skipped_passes_);
       if (const std::optional<std::string> made = key ? store_graph(own, notes, model_.source()) : std::nullopt)
-        planner.weights().save(*key, *made);
+        planner.weights().notes.save(*key, *made);
     }
-    types = output_types_of(own);
+    types = own.output_types();
     for (TensorType& type : parts > 1 ? std::span(types) : std::span<TensorType>()) type.shape[0] *= parts;
     return holdings_for(arguments, types);
   });
+  request.is_cached = key.has_value();
   if (arguments.size() == declared_.size()) request.batch = batch_size_of(declared_, arguments);
   request.has_independent_samples = [&] {
     return notes.is_last &&
@@ -150,7 +146,7 @@ std::shared_ptr<const Stage> Compiler::make_stage(std::span<const Tensor> argume
 // A budget has to count how each constant is held, which the cache does not keep.
 std::optional<Digest> Compiler::key_of_graph(std::span<const Tensor> arguments, const Progress& progress) {
   const std::optional<Digest>& content = model_.source().content;
-  if (!content || !planner.weights().has_cache() || planner.budget() || cached_graphs_ == kMaxCachedGraphs)
+  if (!content || !planner.weights().notes.has_cache() || planner.budget() || cached_graphs_ == kMaxCachedGraphs)
     return std::nullopt;
   ++cached_graphs_;
   Digest key = content->then("graph", input_order_, optimize_, join(skipped_passes_), wanted_.size());
@@ -251,7 +247,7 @@ std::shared_ptr<const Stage> Compiler::compile_for_capacity(std::span<const Tens
       growing_outputs = with_run_time_length(samples, own);
       optimize(own, true, skipped_passes_);
       // The pasts and the results are held once more, padded.
-      Holdings holdings = holdings_for(arguments, output_types_of(own));
+      Holdings holdings = holdings_for(arguments, own.output_types());
       for (size_t i = 0; i < arguments.size(); ++i)
         holdings.data += growth.axes[i] >= 0 ? 3 * growth.type_at(growth.capacity(), arguments[i], i).bytes() : 0;
       return holdings;

@@ -88,6 +88,7 @@ void Session::Engine::set_adapter(const std::filesystem::path& path) {
   if (!lock) lock.lock();
   compiler_.swap(next->compiler_);
   plans.swap(next->plans);
+  idle_lanes_.clear();  // They hold queues of the old backends.
   // The names stay where they are, since callers hold them.
   const auto type_of = [](TensorInfo& info) {
     return std::tie(info.dtype, info.shape, info.has_shape, info.quantization);

@@ -24,10 +24,13 @@ fs::path swap_folder(const SessionOptions& options) {
 
 std::shared_ptr<DiskCache> open_cache(const ModelFiles& model, const fs::path& folder,
                                       std::span<Backend* const> backends) {
-  Digest version = model.file.identity_of(model.file.view());
-  for (const auto& [name, constant] : model.stored_tensors()) version = version.then(constant->identity());
+  Digest version = model.content.value_or(model.file.identity_of(model.file.view()));
+  if (!model.content) {
+    for (const auto& [name, constant] : model.stored_tensors()) version = version.then(constant->identity());
+  }
   std::error_code ignored;
-  Digest subject = model.file.is_mapped() ? Digest{}.then(fs::absolute(model.label, ignored).native()) : version;
+  Digest subject =
+      model.file.is_mapped() ? Digest{}.then(fs::absolute(model.label, ignored).native(), model.signature) : version;
   for (const Backend* backend : backends) subject = subject.then(backend->device());
   return std::make_shared<DiskCache>(folder, subject, version);
 }
@@ -54,7 +57,9 @@ Planner::Planner(std::shared_ptr<const ModelFiles> model, const SessionOptions& 
 }
 
 Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const Choice& choice, bool is_dry) try {
-  if (!is_dry && !has_planned_) store_.check_ahead();
+  store_.is_dry = is_dry;
+  store_.notes.is_plan_cached = request.is_cached;
+  if (!has_planned_) store_.check_ahead();
   // Most jobs plan once. One that goes on to new shapes is quicker on the heap.
   const bool is_frugal = budget_ || !has_planned_;
   const std::optional<TemporaryMemory> temporaries = is_frugal ? std::make_optional<TemporaryMemory>() : std::nullopt;
@@ -73,7 +78,6 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
   const int64_t largest_matrix = std::max(model_->file_bytes / kLargestShare, kUnsplitBytes);
   if (choice.economy > 0 && request.has_gradients) compact_masks(graph);
   if (optimizes_) split_large_layers(graph, std::min(largest_matrix, economy.largest_weights), economy.largest_weights);
-  store_.is_dry = is_dry;
   Draft draft(graph, backends_.all(), {store_, economy, placements_}, optimizes_, holdings.first_state);
   holdings.model += store_.on_demand ? store_.on_demand->bytes() : 0;
   return {holdings, std::move(draft), graph.id_limit()};
@@ -83,7 +87,7 @@ Planner::Drafted Planner::draft(const PlanRequest& request, Graph& graph, const 
 }
 
 Arrangement Planner::arrange(const Workload& workload, Means means, int64_t limit) {
-  return optimizes_ ? Arrangement::find(workload, means, limit, store_) : Arrangement::plain(workload);
+  return optimizes_ ? Arrangement::find(workload, means, limit, store_.notes) : Arrangement::plain(workload);
 }
 
 FittedPlan Planner::assemble(Drafted drafted, const Choice& choice) {

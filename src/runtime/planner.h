@@ -18,7 +18,8 @@ struct PlanRequest {
   int64_t batch = 1;  // Above 1 if it may be split, provided that its samples are independent.
   std::function<bool()> has_independent_samples = nullptr;
   bool has_gradients = false;
-  std::function<void()> drop_plans;                            // The job's other plans have to go.
+  bool is_cached = false;            // The cache keeps its graph, and so is to keep the rest of the plan.
+  std::function<void()> drop_plans;  // The job's other plans have to go.
   std::function<void(int64_t parts)> provide_state = nullptr;  // Called once the means are chosen.
 };
 

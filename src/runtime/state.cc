@@ -29,11 +29,14 @@ bool State::is_ready() const {
   return !std::ranges::contains(current_, nullptr, &Tensor::data);
 }
 
+const Tensor& State::checked(size_t index) const {
+  require(current_[index].data(), "the state '{}' is {}, so give its first value with set_state", fed_back_[index].name,
+          fed_back_[index]);
+  return current_[index];
+}
+
 const std::vector<Tensor>& State::current() const {
-  for (size_t i = 0; i < fed_back_.size(); ++i) {
-    require(current_[i].data(), "the state '{}' is {}, so give its first value with set_state", fed_back_[i].name,
-            fed_back_[i]);
-  }
+  for (size_t i = 0; i < fed_back_.size(); ++i) checked(i);
   return current_;
 }
 
@@ -54,7 +57,7 @@ size_t State::position_of(std::string_view input) const {
 }
 
 Tensor State::get(std::string_view input) const {
-  return copy_of(current()[position_of(input)]);
+  return copy_of(checked(position_of(input)));
 }
 
 void State::set(std::string_view input, const Tensor& value) {

@@ -31,6 +31,7 @@ class State {
   std::mutex mutex;
 
  private:
+  const Tensor& checked(size_t index) const;
   size_t position_of(std::string_view input) const;
 
   std::vector<TensorInfo> fed_back_;

@@ -113,7 +113,10 @@ Batch BatchReader::assemble(int64_t number) const {
           fail("{}: it has a tensor of {}, unlike {}, so they cannot share a batch", place_of(index), one.type(),
                place_of(order_[first]));
         std::byte* out = (batch.*part)[j].data() + i * one.type().bytes();
-        const bool is_augmented = part == &Batch::inputs && j == 0 && (dealing_.flip || dealing_.crop > 0);
+        const bool moves_pictures = dealing_.flip || dealing_.crop > 0;
+        if (moves_pictures && part == &Batch::labels && one.shape().size() - std::ranges::count(one.shape(), 1) > 1)
+          fail("flip and crop move only the picture, so they cannot go with a label of {}", one.shape());
+        const bool is_augmented = moves_pictures && part == &Batch::inputs && j == 0;
         is_augmented ? augment(one, dealing_, dealing_.seed.then(index), out)
                      : void(std::ranges::copy(one.bytes(), out));
       }

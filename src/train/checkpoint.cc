@@ -26,8 +26,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingProgress, steps, updates, accumulated
 
 namespace {
 
-constexpr const char* kProgress = "dunnock.progress";
-
 // Calls visit(name, parameter, tensor) for each tensor of the state besides the weights themselves.
 template <class Visit>
 void for_each_state(const StepRecipe& recipe, const TrainingProgress& progress, Visit visit) {
@@ -63,7 +61,7 @@ TrainingProgress read_progress(const std::string& json) {
 void Trainer::Core::save(const std::filesystem::path& path) {
   pause();
   Safetensors file = tuned().file(hash());
-  file.metadata[kProgress] = Json(progress).dump();
+  file.metadata[kProgressKey] = Json(progress).dump();
   for_each_state(recipe, progress, [&](const std::string& name, const Parameter& parameter, const Tensor& tensor) {
     file.tensors[name] = parameter.to_file(tensor);
   });
@@ -76,7 +74,7 @@ void Trainer::Core::load(const std::filesystem::path& path, bool weights_only) {
   const auto strength = [](const Adaptation& a) { return a.lora ? a.lora->alpha : 0; };
   require(!given.adaptation.lora || strength(given.adaptation) == strength(adaptation),
           "it needs LoRA with an alpha of {}", strength(given.adaptation));
-  const auto stored = given.rest.metadata.find(kProgress);
+  const auto stored = given.rest.metadata.find(kProgressKey);
   if (weights_only || stored == given.rest.metadata.end()) return set_weights(given);
 
   TrainingProgress next = read_progress(stored->second);

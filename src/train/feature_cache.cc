@@ -1,6 +1,7 @@
 #include "train/feature_cache.h"
 
 #include "core/check.h"
+#include "runtime/micro_batches.h"
 #include "train/batches.h"
 
 namespace dunnock {
@@ -9,6 +10,17 @@ namespace {
 SessionOptions with_outputs(SessionOptions options, const std::vector<std::string>& names) {
   options.outputs = names;
   return options;
+}
+
+// Where another axis has the size of the batch too, as time may have, a single sample tells them apart.
+bool batch_leads(const Session& backbone, const std::vector<Tensor>& inputs, const std::vector<Tensor>& features) {
+  const int64_t size = inputs[0].shape()[0];
+  const auto is_ambiguous = [&](const Tensor& feature) { return std::ranges::count(feature.shape(), size) > 1; };
+  if (size == 1 || std::ranges::none_of(features, is_ambiguous)) return true;
+  std::vector<Tensor> first;
+  for (const Tensor& input : inputs) first.push_back(part_of_batch(input, 0, size));
+  return std::ranges::all_of(backbone.run(first),
+                             [](const Tensor& one) { return one.shape().empty() || one.shape()[0] == 1; });
 }
 
 }  // namespace
@@ -30,7 +42,8 @@ std::optional<Data> FeatureCache::of(const Data& data, int64_t batch_size) {
   while (std::optional<Batch> batch = reader.next()) {
     between_batches_();
     const int64_t size = batch->inputs.at(0).shape()[0];
-    batch->inputs = backbone_.run(batch->inputs);
+    const std::vector<Tensor> inputs = std::exchange(batch->inputs, backbone_.run(batch->inputs));
+    if (samples != nullptr && batches->empty() && !batch_leads(backbone_, inputs, batch->inputs)) return std::nullopt;
     for (Tensor& label : batch->labels) label = Tensor::copy_of(label.type(), label.bytes());
     features_.clear();
     for (const Tensor& feature : batch->inputs) {

@@ -2,7 +2,6 @@
 #include <chrono>
 #include <utility>
 
-#include "core/integer.h"
 #include "train/batches.h"
 #include "train/core.h"
 #include "train/feature_cache.h"
@@ -216,6 +215,7 @@ class Fit {
         core_.state.copy(parameter.value, parameter.best.value_or(parameter.value));
     }
     progress_.history.push_back(record);
+    progress_.is_fit_open = has_epochs_left();
     clear_epoch();
     save();
     if (options_.on_epoch) options_.on_epoch(record);

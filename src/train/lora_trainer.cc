@@ -20,7 +20,6 @@
 namespace dunnock {
 namespace {
 
-constexpr const char* kStepsKey = "dunnock.progress";
 constexpr int64_t kLargestRank = 4096;
 
 std::vector<const Linear*> choose_targets(const LanguageModel& model, const Lora& lora) {
@@ -154,7 +153,7 @@ class LoraTrainer::Core {
   void save(const std::filesystem::path& path, const std::string& note) const {
     model->check_target(path);
     Safetensors file = adapter().file();
-    file.metadata.insert({{kStepsKey, nlohmann::json{{"steps", steps}}.dump()}, {"dunnock.note", note}});
+    file.metadata.insert({{kProgressKey, nlohmann::json{{"steps", steps}}.dump()}, {"dunnock.note", note}});
     for_moments([&](const std::string& name, const Tensor& tensor) { file.tensors[name] = Constant::of(tensor); });
     file.save(path);
   }
@@ -168,8 +167,8 @@ class LoraTrainer::Core {
         given.factors.size() == targets.size() &&
             std::ranges::all_of(targets, [&](const Linear* linear) { return given.factors.contains(linear->name); }),
         "{}: it has other targets", path.string());
-    const bool resumes = given.rest.metadata.contains(kStepsKey);
-    const int64_t done = resumes ? Settings::parse(given.rest.metadata[kStepsKey]).integer("steps") : 0;
+    const bool resumes = given.rest.metadata.contains(kProgressKey);
+    const int64_t done = resumes ? Settings::parse(given.rest.metadata[kProgressKey]).integer("steps") : 0;
     for_moments([&](const std::string& name, const Tensor& tensor) {
       require(!resumes || (given.rest.tensors.contains(name) && given.rest.tensors[name]->type() == tensor.type()),
               "{}: it lacks '{}', as if it had another optimiser", path.string(), name);

@@ -1,5 +1,7 @@
 #include "train/losses.h"
 
+#include "train/optimizer.h"
+
 #include <cfloat>
 
 #include "core/axes.h"
@@ -18,10 +20,6 @@ namespace {
 
 // An output has a few views and quantisations after its last layer.
 constexpr int kMaxSteps = 16;
-
-Value total(Value x) {
-  return reshape(reduce_sum(reshape(x, {x.elements()}), {0}), {});
-}
 
 Value mean(Value x) {
   return total(x) / static_cast<double>(x.elements());

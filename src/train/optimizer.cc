@@ -77,10 +77,14 @@ std::string moment_name(const UpdateAttributes& update, size_t moment, std::stri
   return text("{}{}/{}", kStatePrefix, update.moments() == 1 ? "velocity" : moment == 0 ? "mean" : "square", weight);
 }
 
+Value total(Value x) {
+  return reshape(reduce_sum(reshape(x, {x.elements()}), {0}), {});
+}
+
 Value gradient_norm(Inputs gradients) {
   Value sum;
   for (const Value gradient : gradients) {
-    const Value own = reshape(reduce_sum(reshape(square(gradient), {-1}), {0}), {});
+    const Value own = total(square(gradient));
     sum = sum ? sum + own : own;
   }
   return sqrt(sum);

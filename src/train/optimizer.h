@@ -21,6 +21,8 @@ void write_rates(const Tensor& rates, const UpdateAttributes& update, double rat
 // Of a moment in a checkpoint.
 std::string moment_name(const UpdateAttributes& update, size_t moment, std::string_view weight);
 
+// The sum of all elements, as a scalar.
+Value total(Value x);
 // Of all gradients together.
 Value gradient_norm(Inputs gradients);
 // Lowers the factor of the gradients so that their norm stays within `limit`, unless that is 0. A norm that is not

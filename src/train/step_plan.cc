@@ -154,7 +154,7 @@ class StepBuilder {
       Values operands = {stored_[index]};
       for (const Tensor& moment : recipe_.parameters[index].moments) operands.push_back(bind(moment));
       // Waiting for the norm would keep all gradients alive, so without it each is checked alone.
-      const Value sum = needs_norm ? norm : reshape(reduce_sum(reshape(gradient, {-1}), {0}), {});
+      const Value sum = needs_norm ? norm : total(gradient);
       faults = faults + (sum - sum);
       operands.insert(operands.end(), {gradient, needs_norm ? factor : factor + (sum - sum), rates});
       Node& update = add_node(std::make_shared<Update>(recipe_.update), operands);

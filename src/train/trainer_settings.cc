@@ -63,7 +63,7 @@ TrainerOptions read_trainer(const Settings& keys) {
                             .clip_norm = keys.real("clip_norm", 0),
                             .accumulate = keys.integer("accumulate", 1, 1),
                             .seed = static_cast<uint64_t>(keys.integer("seed", 0)),
-                            .threads = static_cast<int>(std::min<int64_t>(keys.integer("threads", 0), INT32_MAX)),
+                            .threads = read_threads(keys),
                             .precision = keys.word("precision", "fp32")};
   if (keys.has_word("loss")) {
     options.losses[0].kind = keys.word("loss");

@@ -1,6 +1,7 @@
 // Each CPU kernel against the reference, on seeded shapes with ragged ends.
 #include <cmath>
 
+#include "backends/cpu/instruction_set.h"
 #include "core/axes.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
@@ -39,6 +40,20 @@ Value image_for(Sample& s, const Window& window, int64_t extra, int64_t channels
     shape.push_back(WindowAxis(window, axis).extent() + s.pick(0, extra));
   if (!s.chance(15)) return s.input(shape + Dims{channels});
   return to_channels_last(s.input(Dims{shape[0], channels} + shape.range(1, shape.size())));
+}
+
+TEST(Kernels, HalfFloatsRoundToNearestAndKeepInfinities) {
+  const std::vector<float> given = {1.0009f, -2049, 2051, 65519, 65520, -INFINITY, 0x1.8p-24f, 0x1p-15f, NAN};
+  const std::vector<float> expected = {1 + 0x1p-10f, -2048, 2052, 65504, INFINITY, -INFINITY, 0x1p-23f, 0x1p-15f};
+  for (const cpu::Simd* simd : cpu::supported_instruction_sets()) {
+    std::vector<uint16_t> halves(given.size());
+    std::vector<float> back(given.size());
+    simd->fp16.narrow({given.data(), 0, halves.data(), 0, 1, std::ssize(given)});
+    simd->fp16.widen({halves.data(), 0, back.data(), 0, 1, std::ssize(given)});
+    EXPECT_TRUE(std::isnan(back.back())) << simd->name;
+    back.pop_back();
+    EXPECT_EQ(back, expected) << simd->name;
+  }
 }
 
 TEST(Kernels, Convolution) {

@@ -1,7 +1,7 @@
 // Packing, and the orders that save memory, on made-up workloads.
 #include "plan/arrangement.h"
 
-#include "plan/weight_store.h"
+#include "plan/plan_notes.h"
 #include "support/sample.h"
 
 namespace dunnock {
@@ -133,13 +133,13 @@ TEST(Arrangements, EveryMeansKeepsWhatEachTaskReads) {
   for_seeds(40, [&](Sample& s) {
     const Workload workload = random_workload(s);
     const std::vector<Digest> expected = simulate(workload, Arrangement::plain(workload));
-    WeightStore store;
+    PlanNotes notes;
     for (const Means means : {Means::reorder, Means::recompute, Means::recompute_and_swap, Means::swap}) {
-      const Arrangement least = Arrangement::find(workload, means, 0, store);
+      const Arrangement least = Arrangement::find(workload, means, 0, notes);
       EXPECT_EQ(simulate(workload, least), expected);
       sizes[static_cast<int>(means)] += least.bytes;
       const int64_t limit = least.bytes + s.pick(0, least.bytes / 2);
-      const Arrangement fitted = Arrangement::find(workload, means, limit, store);
+      const Arrangement fitted = Arrangement::find(workload, means, limit, notes);
       EXPECT_TRUE(fitted.bytes > limit || simulate(workload, fitted) == expected);
     }
   });
@@ -161,12 +161,12 @@ Workload chain(int layers) {
 }
 
 TEST(Arrangements, AChainNeedsOnlyAFewCheckpoints) {
-  WeightStore store;
+  PlanNotes notes;
   const Workload workload = chain(36);
-  const Arrangement found = Arrangement::find(workload, Means::recompute, 14 << 20, store);
+  const Arrangement found = Arrangement::find(workload, Means::recompute, 14 << 20, notes);
   EXPECT_LE(found.bytes, 14 << 20);
   EXPECT_LE(found.order.size(), 3 * 36);
-  EXPECT_EQ(Arrangement::find(workload, Means::swap, 0, store).bytes, 3 << 20);
+  EXPECT_EQ(Arrangement::find(workload, Means::swap, 0, notes).bytes, 3 << 20);
 }
 
 TEST(Arrangements, ABranchIsFinishedBeforeTheNextBegins) {
@@ -177,8 +177,8 @@ TEST(Arrangements, ABranchIsFinishedBeforeTheNextBegins) {
                               {{2, 3}, {}}},
                              {6400, 6400, 64, 64},
                              {0, 1, 2, 3}};
-  WeightStore store;
-  const Arrangement found = Arrangement::find(workload, Means::reorder, 0, store);
+  PlanNotes notes;
+  const Arrangement found = Arrangement::find(workload, Means::reorder, 0, notes);
   EXPECT_EQ(found.bytes, 6400 + 128);
   EXPECT_EQ(found.order.size(), 5);
 }

@@ -93,6 +93,22 @@ def test_the_second_start_takes_its_graph_from_the_cache():
     assert b"my" in pack.read_bytes()
 
 
+def test_each_thread_count_keeps_its_own_groups_of_layers():
+    x, weights = rand(1, 16, 96, 96), {f"w{i}": rand(16, 16, 3, 3) / (12 + i) for i in range(5)}
+    names = ["x", "a", "b", "c", "d", "y"]
+    nodes = [helper.make_node("Conv", [names[i], f"w{i}"], [names[i + 1]], pads=[1] * 4) for i in range(5)]
+    onnx.save(onnx_model(nodes, {"x": x}, ["y"], weights), "model.onnx")
+
+    def start(threads, **settings):
+        session = dunnock.Session("model.onnx", threads=threads, **settings)
+        steps = [(each.kernel, each.step) for each in session.profile([x])]
+        return steps, session.memory([x]).arena, session.run([x])["y"].tobytes()
+
+    for count, threads in enumerate([1, 3], 1):
+        assert start(threads, cache_dir="cache") == start(threads, cache_dir="cache") == start(threads)
+        assert len(packs()) == count
+
+
 def test_many_shapes_do_not_push_the_weights_out():
     onnx.save(
         onnx_model([helper.make_node("MatMul", ["x", "a"], ["y"])], [value_info("x", X, ["n", 256])], ["y"], {"a": A}),

@@ -70,6 +70,12 @@ def test_progressive_jpeg_is_turned_upright(orientation):
     np.testing.assert_allclose(as_input("x.jpg", [1, "h", "w", 3], np.uint8)[0].astype(int), expected, atol=2)
 
 
+def test_a_picture_is_not_stretched_to_a_row():
+    Image.fromarray(PIXELS).save("x.png")
+    save_identity([1, 784], np.float32)
+    assert "does not take a picture" in dunnock("run", "m.onnx", "-i", "x.png", status=1).stderr
+
+
 def test_pictures_are_resized_normalised_and_reported():
     Image.fromarray(PIXELS).save("x.png")
     options = ["--mean", "1,2,3", "--scale", "0.5", "--bgr"]

@@ -278,9 +278,11 @@ def test_tflite_signatures(tmp_path):
             schema.SignatureDefT([schema.TensorMapT("in", 0)], [schema.TensorMapT("out", 1)], name, index)
         )
         b.start_graph()
+    (tmp_path / "m.tflite").write_bytes(b.content())
     for key, expected in [("ABS", np.abs(X)), ("NEG", -X)] * 2:
-        session = dunnock.Session(b.content(), signature=key, cache_dir=tmp_path)
+        session = dunnock.Session(tmp_path / "m.tflite", signature=key, cache_dir=tmp_path)
         assert_same([session.run({"in": X})["out"]], [expected])
+    assert len(list(tmp_path.glob("*.pack"))) == 2
     with pytest.raises(dunnock.Error, match="no signature 'SIN'; it has NEG, ABS"):
         dunnock.Session(b.content(), signature="SIN")
 

@@ -156,6 +156,16 @@ def test_a_recipe_learns_resumes_and_reads_files_as_users_save_them(tmp_path, na
     )
 
 
+def test_a_reply_that_opens_a_chat_counts_without_its_header(tmp_path):
+    reply = {"role": "assistant", "content": "world"}
+    recipe = write_recipe(tmp_path, "a.jsonl", json.dumps({"messages": [reply]}).encode(), 1)
+    tokenizer = dunnock.Tokenizer("model")
+    ids = tokenizer.encode_chat([reply], ask_reply=False)
+    start = next(i for i in range(len(ids)) if tokenizer.decode(ids[i:]).startswith("world"))
+    expected = dunnock.LoraTrainer("model").evaluate([ids], [[-100] * start + ids[start:]])
+    assert json.loads(run("train", recipe, "--json").stdout)["epochs"][0]["loss"] == pytest.approx(expected)
+
+
 def test_only_a_completion_counts(tmp_path):
     recipe = write_recipe(tmp_path, "a.jsonl", json.dumps(RECORDS[1]).encode(), 1)
     tokenizer = dunnock.Tokenizer("model")

@@ -162,6 +162,64 @@ def test_sizes_that_an_exporter_fixed_are_opened():
     check_export(trainer, IMAGES[:4])
 
 
+def test_opening_the_batch_leaves_another_open_length_as_it_is():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Shape", ["a"], ["length"], start=1, end=2),
+        node("Concat", ["one", "length", "heads"], ["split"], axis=0),
+        node("Reshape", ["a", "split"], ["b"]),
+        node("Concat", ["one", "length", "whole"], ["spread"], axis=0),
+        node("Expand", ["b", "spread"], ["c"]),
+        node("Transpose", ["c"], ["d"], perm=[0, 2, 1, 3]),
+        node("Concat", ["two", "length", "three"], ["merged"], axis=0),
+        node("Reshape", ["d", "merged"], ["e"]),
+        node("Softmax", ["e"], ["f"], axis=1),
+        node("Concat", ["one", "two", "length", "three"], ["apart"], axis=0),
+        node("Reshape", ["f", "apart"], ["y"]),
+    ]
+    lists = {"one": [1], "two": [2], "three": [3], "heads": [-1, 3], "whole": [2, 3]}
+    weights = {"w": rand(4, 6)} | {name: ints(*values) for name, values in lists.items()}
+    x = rand(3, 10, 4)
+    ends = [value_info("x", x, [1, "steps", 4])], [value_info("y", x, [1, 2, "steps", 3])]
+    model = onnx_model(nodes, *ends, weights, 17)
+    del model.opset_import[1:]
+    onnx.save(model, "m.onnx")
+    trainer = dunnock.Trainer("m.onnx", loss="mse")
+    alone = [dunnock.Session("m.onnx").run([sample[None]])["y"][0] for sample in x]
+    np.testing.assert_allclose(trainer.predict(x)["y"], alone, atol=1e-6)
+    check_export(trainer, x)
+    assert onnx.load("e.onnx").graph.input[0].type.tensor_type.shape.dim[1].dim_param == "steps"
+
+
+def test_a_dropout_with_a_seed_trains():
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("Dropout", ["a", "rate"], ["y"], seed=42)]
+    trainer = dunnock.Trainer(save(nodes, rand(1, 4), [1, 3], {"w": rand(4, 3), "rate": np.array(0.5, np.float32)}))
+    trainer.step(rand(6, 4), LABELS)
+    assert not np.array_equal(trainer.weights()["w"], rand(4, 3))
+
+
+def test_an_export_does_not_overwrite_the_weights_of_its_model():
+    onnx.save(onnx.load(classifier()), "m.onnx", save_as_external_data=True, location="w.onnx", size_threshold=200)
+    with pytest.raises(dunnock.Error, match="would overwrite the model's own weights"):
+        dunnock.Trainer("m.onnx").export("w.onnx")
+
+
+def test_cached_features_do_not_take_time_for_the_batch():
+    nodes = [
+        node("MatMul", ["x", "frozen"], ["a"]),
+        node("Transpose", ["a"], ["b"], perm=[1, 0, 2]),
+        node("MatMul", ["b", "w"], ["c"]),
+        node("ReduceMean", ["c"], ["y"], axes=[0], keepdims=0),
+    ]
+    x = rand(6, 3, 4)
+    path = save(nodes, x[:1], [1, 3], {"frozen": rand(4, 5), "w": rand(5, 3)})
+    cached, plain = (
+        dunnock.Trainer(path, trainable=["w"]).fit((x, LABELS), 3, batch_size=3, cache_features=caches)
+        for caches in (True, False)
+    )
+    assert [each.training.loss for each in cached] == pytest.approx([each.training.loss for each in plain], rel=1e-5)
+
+
 def test_a_model_that_mixes_its_batch_keeps_its_size():
     nodes = [node("MatMul", ["x", "w"], ["a"]), node("ReduceMax", ["a"], ["b"]), node("Sub", ["a", "b"], ["y"])]
     trainer = dunnock.Trainer(save(nodes, rand(1, 40), [1, 3], {"w": rand(40, 3)}))

@@ -204,6 +204,14 @@ def test_a_killed_run_resumes_to_the_same_bits(number):
     assert not list(Path("r-run").glob("checkpoint*.tmp"))
 
 
+def test_a_restart_leaves_no_names_of_the_last_run():
+    Path("t.csv").write_text(ROWS)
+    train(TABLE)
+    assert Path("r-run/labels.txt").exists()
+    train(MODEL + ARRAYS)
+    assert not list(Path("r-run").glob("*.txt"))
+
+
 def test_a_full_disk_leaves_the_last_checkpoint():
     train(MODEL + ARRAYS)
     before = Path("r-run/checkpoint.safetensors").read_bytes()

@@ -279,6 +279,16 @@ def test_sequence_rnn():
     check_against(b.content(), [x], litert_runner(b.content())([x]))
 
 
+def test_densified_weights_have_a_scale_for_each_channel():
+    b = TfliteBuilder()
+    x, codes, scales = rand(3, 4), np.int8(rand(2, 4) * 50), [0.5, 0.25]
+    coding = schema.QuantizationParametersT(scale=scales, zeroPoint=[0, 0])
+    dense = b.operator("DENSIFY", [b.constant(codes)], [b.tensor(codes.shape, np.int8, quantization=coding)])
+    real = b.operator("DEQUANTIZE", dense, [b.tensor(codes.shape)])
+    b.graph.outputs = b.operator("FULLY_CONNECTED", [b.input(x), *real], [b.tensor()])
+    check_against(b.content(), [x], [x @ (codes.T * np.float32(scales))])
+
+
 def test_block_sparse_weights():
     def level(size=0, segments=None, indices=None):
         lists = [value for values in (segments, indices) if values for value in (1, schema.Int32VectorT(values))]

@@ -214,6 +214,29 @@ def test_fit_learns_and_keeps_a_short_last_batch(precision):
     assert trainer.evaluate((PICTURES, SIDES)).accuracy == 1
 
 
+def test_the_checkpoint_of_a_finished_fit_starts_a_new_one(tmp_path):
+    cnn().fit((PICTURES, SIDES), 2, batch_size=25, checkpoint=tmp_path / "c.safetensors")
+    trainer = cnn()
+    trainer.load(tmp_path / "c.safetensors")
+    trainer.fit((PICTURES, SIDES), 2, batch_size=25)
+    assert trainer.steps == 8
+
+
+def test_pictures_are_not_flipped_away_from_their_masks():
+    trainer = dunnock.Trainer(dunnock.from_layers([6, 6, 3], [{"type": "conv", "filters": 3, "size": 1}]), loss="mse")
+    with pytest.raises(dunnock.Error, match="flip and crop move only the picture"):
+        trainer.fit((PICTURES, PICTURES), 1, flip=True)
+
+
+def test_a_wide_lstm_trains_to_the_same_bits_on_any_threads():
+    layers = [{"type": "lstm", "units": 288}, {"type": "dense", "units": 3}]
+    one, two = (
+        dunnock.Trainer(dunnock.from_layers([4, 5], layers), threads=threads).gradients(rand(2, 4, 5), [0, 2])
+        for threads in (1, 2)
+    )
+    assert all(np.array_equal(one[name], two[name]) for name in one)
+
+
 def test_all_kinds_of_data_and_thread_counts_give_the_same_bits():
     batches = [(PICTURES[i : i + 25], SIDES[i : i + 25]) for i in (0, 25)]
     samples = dunnock.Dataset(50, lambda i: (PICTURES[i], SIDES[i]))

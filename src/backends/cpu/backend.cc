@@ -33,9 +33,10 @@ KernelPtr single_kernel(Target& target, const Node& node) {
   if (has_empty_operand(node) && !node.as<Concat>()) return nullptr;
   if (node.as<Bitcast>()) return bytes_kernel(target, node);
   if (is_view(node)) return view_kernel(target, {const_cast<Node*>(&node)});
-  for (const auto make : {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel,
-                          product_kernel, attention_kernel, integer_product_kernel, integer_reduction_kernel,
-                          dynamic_quantize_kernel, random_kernel, training_kernel, decoding_kernel, scan_kernel}) {
+  for (const auto make :
+       {movement_kernel, indexing_kernel, integer_kernel, cast_kernel, reduction_kernel, product_kernel,
+        attention_kernel, integer_product_kernel, integer_reduction_kernel, integer_softmax_kernel,
+        dynamic_quantize_kernel, random_kernel, training_kernel, decoding_kernel, scan_kernel}) {
     if (KernelPtr kernel = make(target, node)) return kernel;
   }
   if (KernelPtr kernel = stored_product_kernel(target, node)) return kernel;
@@ -138,7 +139,7 @@ class Responder {
 
   void flush_stages() {
     std::span<const Stage> rest = pending_;
-    for (const size_t size : group_stages(target_, pending_)) {
+    for (const int64_t size : group_stages(target_, pending_)) {
       answer_.substituted.push_back(pipeline(target_, rest.first(size)));
       rest = rest.subspan(size);
     }
@@ -163,8 +164,8 @@ class CpuBackend final : public Backend {
 
   bool has_kernel_for(const Node& composite) const override {
     const bool is_attention = composite.as<Attention>() && composite.output().dtype() == DType::f32;
-    const bool is_integer =
-        can_multiply_integers(composite) || can_reduce_integers(composite) || composite.as<DynamicQuantize>();
+    const bool is_integer = can_multiply_integers(composite) || can_reduce_integers(composite) ||
+                            composite.as<IntegerSoftmax>() || composite.as<DynamicQuantize>();
     return !has_empty_operand(composite) &&
            (is_attention || is_integer || composite.as<StoredMatMul>() || rounds_input(composite) ||
             composite.as<Rotate>() || Program::supports(composite) || has_row_kernel(composite) ||

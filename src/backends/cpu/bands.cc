@@ -1,5 +1,7 @@
 #include "backends/cpu/bands.h"
 
+#include "plan/weight_store.h"
+
 namespace dunnock::cpu {
 namespace {
 
@@ -138,7 +140,9 @@ double BandPlanner::cycles() const {
   return fixed + total * static_cast<double>(out.batch);
 }
 
-std::vector<size_t> group_stages(const Target& target, std::span<const Stage> stages) {
+namespace {
+
+std::vector<int64_t> search_groups(const Target& target, std::span<const Stage> stages) {
   // The cheapest way to run the first i stages, and the size of its last group.
   std::vector<std::pair<double, size_t>> best(stages.size() + 1, {0, 0});
   const Economy& economy = target.economy();
@@ -155,9 +159,39 @@ std::vector<size_t> group_stages(const Target& target, std::span<const Stage> st
       if (size == 1 || cycles < best[end].first) best[end] = {cycles, size};
     }
   }
-  std::vector<size_t> sizes;
-  for (size_t end = stages.size(); end > 0; end -= sizes.back()) sizes.push_back(best[end].second);
+  std::vector<int64_t> sizes;
+  for (size_t end = stages.size(); end > 0; end -= sizes.back())
+    sizes.push_back(static_cast<int64_t>(best[end].second));
   std::ranges::reverse(sizes);
+  return sizes;
+}
+
+bool can_run_in_groups(std::span<const Stage> stages, std::span<const int64_t> sizes) {
+  for (const int64_t size : sizes) {
+    for (int64_t part = 2; part <= size; ++part) {
+      if (!can_lead(stages.subspan(size - part, part))) return false;
+    }
+    stages = stages.subspan(size);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<int64_t> group_stages(const Target& target, std::span<const Stage> stages) {
+  PlanNotes& notes = target.terms->weights.notes;
+  if (!notes.is_plan_cached || stages.size() < 2) return search_groups(target, stages);
+  // The key stands only for the costs, so what it finds is checked.
+  std::vector<int64_t> facts = {target.threads(), target.cache_bytes()};
+  for (const Stage& stage : stages) {
+    facts.append_range(std::array{std::bit_cast<int64_t>(stage.layer->cycles), stage.layer->weight_bytes,
+                                  stage.output().type().bytes()});
+  }
+  const Digest key = Digest{}.then("groups", facts);
+  const std::optional<std::vector<int64_t>> known = notes.recall(key);
+  if (known && can_run_in_groups(stages, *known)) return *known;
+  std::vector<int64_t> sizes = search_groups(target, stages);
+  if (!known) notes.remember(key, sizes);
   return sizes;
 }
 

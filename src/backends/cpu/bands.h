@@ -39,6 +39,6 @@ class BandPlanner {
 };
 
 // Cuts consecutive stages into the groups that run fastest, and returns the size of each.
-std::vector<size_t> group_stages(const Target& target, std::span<const Stage> stages);
+std::vector<int64_t> group_stages(const Target& target, std::span<const Stage> stages);
 
 }  // namespace dunnock::cpu

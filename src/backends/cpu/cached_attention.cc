@@ -4,7 +4,6 @@
 // [block of entries][position][entry]. Keys are taken a stretch at a time, and the shares of the stretches are merged
 // in order. So a query gives the same bits alone and in a chunk, however the work is split.
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "backends/cpu/kernels.h"

@@ -1,4 +1,4 @@
-// Sums and softmax of narrow integers, and the search for the best entry along an axis.
+// Sums of narrow integers, and the search for the best entry along an axis.
 #include <cmath>
 
 #include "backends/cpu/integer_instruction.h"
@@ -129,65 +129,14 @@ KernelPtr best_kernel(const Target& target, const Node& node, const Reduce& op) 
   return std::make_shared<BestKernel<T, false>>(target, node, op);
 }
 
-class SoftmaxKernel final : public Kernel {
- public:
-  SoftmaxKernel(const Target& target, const Node& node, const IntegerSoftmax& op)
-      : simd_(target.simd()),
-        columns_(node.output().dim(-1)),
-        rows_(node.output().elements() / columns_),
-        flip_(node.input(0).dtype() == DType::i8 ? 0x80 : 0),
-        scale_(op.output.scale),
-        parameters_{{{0, 0, 1}}, rounding_for(op.output)} {
-    for (size_t i = 0; i < weights_.size(); ++i) weights_[i] = op.weight(255 - static_cast<int64_t>(i));
-    scratch_tasks = target.tasks_for(2.0 * static_cast<double>(rows_ * columns_), rows_);
-    task_scratch_bytes = columns_ * 4;
-    phases = {{"int8_softmax"}};
-  }
-
-  void run(const KernelCall& call) const override {
-    call.in_parallel(scratch_tasks, [&](int task) {
-      const Range rows = share_of(rows_, task, scratch_tasks);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        run_row(call.inputs[0].as<uint8_t>() + row * columns_, call.outputs[0].data + row * columns_,
-                call.scratch_of<int32_t>(task));
-      }
-    });
-  }
-
- private:
-  void run_row(const uint8_t* in, std::byte* out, int32_t* __restrict weights) const {
-    const int64_t columns = columns_;
-    const uint8_t flip = flip_;
-    uint8_t largest = 0;
-    for (int64_t i = 0; i < columns; ++i) largest = std::max<uint8_t>(largest, in[i] ^ flip);
-    const int32_t* table = weights_.data() + 255 - largest;
-    for (int64_t i = 0; i < columns; ++i) weights[i] = table[in[i] ^ flip];
-    uint64_t total = 0;
-    for (int64_t i = 0; i < columns; ++i) total += static_cast<uint32_t>(weights[i]);
-    const IntegerParameters factor = {{{0, 0, 1 / (static_cast<float>(total) * scale_)}}};
-    simd_.dequantize[2]({{{weights}}, weights, 0, 1, columns, 0, 0, &factor});
-    simd_.quantize[0]({{{weights}}, out, 0, 1, columns, 0, 0, &parameters_});
-  }
-
-  const Simd& simd_;
-  int64_t columns_;
-  int64_t rows_;
-  uint8_t flip_;
-  float scale_;
-  IntegerParameters parameters_;
-  std::array<int32_t, 256> weights_{};  // The last is that of the largest entry.
-};
-
 }  // namespace
 
 bool can_reduce_integers(const Node& composite) {
-  return composite.as<IntegerSoftmax>() ||
-         (composite.as<IntegerSum>() && are_neighbours(composite.as<IntegerSum>()->axes));
+  return composite.as<IntegerSum>() && are_neighbours(composite.as<IntegerSum>()->axes);
 }
 
 KernelPtr integer_reduction_kernel(const Target& target, const Node& node) {
   const DType dtype = node.input(0).dtype();
-  if (const auto* op = node.as<IntegerSoftmax>()) return std::make_shared<SoftmaxKernel>(target, node, *op);
   if (const auto* op = node.as<IntegerSum>(); op != nullptr && can_reduce_integers(node)) {
     if (dtype == DType::i8) return std::make_shared<SumKernel<int8_t>>(target, node, *op);
     if (dtype == DType::u8) return std::make_shared<SumKernel<uint8_t>>(target, node, *op);

@@ -30,6 +30,7 @@ KernelPtr view_kernel(const Target& target, const Nodes& views);
 [[gnu::cold]] KernelPtr attention_kernel(const Target& target, const Node& node);
 [[gnu::cold]] KernelPtr integer_product_kernel(const Target& target, const Node& node);
 [[gnu::cold]] KernelPtr integer_reduction_kernel(const Target& target, const Node& node);
+KernelPtr integer_softmax_kernel(const Target& target, const Node& node);
 [[gnu::cold]] KernelPtr dynamic_quantize_kernel(const Target& target, const Node& node);
 
 [[gnu::cold]] KernelPtr scan_kernel(const Target& target, const Node& node);

@@ -1,10 +1,9 @@
 // Concatenation and padding, for elements of any type.
-#include <cstring>
 
+#include "ops/movement.h"
 #include "backends/cpu/kernels.h"
 #include "core/axes.h"
 #include "core/element.h"
-#include "ops/movement.h"
 
 namespace dunnock::cpu {
 namespace {

@@ -126,8 +126,12 @@ class Pipeline final : public Kernel {
   }
 
   static void stack_images(Step& step) {
+    for (Source& source : step.sources) {
+      // An operand that all images share has as many pixels as they do, if that is one.
+      source.spans_pixels &= source.extent.batch == step.out.batch;
+      source.extent.height *= std::exchange(source.extent.batch, 1);
+    }
     step.out.height *= std::exchange(step.out.batch, 1);
-    for (Source& source : step.sources) source.extent.height *= std::exchange(source.extent.batch, 1);
   }
 
   // Makes each pixel a row, and the whole batch one image if it can, so that work splits evenly and runs are long.

@@ -137,7 +137,7 @@ double cost_of(const Implementation& found) {
   if (!found.vector) return kLibraryCost;
   const MapOp op = *found.vector;
   const auto is_from = [&](MapOp first, MapOp last) { return op >= first && op <= last; };
-  return is_from(MapOp::sqrt, MapOp::tanh) || is_from(MapOp::silu, MapOp::gelu_tanh) ||
+  return is_from(MapOp::sqrt, MapOp::cos) || is_from(MapOp::silu, MapOp::gelu_tanh) ||
                  is_from(MapOp::silu_gradient, MapOp::gelu_tanh_gradient)
              ? kTranscendentalCost
              : 1;

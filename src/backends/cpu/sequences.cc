@@ -65,7 +65,9 @@ class SequenceKernel : public Kernel {
   // Odd steps take the panels in reverse, since the last of them are still in the cache.
   void multiply(const KernelCall& call, int64_t step, const float* a, int64_t a_pitch, int64_t rows, float* c) const {
     const float* packed = scratch_bytes > 0 ? reinterpret_cast<const float*>(call.scratch) : floats_of(packed_);
-    if (rows == 1) return multiply_row(simd_, {a, 0}, panels_, {0, panels_.count()}, packed, c);
+    // Deeper rows would be summed in parts, and so round otherwise than in a task with more samples.
+    if (rows == 1 && panels_.depth() <= kMaxDepth)
+      return multiply_row(simd_, {a, 0}, panels_, {0, panels_.count()}, packed, c);
     const int64_t direction = step % 2 == 0 ? 1 : -1;
     for (int64_t panel = direction > 0 ? 0 : panels_.count() - 1; panel >= 0 && panel < panels_.count();
          panel += direction) {

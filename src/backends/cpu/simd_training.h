@@ -1,4 +1,4 @@
-// The arguments of the inner loops that only training needs. See simd.h, which includes this.
+// The arguments of the inner loops of training and of recurrent cells. See simd.h, which includes this.
 #pragma once
 
 #include "backends/cpu/simd_integer.h"

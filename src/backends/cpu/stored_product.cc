@@ -1,6 +1,5 @@
 // Products with the panels of language models: one matrix for all rows, or an expert for each.
 #include <cmath>
-#include <cstring>
 #include <mutex>
 
 #include "backends/cpu/convolution.h"

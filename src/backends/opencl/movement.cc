@@ -54,8 +54,7 @@ Code pad(Renderer& r, const Node& node) {
 // Each launch writes a range of the axis, from a few parts.
 void concat(Group& group, const Node& node) {
   const AroundAxis whole(node.output().shape(), node.attributes().integer("axis"));
-  plugin::Values parts = node.inputs();
-  std::erase_if(parts, [](const Value& part) { return part.elements() == 0; });
+  const plugin::Values parts = node.inputs();
   int64_t first = 0;
   for (size_t next = 0; next < parts.size();) {
     Renderer r(group);

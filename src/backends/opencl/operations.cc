@@ -20,7 +20,7 @@ std::string refusal_of(const Node& node, const Target& target) {
   if (operation == nullptr) return fmt::format("it has no kernel for {}", node.op());
   for (const plugin::Values& values : {node.inputs(), node.outputs()}) {
     for (const Value& value : values) {
-      if (value.elements() == 0 && node.op() != "concat") return "it takes no empty tensors";
+      if (value.elements() == 0) return "it takes no empty tensors";
       if (value.elements() > INT32_MAX / 2) return "it takes tensors of up to 2^30 elements";
       if (value.dtype() == DNK_FLOAT64 && !target.has_double) return "the device has no float64";
     }

@@ -1,4 +1,5 @@
-// Lowers nodes to TOSA. Its integers have no sign, so inside a program a uint8 is held as an int8 that is 128 less.
+// Lowers nodes to TOSA. Its arithmetic has no unsigned integers, so inside a program a uint8 is held as an int8 that is
+// 128 less.
 #pragma once
 
 #include <map>

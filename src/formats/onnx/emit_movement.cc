@@ -40,7 +40,7 @@ std::string_view emit_pad(const Emitter& out, const Pad& op) {
   return y;
 }
 
-// Indices were checked when the graph ran as it was, and are not checked again.
+// An index that is out of range wraps here, where FlatIndex would fail the run.
 std::string_view emit_flat_index(const Emitter& out, const FlatIndex& op) {
   const Shape& shape = out.node.output().shape();
   const std::string_view wide = out.apply("Cast", {int_attribute("to", element_type_for(DType::i64))});

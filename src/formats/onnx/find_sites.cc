@@ -16,8 +16,7 @@ constexpr std::string_view kSelections[] = {"DepthToSpace", "Expand", "Flatten",
                                             "MaxPool",      "Pad",    "Reshape", "Resize",    "Slice",
                                             "SpaceToDepth", "Split",  "Squeeze", "Transpose", "Unsqueeze"};
 // Their types or constants are needed before the sites are found.
-constexpr std::string_view kAlsoSurveyed[] = {"BatchNormalization", "Clip",    "Hardmax",
-                                              "LogSoftmax",         "Softmax", "Upsample"};
+constexpr std::string_view kAlsoSurveyed[] = {"BatchNormalization", "Hardmax", "LogSoftmax", "Softmax", "Upsample"};
 // A small change to what these read can change all of what they give.
 constexpr std::string_view kChoosers[] = {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "NonZero", "TopK"};
 // A smaller table is not worth its scales.
@@ -105,7 +104,8 @@ class SiteFinder {
     // A pad's own value may be off the grid.
     const bool has_fill = node.op_type == "Pad" && node.inputs.size() > 2 && !node.inputs[2].empty();
     const ConstantPtr fill = has_fill ? survey_.weights(node.inputs[2]) : nullptr;
-    return survey_.is_activation(node.inputs[0]) && (!has_fill || (fill && fill->get().values<float>()[0] == 0));
+    const bool fills_zeros = fill && (fill->type().elements() == 0 || fill->get().values<float>()[0] == 0);
+    return survey_.is_activation(node.inputs[0]) && (!has_fill || fills_zeros);
   }
 
   bool describe_layer(const NodeProto& node, Site& site, SitedModel::Place& place) {

@@ -10,7 +10,9 @@ std::optional<Digest> repeat_key(const GraphIndex::NodeEntry& entry) {
   const NodeProto& node = *entry.proto;
   // The operators of plug-ins all have one entry, with no name.
   const bool is_ours = entry.known != nullptr && !entry.known->name.empty() && entry.function == nullptr;
-  if (!is_ours || entry.outputs.size() != 1 || entry.outputs[0] < 0) return std::nullopt;
+  constexpr size_t kMostAttributes = 2;  // A node with more is a layer.
+  if (!is_ours || node.attributes.size() > kMostAttributes || entry.outputs.size() != 1 || entry.outputs[0] < 0)
+    return std::nullopt;
   Digest key = Digest{}.then(entry.known->name, entry.reads);
   for (const AttributeProto& attribute : node.attributes) {
     const bool is_tensor = attribute.tensor && attribute.tensor->constant;
@@ -76,9 +78,13 @@ ModelIndex::ModelIndex(const ModelProto& model, bool merges_repeats) : merges_re
 
 std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
   GraphIndex& index = graphs_[&graph];
+  const size_t likely = graph.inputs.size() + graph.initializers.size() + graph.nodes.size();
+  index.numbers.reserve(likely);
+  index.tensors.reserve(likely);
+  index.nodes.reserve(graph.nodes.size());
   const auto number = [&](std::string_view name) {
     if (name.empty()) return -1;
-    const auto [entry, is_new] = index.numbers.emplace(name, index.tensors.size());
+    const auto [entry, is_new] = index.numbers.try_emplace(name, index.tensors.size());
     if (is_new) index.tensors.push_back({name});
     return entry->second;
   };
@@ -89,12 +95,14 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
     if (const int own = number(tensor.name); own >= 0) index.tensors[own].initializer = &tensor;
   }
 
-  std::unordered_map<Digest, int, Digest::Hash> first_with_key;
-  std::unordered_map<int, int> first_of;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<Digest, int, Digest::Hash> first_with_key(graph.nodes.size(), &arena);
+  std::pmr::unordered_map<int, int> first_of(&arena);
   for (const NodeProto& node : graph.nodes) {
     const auto function = functions_.find({node.domain, node.op_type, node.overload});
     GraphIndex::NodeEntry entry = {
         &node, {}, {}, find_operator(node), function != functions_.end() ? function->second : nullptr};
+    entry.reads.reserve(node.inputs.size());
     std::ranges::transform(node.inputs, std::back_inserter(entry.reads), number);
     std::ranges::transform(node.outputs, std::back_inserter(entry.outputs), number);
     for (int& read : entry.reads) {
@@ -103,7 +111,8 @@ std::vector<std::string_view> ModelIndex::add(const GraphProto& graph) {
     const bool draws = is_random(node);
     if (const std::optional<Digest> key =
             draws || node.op_type == "Dropout" || !merges_repeats_ ? std::nullopt : repeat_key(entry)) {
-      first_of[entry.outputs[0]] = first_with_key.emplace(*key, entry.outputs[0]).first->second;
+      const auto [first, is_new] = first_with_key.try_emplace(*key, entry.outputs[0]);
+      if (!is_new) first_of[entry.outputs[0]] = first->second;
     }
     for (const int output : entry.outputs) {
       if (output < 0) continue;

@@ -1,6 +1,7 @@
 // What lowering needs to look up in an ONNX file: who gives each tensor, and in what order nodes can run.
 #pragma once
 
+#include <memory_resource>
 #include <mutex>
 #include <unordered_map>
 
@@ -31,7 +32,8 @@ struct GraphIndex {
   // The nodes that `wanted` depends on, each after those that it reads, whatever their order in the file.
   std::vector<const NodeEntry*> needed_nodes(const std::vector<int>& wanted) const;
 
-  std::unordered_map<std::string_view, int> numbers;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<std::string_view, int> numbers{&arena};
   std::vector<TensorEntry> tensors;
   std::vector<NodeEntry> nodes;
   std::vector<int> inputs;

@@ -38,7 +38,7 @@ class HeadReplacer {
     const std::string_view weight = editor_.constant("head.weight", uniform_weights(shape, bound, seed, "head.weight"));
     const std::string_view bias = editor_.constant("head.bias", Tensor::zeros({DType::f32, {classes_}}));
 
-    std::erase_if(layer.attributes, [](const AttributeProto& a) { return a.name == "alpha" || a.name == "beta"; });
+    for (const char* name : {"alpha", "beta"}) erase_attribute(layer, name);
     const bool takes_bias = layer.op_type != "MatMul";
     std::string_view y = editor_.add(nodes, "Cast", {layer.inputs[0]}, "head.input",
                                      {int_attribute("to", element_type_for(DType::f32))});

@@ -96,13 +96,13 @@ class OnnxModel final : public ModelSource {
   }
 
   TensorInfo describe(const std::string& name) const override {
-    for (const auto* list : {&proto_.graph.outputs, &proto_.graph.inputs, &proto_.graph.value_infos}) {
+    for (const auto* list : {&proto_.graph.outputs, &proto_.graph.inputs}) {
       for (const ValueInfoProto& value : *list) {
         if (value.info.name == name) return value.info;
       }
     }
     number_of(name);
-    return {name, DType::f32, {}, false};
+    return find_value_info(proto_.graph, name).value_or(TensorInfo{name, DType::f32, {}, false});
   }
 
   std::vector<FileNode> nodes_for(const std::string& tensor) const override {

@@ -24,6 +24,7 @@ class Opener {
     for (size_t i = 0; i < model_.graph.inputs.size(); ++i) {
       const TensorInfo& info = model_.graph.inputs[i].info;
       Shape shape = info.shape;
+      has_open_lengths_ |= shape.contains(-1);
       std::ranges::replace(shape, -1, kOpenLength);
       const bool has_batch = !shape.empty() && info.shape[0] == batch_;
       small_.bind(index_.inputs[i], placeholder({info.dtype, shape}));
@@ -77,11 +78,12 @@ class Opener {
     } else if (const auto sizes = axis == 0 && node.op_type == "Resize" && !find_attribute(node, "axes")
                                       ? fixed_list(entry, 3)
                                       : std::nullopt) {
-      node.inputs[3] = with_batch(*sizes, result_axis = 0, node.inputs[0], 0);
+      node.inputs[3] = with_entry(entry, 3, *sizes, result_axis = 0, size_of_axis(node.inputs[0], 0));
     } else if (const auto target = axis >= 0 && node.op_type == "Expand" ? fixed_list(entry, 1) : std::nullopt) {
       const Shape& shape = small_.value_of(entry.outputs[0]).shape();
       result_axis = axis + shape.size() - small_.value_of(entry.reads[0]).rank();
-      node.inputs[1] = editor_.integers(shape.with(result_axis, 1));
+      if (const int at = result_axis + target->size() - shape.size(); at >= 0)
+        node.inputs[1] = with_number(entry, *target, at, 1);
     } else if (axis == 0 && indexes_one_sample(entry)) {
       mend_gather(entry, node);
       result_axis = 0;
@@ -113,7 +115,16 @@ class Opener {
     require(result >= 0, "from {} to {}, it mixes the batch with other axes", from, to);
     if (takes_shared) ends_in_batch_.insert(to[shared]);
     const bool is_copied = result == axis && to[result] == from[axis];
-    node.inputs[1] = editor_.integers(is_copied ? given.with(result, 0) : to.with(result, -1));
+    if (is_copied) {
+      node.inputs[1] = with_number(entry, given, result, 0);
+    } else if (!has_open_lengths_) {
+      node.inputs[1] = editor_.integers(to.with(result, -1));
+    } else if (given[result] != -1) {
+      const std::string_view old = entries_of(node.inputs[1], result, result + 1);
+      const std::string_view grown = editor_.add(nodes_, "Mul", {old, size_of_axis(first_input(), 0)}, "grown");
+      node.inputs[1] = with_entry(entry, 1, given, result,
+                                  editor_.add(nodes_, "Div", {grown, editor_.integers(Dims{batch_})}, "size"));
+    }
     node.attributes.clear();
     return result;
   }
@@ -127,7 +138,7 @@ class Opener {
 
   void mend_gather(const GraphIndex::NodeEntry& entry, NodeProto& node) {
     const Shape by_sample = Dims{1} + small_.value_of(entry.reads[0]).shape().with(0, -1);
-    const std::string_view sizes = with_batch(by_sample, 0, editor_.keep(model_.graph.inputs[0].info.name), 0);
+    const std::string_view sizes = spliced(by_sample, 0, size_of_axis(first_input(), 0));
     node.inputs = {
         editor_.add(nodes_, "Reshape", {node.inputs[0], sizes}, "by_sample"),
         editor_.add(nodes_, "Gather", {node.inputs[1], editor_.constant("first", Tensor::zeros({DType::i64, {}}))},
@@ -135,14 +146,35 @@ class Opener {
     node.attributes = {int_attribute("axis", 1)};
   }
 
-  // A list whose entry `at` is the size of an axis of `source`.
-  std::string_view with_batch(const Dims& list, int at, std::string_view source, int axis) {
-    const std::string_view size = editor_.add(
-        nodes_, "Gather", {editor_.add(nodes_, "Shape", {source}, "shape"), editor_.integers(Dims{axis})}, "batch");
-    Names parts = {size};
-    if (at > 0) parts.insert(parts.begin(), editor_.integers(list.range(0, at)));
-    if (at + 1 < list.size()) parts.push_back(editor_.integers(list.range(at + 1, list.size())));
+  std::string_view first_input() { return editor_.keep(model_.graph.inputs[0].info.name); }
+
+  std::string_view entries_of(std::string_view list, int begin, int end) {
+    return editor_.add(nodes_, "Gather", {list, editor_.integers(Dims::iota(end).range(begin, end))}, "entries");
+  }
+
+  std::string_view size_of_axis(std::string_view source, int axis) {
+    return entries_of(editor_.add(nodes_, "Shape", {source}, "shape"), axis, axis + 1);
+  }
+
+  // `list` with another entry. The rest is read from `computed`, if that is given.
+  std::string_view spliced(const Dims& list, int at, std::string_view entry, std::string_view computed = {}) {
+    const auto part = [&](int begin, int end) {
+      return computed.empty() ? editor_.integers(list.range(begin, end)) : entries_of(computed, begin, end);
+    };
+    Names parts = {entry};
+    if (at > 0) parts.insert(parts.begin(), part(0, at));
+    if (at + 1 < list.size()) parts.push_back(part(at + 1, list.size()));
     return editor_.add(nodes_, "Concat", parts, "sizes", {int_attribute("axis", 0)});
+  }
+
+  // These two change one entry of a list that a node reads. The others may follow from open lengths.
+  std::string_view with_entry(const GraphIndex::NodeEntry& reader, size_t input, const Dims& list, int at,
+                              std::string_view entry) {
+    return spliced(list, at, entry, has_open_lengths_ ? reader.proto->inputs[input] : "");
+  }
+  std::string_view with_number(const GraphIndex::NodeEntry& reader, const Dims& list, int at, int64_t number) {
+    return has_open_lengths_ ? with_entry(reader, 1, list, at, editor_.integers(Dims{number}))
+                             : editor_.integers(list.with(at, number));
   }
 
   // The parts of a concatenation and the first state of a recurrence need the batch that the other inputs have.
@@ -158,10 +190,11 @@ class Opener {
       const int source_axis = batch_axis(entry.reads[source]);
       const int axis = is_recurrent && i == 4 ? 0 : source_axis;
       const Value old = replaced.emplace_back(tensor, large_.value_of(tensor)).second;
-      node.inputs[i] = editor_.add(nodes_, "Expand",
-                                   {one_sample(node.inputs[i], old, axis),
-                                    with_batch(old.shape(), axis, entry.proto->inputs[source], source_axis)},
-                                   "batched");
+      node.inputs[i] = editor_.add(
+          nodes_, "Expand",
+          {one_sample(node.inputs[i], old, axis),
+           spliced(Shape::filled(old.rank(), 1), axis, size_of_axis(entry.proto->inputs[source], source_axis))},
+          "batched");
     }
     for (const auto& [tensor, old] : replaced) {
       const int axis = old.rank() == 1 ? 0 : batch_axis(entry.reads[source]);
@@ -182,6 +215,7 @@ class Opener {
   const ModelIndex whole_;
   const GraphIndex& index_;
   int64_t batch_;
+  bool has_open_lengths_ = false;
   Graph graph_;
   Lowering lowering_{graph_};
   Scope small_{{whole_, model_.opsets, full(graph_, DType::i64, {}, 0)}, model_.graph, lowering_};

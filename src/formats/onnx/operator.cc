@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "formats/onnx/editor.h"
+#include "formats/onnx/attributes.h"
 #include "formats/onnx/scope.h"
 #include "ops/custom.h"
 #include "ops/random.h"
@@ -81,7 +81,10 @@ int Call::stored_bits(size_t index) const {
 Value Call::random(const Shape& shape, bool is_normal) const {
   // Each round of a loop needs numbers of its own, which it gets when it is spelled out.
   if (lowering_.is_nested()) throw CannotNest();
-  const Digest seed = Digest{}.then(real("seed", 0), lowering_.count_draw());
+  // That of Dropout is an integer.
+  const float given =
+      has("seed") && find("seed")->floats.empty() ? static_cast<float>(integer("seed")) : real("seed", 0);
+  const Digest seed = Digest{}.then(given, lowering_.count_draw());
   return apply<Random>(
       {seed.low, shape, is_normal},
       {lowering_.training() && lowering_.training()->step ? lowering_.training()->step : scope_.run_number()});

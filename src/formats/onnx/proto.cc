@@ -10,6 +10,8 @@
 namespace dunnock::onnx {
 namespace {
 
+constexpr const char* kDamagedFile = "the ONNX file is cut short or damaged; download or export it again";
+
 std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
@@ -111,6 +113,7 @@ class Parser {
     result.owners = {names_};
     result.file_bytes = std::ssize(bytes) + tensors_.external_bytes();
     result.external_identity = tensors_.external_identity();
+    result.external_paths = std::move(tensors_.external_paths);
     return result;
   }
 
@@ -125,7 +128,7 @@ class Parser {
         case 5: result.initializers.push_back(tensor(message.bytes())); break;
         case 11: result.inputs.push_back(parse_value_info(message.bytes())); break;
         case 12: result.outputs.push_back(parse_value_info(message.bytes())); break;
-        case 13: result.value_infos.push_back(parse_value_info(message.bytes())); break;
+        case 13: result.value_infos.push_back(message.bytes()); break;
         case 15: result.initializers.push_back(tensors_.read_sparse(message.bytes())); break;
         default: message.skip();
       }
@@ -153,6 +156,10 @@ class Parser {
 
   NodeProto node(std::string_view bytes, int depth) {
     NodeProto result;
+    size_t counts[6] = {};
+    for (Message message(bytes); const uint32_t field = message.next(); message.skip()) ++counts[field < 6 ? field : 0];
+    result.inputs.reserve(counts[1]);
+    result.attributes.reserve(counts[5]);
     for (Message message(bytes); const uint32_t field = message.next();) {
       switch (field) {
         case 1: result.inputs.push_back(kept(message.bytes())); break;
@@ -225,8 +232,17 @@ ModelProto parse_model(const FileBytes& file, const std::optional<std::filesyste
   } catch (const protozero::exception&) {
     // Every writer starts with field 1, the IR version.
     require(file.view().starts_with('\x08'), "not an ONNX or TFLite model");
-    fail("the ONNX file is cut short or damaged; download or export it again");
+    fail(kDamagedFile);
   }
+}
+
+std::optional<TensorInfo> find_value_info(const GraphProto& graph, std::string_view name) try {
+  for (const std::string_view encoded : graph.value_infos) {
+    if (ValueInfoProto value = parse_value_info(encoded); value.info.name == name) return std::move(value.info);
+  }
+  return std::nullopt;
+} catch (const protozero::exception&) {
+  fail(kDamagedFile);
 }
 
 }  // namespace dunnock::onnx

@@ -57,7 +57,7 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
-  std::vector<ValueInfoProto> value_infos;
+  std::vector<std::string_view> value_infos;  // Encoded, since few are ever asked for.
   std::string_view name;
 };
 
@@ -79,11 +79,15 @@ struct ModelProto {
   std::vector<std::shared_ptr<const void>> owners;  // Of the characters.
   int64_t file_bytes = 0;                           // With the external data.
   Digest external_identity;
+  std::vector<std::filesystem::path> external_paths;
   Digest family = Digest::unique();  // See ModelFiles. Edited copies keep it.
 };
 
 // External data is looked for beside `path`.
 ModelProto parse_model(const FileBytes& file, const std::optional<std::filesystem::path>& path);
+
+// What a graph declares about an inner tensor.
+std::optional<TensorInfo> find_value_info(const GraphProto& graph, std::string_view name);
 
 // For a TensorProto.DataType. Nothing if we lack the type.
 std::optional<DType> find_dtype(int64_t element_type);

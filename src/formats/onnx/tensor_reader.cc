@@ -204,7 +204,7 @@ ConstantPtr TensorReader::external(const TensorType& type, Entries& entries) {
 
 // A hub cache holds the model and its data as links into one folder of blobs, so the data may lie under the folder
 // that the model was named in, or under the one that it really is in.
-FileBytes TensorReader::open_beside_model(const fs::path& location) const {
+FileBytes TensorReader::open_beside_model(const fs::path& location) {
   if (!path_) fail("a model that is given as bytes has no folder to hold this file; open the model by its path");
   std::error_code error;
   const fs::path given = fs::canonical(fs::absolute(*path_).parent_path(), error);
@@ -215,7 +215,7 @@ FileBytes TensorReader::open_beside_model(const fs::path& location) const {
   require(!error, "cannot open the file: {}; keep it beside the model", error.message());
   require(is_inside(data, given) || is_inside(data, real),
           "the file lies outside the model's folder, so it is not read");
-  return FileBytes::map(data);
+  return FileBytes::map(external_paths.emplace_back(data));
 }
 
 }  // namespace dunnock::onnx

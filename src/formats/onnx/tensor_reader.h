@@ -17,11 +17,13 @@ class TensorReader {
   int64_t external_bytes() const;
   Digest external_identity() const;
 
+  std::vector<std::filesystem::path> external_paths;
+
  private:
   using Entries = std::map<std::string_view, std::string_view>;
 
   ConstantPtr external(const TensorType& type, Entries& entries);
-  FileBytes open_beside_model(const std::filesystem::path& location) const;
+  FileBytes open_beside_model(const std::filesystem::path& location);
 
   FileBytes file_;
   std::optional<std::filesystem::path> path_;

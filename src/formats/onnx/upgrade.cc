@@ -28,10 +28,6 @@ constexpr MovedAttribute kMovedAttributes[] = {
     // clang-format on
 };
 
-void erase_attribute(NodeProto& node, std::string_view name) {
-  std::erase_if(node.attributes, [&](const AttributeProto& attribute) { return attribute.name == name; });
-}
-
 void set_attribute(NodeProto& node, const AttributeProto& attribute) {
   erase_attribute(node, attribute.name);
   node.attributes.push_back(attribute);
@@ -133,7 +129,7 @@ class Upgrader {
     const int64_t axis = int_attribute_or(node, "axis", 1);
     const std::string_view x = node.inputs.at(0);
     set_attribute(node, int_attribute("axis", -1));
-    if (axis == -1 || axis == survey_.rank_of(x) - 1) return node;
+    if (axis == -1 || (axis >= 0 && axis == survey_.rank_of(x) - 1)) return node;
     const std::string_view rows =
         editor_.add(nodes, "Flatten", {x}, text("{}_rows", node.name), {int_attribute("axis", axis)});
     node.inputs = {

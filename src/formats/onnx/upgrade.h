@@ -1,8 +1,6 @@
 // Raises the version of the default operator set that a model uses.
 #pragma once
 
-#include <functional>
-
 #include "formats/onnx/survey.h"
 
 namespace dunnock::onnx {

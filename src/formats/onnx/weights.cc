@@ -110,7 +110,7 @@ void normalize_weights(Editor& editor) {
   for (NodeProto& node : graph.nodes) {
     if (node.op_type == "Dropout" && node.inputs.size() > 2) node.inputs.resize(2);
     if (node.op_type != "BatchNormalization") continue;
-    std::erase_if(node.attributes, [](const AttributeProto& attribute) { return attribute.name == "training_mode"; });
+    erase_attribute(node, "training_mode");
     node.outputs.resize(1);
   }
   editor.tidy();

@@ -24,6 +24,7 @@ class Message {
   bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
   // A repeated number comes either packed or one entry at a time.
   void append(std::vector<int64_t>& list) {
+    list.reserve(4);
     if (!is_packed()) return list.push_back(integer());
     for (const int64_t value : reader_.get_packed_int64()) list.push_back(value);
   }

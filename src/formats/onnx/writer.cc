@@ -12,6 +12,9 @@
 namespace dunnock::onnx {
 namespace {
 
+// Protobuf cannot hold a larger message.
+constexpr int64_t kMaxFileBytes = (int64_t{1} << 31) - 1;
+
 using Writer = protozero::pbf_writer;
 
 // Smaller tensors stay in the model's own file, where shape inference can read them.
@@ -78,8 +81,9 @@ void add_value_info(Writer& graph, uint32_t field, const ValueInfoProto& value) 
   Writer dimensions(shape);
   for (int axis = 0; axis < value.info.shape.size(); ++axis) {
     const int64_t size = value.info.shape[axis];
-    size >= 0 ? Writer(dimensions, 1).add_int64(1, size)
-              : Writer(dimensions, 1).add_string(2, axis == 0 ? "batch" : text("{}_{}", value.info.name, axis));
+    std::string name = axis < std::ssize(value.info.dimension_names) ? value.info.dimension_names[axis] : "";
+    if (name.empty()) name = axis == 0 ? "batch" : text("{}_{}", value.info.name, axis);
+    size >= 0 ? Writer(dimensions, 1).add_int64(1, size) : Writer(dimensions, 1).add_string(2, name);
   }
   Writer type(info, 2);
   Writer tensor(type, 1);
@@ -203,14 +207,23 @@ class Encoder {
   std::string location_;
 };
 
+void check_not_source(const ModelProto& model, const std::filesystem::path& path) {
+  std::error_code ignored;
+  for (const std::filesystem::path& source : model.external_paths)
+    require(!std::filesystem::equivalent(path, source, ignored), "writing {} would overwrite the model's own weights",
+            path.string());
+}
+
 }  // namespace
 
-int64_t write_model(const ModelProto& model, const std::filesystem::path& path, int64_t limit) {
-  if (const Pieces whole = Encoder().model(model); whole.size() <= limit) {
+int64_t write_model(const ModelProto& model, const std::filesystem::path& path) {
+  check_not_source(model, path);
+  if (const Pieces whole = Encoder().model(model); whole.size() <= kMaxFileBytes) {
     write_files({whole.as_file(path)});
     return whole.size();
   }
   const std::filesystem::path data = path.string() + ".data";
+  check_not_source(model, data);
   Encoder encoder(data.filename().string());
   const Pieces rest = encoder.model(model);
   write_files({encoder.external.as_file(data), rest.as_file(path)});

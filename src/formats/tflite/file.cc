@@ -1,6 +1,7 @@
 #include "formats/tflite/file.h"
 
 #include <cmath>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "core/check.h"
@@ -57,33 +58,38 @@ std::string_view buffer_bytes(const FileBytes& file, const schema::Buffer& buffe
   return file.view().substr(buffer.offset(), buffer.size());
 }
 
+int64_t zero_point(const schema::QuantizationParameters& stored, size_t index) {
+  const size_t given = count(stored.zero_point());
+  int64_t zero = 0;
+  // The list need not be aligned to its 64-bit entries.
+  if (given > 0) std::memcpy(&zero, stored.zero_point()->Data() + (given > 1 ? index : 0) * sizeof(zero), sizeof(zero));
+  return zero;
+}
+
 void read_coding(const schema::QuantizationParameters& stored, FileTensor& tensor) {
-  const std::vector<float> scales(stored.scale()->begin(), stored.scale()->end());
+  const std::span scales(stored.scale()->data(), stored.scale()->size());
   const auto length = std::ssize(scales);
   const DType dtype = tensor.info.dtype;
-  const Tensor zeros = Tensor::zeros({dtype, {length}});
   const size_t given = count(stored.zero_point());
   require(given <= 1 || given == scales.size(), "it has {} scales, but {} zero points", length, given);
-  for (int64_t i = 0; i < length; ++i) {
-    require(scales[i] >= 0 && std::isfinite(scales[i]), "its scale is {}, but must be finite and not negative",
-            scales[i]);
-    // The list need not be aligned to its 64-bit entries.
-    int64_t zero = 0;
-    if (given > 0) std::memcpy(&zero, stored.zero_point()->Data() + (given > 1 ? i : 0) * sizeof(zero), sizeof(zero));
+  for (const float scale : scales) {
+    if (!(scale >= 0 && scale < INFINITY)) fail("its scale is {}, but must be finite and not negative", scale);
+  }
+  for (size_t i = 0; i < given; ++i) {
+    const int64_t zero = zero_point(stored, i);
     if (zero == 0) continue;
-    store_element(dtype, zeros.data(), i, zero);
-    require(load_element<int64_t>(dtype, zeros.data(), i) == zero, "its zero point {} is not a value of {}", zero,
-            dtype);
+    alignas(int64_t) std::byte element[sizeof(int64_t)];
+    store_element(dtype, element, 0, zero);
+    require(load_element<int64_t>(dtype, element, 0) == zero, "its zero point {} is not a value of {}", zero, dtype);
   }
   // Converters have given a depthwise bias the axis of its weights.
   const Shape& shape = tensor.stored_shape;
   const int axis = length > 1 && shape.size() > 1 ? stored.quantized_dimension() : 0;
   require(length == 1 || (axis >= 0 && axis < shape.size() && shape[axis] == length),
           "its {} scales do not fit axis {} of {}", length, axis, shape);
-  tensor.coding = {Constant::of(Tensor::from({length}, scales)), Constant::of(zeros), axis};
-  if (length == 1 && Grid::takes_scale(scales[0])) {
-    tensor.info.quantization = {scales[0], static_cast<int32_t>(load_element<int64_t>(dtype, zeros.data(), 0))};
-  }
+  tensor.coding = {&stored, axis};
+  if (length == 1 && Grid::takes_scale(scales[0]))
+    tensor.info.quantization = {scales[0], static_cast<int32_t>(zero_point(stored, 0))};
 }
 
 FileTensor read_tensor(const FileBytes& file, const schema::Model& model, const schema::Tensor& stored) {
@@ -151,19 +157,21 @@ std::string_view operator_type(const schema::OperatorCode& code) {
 
 FileGraph read_graph(const FileBytes& file, const schema::Model& model, const schema::SubGraph& stored) {
   FileGraph graph;
-  std::unordered_set<std::string> names;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_set<std::string_view> names(count(stored.tensors()), &arena);
   FileTrail trail(file);
   graph.tensors.reserve(count(stored.tensors()));
   for (size_t i = 0; i < count(stored.tensors()); ++i) {
     const schema::Tensor& tensor = *stored.tensors()->Get(i);
     std::string name(view_of(tensor.name()));
     // Stripped files leave names empty or repeat them.
-    while (name.empty() || !names.insert(name).second) name += text("#{}", i);
+    while (name.empty() || names.contains(name)) name += text("#{}", i);
     const auto place = [&] { return text("tensor '{}'", name); };
     graph.tensors.push_back(with_context(place, [&] { return read_tensor(file, model, tensor); }));
-    graph.tensors.back().info.name = name;
+    names.insert(graph.tensors.back().info.name = std::move(name));
     if (graph.tensors.back().constant) trail.reach(model.buffers()->Get(tensor.buffer()));
   }
+  graph.operators.reserve(count(stored.operators()));
   graph.inputs = tensor_list(stored.inputs(), graph);
   graph.outputs = tensor_list(stored.outputs(), graph);
   for (size_t i = 0; i < count(stored.operators()); ++i) {
@@ -198,6 +206,19 @@ bool is_sound(const FileBytes& file) {
 }
 
 }  // namespace
+
+Tensor Coding::scales() const {
+  const std::span all(stored->scale()->data(), stored->scale()->size());
+  return Tensor::copy_of({DType::f32, {std::ssize(all)}}, std::as_bytes(all));
+}
+
+Tensor Coding::zeros(DType dtype) const {
+  Tensor zeros = Tensor::zeros({dtype, {stored->scale()->size()}});
+  for (int64_t i = 0, length = zeros.elements(); i < length; ++i) {
+    if (const int64_t zero = zero_point(*stored, i); zero != 0) store_element(dtype, zeros.data(), i, zero);
+  }
+  return zeros;
+}
 
 Dims to_dims(const flatbuffers::Vector<int32_t>* list) {
   Dims dims;

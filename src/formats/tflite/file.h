@@ -9,8 +9,10 @@ namespace dunnock::tflite {
 
 // The scales and zero points of a quantised tensor: one of each, or one for each index of an axis.
 struct Coding {
-  ConstantPtr scales;
-  ConstantPtr zeros;  // Of the tensor's type.
+  Tensor scales() const;
+  Tensor zeros(DType dtype) const;
+
+  const schema::QuantizationParameters* stored;
   int axis = 0;
   int bits = 8;
 };

@@ -30,17 +30,17 @@ constexpr LayerInputs kLayers[] = {
 
 Value dequantized(const FileTensor& tensor, Value stored) {
   const Coding& coding = *tensor.coding;
-  if (!tensor.constant || (tensor.info.quantization && size_of(stored.dtype()) <= 4)) {
+  if (!is_constant(stored) || (tensor.info.quantization && size_of(stored.dtype()) <= 4)) {
     const Grid grid = grid_of(tensor);
     return dequantize(stored, grid.scale, grid.zero);
   }
   Graph& graph = stored.graph();
-  const auto along = [&](const ConstantPtr& list) {
+  const auto along = [&](const Tensor& list) {
     const Value vector = graph.add_constant(list);
     return stored.rank() > 0 ? along_axis(vector, coding.axis, stored.rank()) : reshape(vector, {});
   };
-  return Coded{stored, along(coding.scales), along(coding.zeros),
-               coding.scales->type().elements() > 1 ? stored.shape().with(coding.axis, 1) : stored.shape(), coding.bits}
+  return Coded{stored, along(coding.scales()), along(coding.zeros(tensor.info.dtype)),
+               coding.stored->scale()->size() > 1 ? stored.shape().with(coding.axis, 1) : stored.shape(), coding.bits}
       .decoded();
 }
 
@@ -50,7 +50,7 @@ Grid grid_of(const FileTensor& tensor) {
   const std::optional<Quantization>& found = tensor.info.quantization;
   if (found) return Grid::of(tensor.info.dtype, found->scale, found->zero_point);
   require(tensor.coding, "tensor '{}' has no scale", tensor.info.name);
-  const Tensor scales = tensor.coding->scales->get();
+  const Tensor scales = tensor.coding->scales();
   if (scales.elements() > 1)
     unsupported("tensor '{}' has a scale for each channel, as only weights may", tensor.info.name);
   fail("tensor '{}' has the scale {}, but a scale must be positive; convert the model again", tensor.info.name,
@@ -76,7 +76,7 @@ Values real_operands(const FileGraph& graph, const FileOperator& op, Values stor
   }
   // An integer bias is in steps of the sums, whatever its own scale says.
   if (is_layer && layer->bias < stored.size() && stored[layer->bias] && is_integer(stored[layer->bias].dtype())) {
-    const Value steps = stored[1].graph().add_constant(tensor(1)->coding->scales);
+    const Value steps = stored[1].graph().add_constant(tensor(1)->coding->scales());
     require(is_coded(layer->input), "an integer bias does not fit a float input");
     stored[layer->bias] = cast(stored[layer->bias], DType::f32) * (steps * grid_of(*tensor(layer->input)).scale);
   }

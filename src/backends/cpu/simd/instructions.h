@@ -17,10 +17,19 @@
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 
+template <class Bits>
+HWY_INLINE Vec widened_fp16(Bits bits) {
+  const Vec wide = hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(kInts)>(), bits));
+#if HWY_TARGET == HWY_SSSE3
+  // Highway's stand-in takes infinities and NaN for large numbers.
+  return hn::Or(wide, hn::IfThenElseZero(splat(65504) < hn::Abs(wide), splat(__builtin_inff())));
+#else
+  return wide;
+#endif
+}
+
 HWY_INLINE Vec load_fp16(const void* from) {
-  constexpr hn::Rebind<hwy::float16_t, decltype(kInts)> kHalves;
-  return hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::LoadU(hn::Rebind<uint16_t, decltype(kInts)>(),
-                                                               static_cast<const uint16_t*>(from))));
+  return widened_fp16(hn::LoadU(hn::Rebind<uint16_t, decltype(kInts)>(), static_cast<const uint16_t*>(from)));
 }
 
 // For the instructions that take whole words as they are.

@@ -1,4 +1,5 @@
 // Between floats and the 16-bit forms that weights are kept in.
+#include "backends/cpu/simd/instructions.h"
 #include "backends/cpu/simd/integers.h"
 
 namespace dunnock::cpu::DUNNOCK_ISA {
@@ -14,7 +15,6 @@ HWY_INLINE void convert_rows(RowsOf<In, Out> m, Convert convert) {
 }
 
 constexpr hn::Rebind<uint16_t, decltype(kInts)> kHalfBits;
-constexpr hn::Rebind<hwy::float16_t, decltype(kInts)> kHalves;
 
 using Halves = hn::Vec<hn::Rebind<uint16_t, hn::ScalableTag<int32_t>>>;
 
@@ -32,7 +32,21 @@ HWY_INLINE Halves to_bf16(Vec x) {
 }
 
 HWY_INLINE Halves to_fp16(Vec x) {
-  return hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, x));
+#if HWY_TARGET == HWY_SSSE3
+  // Highway's stand-in truncates, and loses infinities and NaN.
+  const Vec size = hn::Abs(x);
+  const Int bits = hn::BitCast(kInts, size);
+  const Int normal =
+      hn::ShiftRight<13>(bits - hn::Set(kInts, (112 << 23) - 0xfff) + (hn::ShiftRight<13>(bits) & hn::Set(kInts, 1)));
+  // A step of the floats above a half is that of fp16's subnormal numbers.
+  const Int subnormal = hn::BitCast(kInts, size + splat(0.5f)) - hn::BitCast(kInts, splat(0.5f));
+  const Int code =
+      hn::IfThenElse(hn::RebindMask(kInts, size < splat(0x1p-14f)), subnormal, hn::Min(normal, hn::Set(kInts, 0x7c00)));
+  const Int nan = hn::IfThenZeroElse(hn::RebindMask(kInts, x == x), hn::Set(kInts, 0x200));
+  return hn::DemoteTo(kHalfBits, code | nan | (hn::ShiftRight<16>(hn::BitCast(kInts, x)) & hn::Set(kInts, 0x8000)));
+#else
+  return hn::BitCast(kHalfBits, hn::DemoteTo(hn::Rebind<hwy::float16_t, decltype(kInts)>(), x));
+#endif
 }
 
 template <Halves (*kNarrow)(Vec)>
@@ -65,7 +79,7 @@ void from_bf16(const RowsOf<uint16_t, float>& matrix) {
 void from_fp16(const RowsOf<uint16_t, float>& matrix) {
   convert_rows(matrix, [](const uint16_t* from, float* to, auto access) DUNNOCK_INLINE_LAMBDA {
     const auto bits = access.kIsWhole ? hn::LoadU(kHalfBits, from) : load_first(kHalfBits, from, access.count());
-    access.store(hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits)), to);
+    access.store(widened_fp16(bits), to);
   });
 }
 

@@ -36,6 +36,7 @@ void add_all(Simd& table) {
   add_byte_functions(table);
   add_narrow_weights(table);
   add_block_codes(table);
+  add_recurrent_cells(table);
   add_training(table);
   add_window_gradients(table);
   add_coded_products(table);
