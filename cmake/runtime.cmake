@@ -12,7 +12,7 @@ list(FILTER small_sources EXCLUDE REGEX "/src/(backends/cpu|eval)/")
 list(FILTER small_sources EXCLUDE REGEX "/src/core/(digest|dims|element|memory|sorting|team|tensor)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/(graph/graph|ops/(coded|encodings|stored_matrix)|generate/sampler)\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/plan/(lifetimes|offset_search|offsets|plan|relief)\\.cc$")
-list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statistics|weights)|train/batches)\\.cc$")
+list(FILTER small_sources EXCLUDE REGEX "/src/(formats/sub_byte|quantize/(statistics|weights)|train/augment)\\.cc$")
 # Nor is what a new input shape spends most of its time in.
 list(FILTER small_sources EXCLUDE REGEX "/src/(core/axes|graph/(origins|rewrite)|ops/(movement|strided_view))\\.cc$")
 list(FILTER small_sources EXCLUDE REGEX "/src/passes/(merge_common_subexpressions|merge_views|pattern)\\.cc$")

@@ -91,21 +91,33 @@ void add_up_columns(const Rows& matrix) {
   constexpr hn::Half<decltype(kFloats)> kHalf;
   constexpr hn::ScalableTag<double> kDoubles;
   constexpr int64_t kStrip = 1024;
+  constexpr int64_t kBand = 2;
   const Rows m = matrix;
   for (int64_t first = 0; first < m.columns; first += kStrip) {
     const int64_t columns = smaller(kStrip, m.columns - first);
     HWY_ALIGN double sums[kStrip];
     __builtin_memset(sums, 0, columns * sizeof(double));
-    for (int64_t row = 0; row < m.rows; ++row) {
-      const float* in = m.in + row * m.in_pitch + first;
-      float* out = m.out + row * m.out_pitch + first;
+    for (int64_t top = 0; top < m.rows; top += kBand) {
+      const int64_t rows = smaller(kBand, m.rows - top);
+      const float* in = m.in + top * m.in_pitch + first;
+      float* out = m.out + top * m.out_pitch + first;
       int64_t i = 0;
-      for (; i + kLanes / 2 <= columns; i += kLanes / 2) {
-        const auto total = hn::Load(kDoubles, sums + i) + hn::PromoteTo(kDoubles, hn::LoadU(kHalf, in + i));
-        hn::Store(total, kDoubles, sums + i);
-        hn::StoreU(hn::DemoteTo(kHalf, total), kHalf, out + i);
+      for (; i + kLanes <= columns; i += kLanes) {
+        auto low = hn::Load(kDoubles, sums + i);
+        auto high = hn::Load(kDoubles, sums + i + kLanes / 2);
+        for (int64_t row = 0; row < rows; ++row) {
+          low = low + hn::PromoteTo(kDoubles, hn::LoadU(kHalf, in + row * m.in_pitch + i));
+          high = high + hn::PromoteTo(kDoubles, hn::LoadU(kHalf, in + row * m.in_pitch + i + kLanes / 2));
+          Whole().store(hn::Combine(kFloats, hn::DemoteTo(kHalf, high), hn::DemoteTo(kHalf, low)),
+                        out + row * m.out_pitch + i);
+        }
+        hn::Store(low, kDoubles, sums + i);
+        hn::Store(high, kDoubles, sums + i + kLanes / 2);
       }
-      for (; i < columns; ++i) out[i] = static_cast<float>(sums[i] += in[i]);
+      for (; i < columns; ++i) {
+        for (int64_t row = 0; row < rows; ++row)
+          out[row * m.out_pitch + i] = static_cast<float>(sums[i] += in[row * m.in_pitch + i]);
+      }
     }
   }
 }
