@@ -60,6 +60,13 @@ class IntegerConvolution final : public ProductLayer {
 
   std::byte padding(const LayerCall& call) const override { return static_cast<std::byte>(finish_.input_zero(call)); }
 
+  // How many parts after `first` are as wide as it is. Only the last of a group may end inside a vector.
+  int64_t panels_like(int64_t first, int64_t end) const {
+    const auto is_like = [&](const FilterPart& part) { return part.channels.size() == parts_[first].channels.size(); };
+    const auto rest = std::span(parts_).subspan(first + 1, g_.groups == 1 ? end - first - 1 : 0);
+    return std::ranges::find_if_not(rest, is_like) - rest.begin();
+  }
+
   void multiply(const LayerCall& call, const LeftMatrix& a, int64_t y, Range pixels) const override {
     auto* row_sums = reinterpret_cast<int32_t*>(call.scratch);
     IntegerFinish finish =
@@ -73,6 +80,7 @@ class IntegerConvolution final : public ProductLayer {
       const std::byte* panel = weights_.data() + part.first_column * column_bytes_;
       const int64_t bytes = ((part.channels.size() + simd_.lanes - 1) & -int64_t{simd_.lanes}) * column_bytes_;
       finish.column = part.channels.begin;
+      finish.more_panels = pixels.size() == 1 && !has_far_weights_ ? panels_like(i, call.parts.end) : 0;
       simd_.integer_gemm({left.data,
                           left.pitch,
                           left.rows,
@@ -87,6 +95,7 @@ class IntegerConvolution final : public ProductLayer {
                           panel + bytes,
                           pixels.size() > 1 || has_far_weights_ ? bytes : 0},
                          finish);
+      i += finish.more_panels;
       after_part(call, y, pixels, i);
     }
   }

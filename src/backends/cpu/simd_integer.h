@@ -59,6 +59,7 @@ struct IntegerFinish {
   float high;
   const IntegerParameters* sum;
   int64_t column;  // Where the panel starts in all of these.
+  int64_t more_panels;  // Only for one row: so many follow, of the same whole vectors.
 };
 
 // Makes each line of words from four rows of bytes: byte i of a word is from row i. Whole vectors are stored, so up to

@@ -23,6 +23,12 @@ struct PanelFinish {
         shifts(f.shifts != nullptr ? f.shifts + f.column : nullptr),
         packer(f.output == IntegerOutput::bytes && f.addends[0].data != nullptr ? f.sum->rounding : f.rounding) {}
 
+  HWY_INLINE void move_on(int64_t columns) {
+    bias += columns;
+    multipliers += columns;
+    if (shifts != nullptr) shifts += columns;
+  }
+
   const IntegerFinish& all;
   const int32_t* bias;
   const int32_t* row_offsets;
@@ -200,15 +206,42 @@ struct IntegerProduct {
   PanelFinish panel;
 };
 
+// For one row, setting a panel up takes as long as a hundred terms, so a run of them is set up once.
+template <class Product, int kVectors = kPanelVectors>
+void multiply_panels(const GemmArgs& first, const IntegerFinish& finish) {
+  if constexpr (kVectors > 1) {
+    if (first.columns < kVectors * kLanes) return multiply_panels<Product, kVectors - 1>(first, finish);
+  }
+  GemmArgs g = first;
+  IntegerFinish f = finish;
+  Product product = {PanelFinish(f)};
+  Prefetch none = {reinterpret_cast<uintptr_t>(g.b), 0};
+  for (int64_t panel = 0; panel <= finish.more_panels; ++panel) {
+    multiply_tiles<Product, 1, kVectors>(g, product, 0, 1, none);
+    g.b = static_cast<const char*>(g.b) + g.depth * g.columns * step_bytes<typename Product::Dot>();
+    g.c = static_cast<char*>(g.c) + g.columns * (f.output == IntegerOutput::bytes ? 1 : 4);
+    f.column += g.columns;
+    product.panel.move_on(g.columns);
+  }
+}
+
+template <class Product>
+HWY_INLINE void multiply_with(const GemmArgs& g, const IntegerFinish& f) {
+  if constexpr (!Product::kLaneWise) {
+    if (f.more_panels > 0) return multiply_panels<Product>(g, f);
+  }
+  multiply(g, Product{PanelFinish(f)});
+}
+
 template <class Dot, bool kLaneWise>
 void multiply_integers(const GemmArgs& g, const IntegerFinish& f) {
   const bool is_plain =
       f.output == IntegerOutput::bytes && f.addends[0].data == nullptr && !f.may_overflow && f.correction_count == 0;
   // With no dot instruction the sums take long, and the few such AVX-512 processors are not worth the code.
   if constexpr (kLanes < 16 || Dot::kSpeed >= 4) {
-    if (is_plain) return multiply(g, IntegerProduct<Dot, kLaneWise, true>{PanelFinish(f)});
+    if (is_plain) return multiply_with<IntegerProduct<Dot, kLaneWise, true>>(g, f);
   }
-  multiply(g, IntegerProduct<Dot, kLaneWise, false>{PanelFinish(f)});
+  multiply_with<IntegerProduct<Dot, kLaneWise, false>>(g, f);
 }
 
 #ifdef DUNNOCK_WIDENS_BYTES
