@@ -2,19 +2,15 @@
 
 #include <bit>
 #include <mutex>
-#include <nlohmann/json.hpp>
 
 #include "core/check.h"
 #include "core/float_mode.h"
 #include "core/interruption.h"
-#include "core/settings.h"
-#include "formats/initializer.h"
-#include "generate/lora_adapter.h"
 #include "passes/passes.h"
-#include "runtime/adapter.h"
 #include "runtime/planner.h"
 #include "runtime/profile.h"
 #include "train/language_step.h"
+#include "train/lora_factors.h"
 #include "train/optimizer.h"
 
 namespace dunnock {
@@ -66,23 +62,13 @@ class LoraTrainer::Core {
       : options(given),
         model(LanguageModel::load(path, given.quantize)),
         targets(with_context([&] { return model->label; }, [&] { return choose_targets(*model, given.lora); })),
+        factors(targets, factor_types(), given.lora, update_for(given.optimizer), given.seed),
         update_(update_for(given.optimizer)),
         planner_(model, {.threads = given.threads, .memory_budget = given.memory_budget, .swap_dir = given.swap_dir}),
         stored_row_({DType::u8, {std::max(model->embedding.row_bytes(), model->head.row_bytes())}}) {
     validate(given.schedule);
     require(!needs_length(given.schedule), "the schedule '{}' needs its number of steps", given.schedule.kind);
     require(given.clip_norm >= 0, "clip_norm cannot be negative");
-    const Types types = step_for(1, false).inputs();
-    factor_types_.assign(types.begin() + LanguageStep::kFirstFactor, types.end());
-    int64_t elements = 0;
-    for (const TensorType& type : factor_types_) elements += round_up(type.elements(), kAlignment);
-    while (state_.size() < kFirstMoment + update_.moments()) state_.push_back(Tensor::zeros({DType::f32, {elements}}));
-    const std::vector<Tensor> factors = views_of(kValues);
-    for (size_t i = 0; i < targets.size(); ++i) {
-      const Shape& shape = factors[2 * i].shape();
-      std::ranges::copy(uniform_weights(shape, 1 / std::sqrt(shape[1]), given.seed, targets[i]->name).bytes(),
-                        factors[2 * i].data());
-    }
     plan_update();
   }
 
@@ -97,7 +83,7 @@ class LoraTrainer::Core {
     for (size_t i = 0; i < examples.size(); ++i)
       labels += with_context([&] { return text("example {}", i); }, [&] { return check(examples[i]); });
     require(labels > 0, "no token counts towards the loss; an example needs two or more");
-    if (learns) std::ranges::fill(state_[kSums].values<float>(), 0);
+    if (learns) std::ranges::fill(factors.parts()[kSums].values<float>(), 0);
     double loss = 0;
     for (const Example& example : examples)
       loss += count_labels(example) > 0 ? run(example, 1 / static_cast<float>(labels), learns) : 0;
@@ -106,19 +92,21 @@ class LoraTrainer::Core {
 
   double step(const std::vector<Example>& batch) {
     const double loss = mean_loss(batch, true);
-    std::vector<Tensor> arguments = state_;
-    write_rates(arguments.emplace_back(TensorType{DType::f32, {Update::kRates}}), update_, learning_rate(), steps);
+    std::vector<Tensor> arguments = factors.parts();
+    write_rates(arguments.emplace_back(TensorType{DType::f32, {Update::kRates}}), update_, learning_rate(),
+                factors.steps);
     const std::vector<Tensor> results = {update_plan_->output_types().begin(), update_plan_->output_types().end()};
     RunContext context(planner_.threads);
     const RunFloatMode mode;
     update_plan_->run(arguments, results, planner_.workspace, context);
     require(std::isfinite(results[0].values<float>()[0]),
-            "the gradients of step {} are not finite, so it changed nothing; try a lower learning rate", steps + 1);
-    ++steps;
+            "the gradients of step {} are not finite, so it changed nothing; try a lower learning rate",
+            factors.steps + 1);
+    ++factors.steps;
     return loss;
   }
 
-  double learning_rate() const { return dunnock::learning_rate(options.optimizer, options.schedule, steps); }
+  double learning_rate() const { return dunnock::learning_rate(options.optimizer, options.schedule, factors.steps); }
 
   MemoryReport memory(int64_t length) {
     check({TokenIds(std::clamp<int64_t>(length, 0, model->context + 1))});
@@ -133,89 +121,23 @@ class LoraTrainer::Core {
                         [&](double* seconds) { run(example, 1, true, seconds); });
   }
 
-  // They share the trainer's memory.
-  NamedTensors named_views(size_t state = kValues) const {
-    const std::vector<Tensor> views = views_of(state);
-    NamedTensors named;
-    for (size_t i = 0; i < views.size(); ++i)
-      named[LoraAdapter::tensor_name(targets[i / 2]->name, "AB"[i % 2])] = views[i];
-    return named;
-  }
-
-  LoraAdapter adapter() const {
-    LoraAdapter result = {options.lora.rank, options.lora.alpha};
-    const std::vector<Tensor> factors = views_of(kValues);
-    for (size_t i = 0; i < targets.size(); ++i)
-      result.factors[targets[i]->name] = {Constant::of(factors[2 * i]), Constant::of(factors[2 * i + 1])};
-    return result;
-  }
-
-  void save(const std::filesystem::path& path, const std::string& note) const {
-    model->check_target(path);
-    Safetensors file = adapter().file();
-    file.metadata.insert({{kProgressKey, nlohmann::json{{"steps", steps}}.dump()}, {"dunnock.note", note}});
-    for_moments([&](const std::string& name, const Tensor& tensor) { file.tensors[name] = Constant::of(tensor); });
-    file.save(path);
-  }
-
-  // Nothing changes until all is checked.
-  std::string load(const std::filesystem::path& path) {
-    LoraAdapter given = LoraAdapter::read(path, *model);
-    require(given.rank == options.lora.rank && given.alpha == options.lora.alpha,
-            "{}: it needs LoRA with rank {} and alpha {}", path.string(), given.rank, given.alpha);
-    require(
-        given.factors.size() == targets.size() &&
-            std::ranges::all_of(targets, [&](const Linear* linear) { return given.factors.contains(linear->name); }),
-        "{}: it has other targets", path.string());
-    const bool resumes = given.rest.metadata.contains(kProgressKey);
-    const int64_t done = resumes ? Settings::parse(given.rest.metadata[kProgressKey]).integer("steps") : 0;
-    for_moments([&](const std::string& name, const Tensor& tensor) {
-      require(!resumes || (given.rest.tensors.contains(name) && given.rest.tensors[name]->type() == tensor.type()),
-              "{}: it lacks '{}', as if it had another optimiser", path.string(), name);
-    });
-    for_moments([&](const std::string& name, const Tensor& tensor) {
-      std::ranges::copy((resumes ? given.rest.tensors[name]->get() : Tensor::zeros(tensor.type())).bytes(),
-                        tensor.data());
-    });
-    const std::vector<Tensor> factors = views_of(kValues);
-    for (size_t i = 0; i < factors.size(); ++i) {
-      const LoraAdapter::Factors& pair = given.factors[targets[i / 2]->name];
-      std::ranges::copy((i % 2 == 0 ? pair.a : pair.b)->get().bytes(), factors[i].data());
-    }
-    steps = done;
-    return given.rest.metadata["dunnock.note"];
-  }
-
   const LoraTrainerOptions options;
   const std::shared_ptr<const LanguageModel> model;
   const std::vector<const Linear*> targets;
-  int64_t steps = 0;
+  LoraFactors factors;
 
  private:
-  // Each is one vector for all factors, so that an update is one kernel.
-  enum State : uint8_t { kValues, kSums, kFirstMoment };
-  static constexpr int64_t kAlignment = kCacheLine / sizeof(float);
+  using enum LoraFactors::Part;
 
-  std::vector<Tensor> views_of(size_t state) const {
-    std::vector<Tensor> views;
-    const float* next = state_[state].values<float>().data();
-    for (const TensorType& type : factor_types_)
-      next += round_up(views.emplace_back(type, next).elements(), kAlignment);
-    return views;
-  }
-
-  template <class Visit>
-  void for_moments(Visit visit) const {
-    for (size_t moment = 0; moment < update_.moments(); ++moment) {
-      for (const auto& [name, view] : named_views(kFirstMoment + moment))
-        visit(moment_name(update_, moment, name), view);
-    }
+  Types factor_types() const {
+    const Types types = step_for(1, false).inputs();
+    return {types.begin() + LanguageStep::kFirstFactor, types.end()};
   }
 
   void plan_update() {
     Graph graph;
     Values operands;
-    for (const Tensor& tensor : state_)
+    for (const Tensor& tensor : factors.parts())
       operands.push_back(graph.add_input(std::to_string(operands.size()), tensor.type()));
     const Value sums = operands[kSums];
     operands.erase(operands.begin() + kSums);
@@ -253,7 +175,8 @@ class LoraTrainer::Core {
     const auto build = [this, step = step_for(rows, learns)](Graph& graph, int64_t) {
       step.build(graph);
       // One more vector is for the update, or for a file that is read.
-      return Holdings{.data = (std::ssize(state_) + 1) * state_[0].type().bytes() + step.rows * model->width() * 12};
+      return Holdings{.data = (std::ssize(factors.parts()) + 1) * factors.parts()[0].type().bytes() +
+                              step.rows * model->width() * 12};
     };
     return {.build = build, .has_gradients = learns, .drop_plans = [this] { plans_.clear(); }};
   }
@@ -274,7 +197,8 @@ class LoraTrainer::Core {
     std::vector<Tensor> arguments;
     std::ranges::transform(std::span<const TensorType>(step_for(rows, false).inputs()).first(kFirstFactor),
                            std::back_inserter(arguments), Tensor::zeros);
-    for (size_t state = kValues; state <= (learns ? kSums : kValues); ++state) arguments.append_range(views_of(state));
+    for (size_t state = kValues; state <= (learns ? kSums : kValues); ++state)
+      arguments.append_range(factors.views_of(state));
     model->embed(std::span(example.ids).first(count), arguments[kEmbeddings].values<float>().data(),
                  stored_row_.data());
     model->write_turns({0, count}, arguments[kTurns].values<float>().data());
@@ -295,8 +219,6 @@ class LoraTrainer::Core {
   UpdateAttributes update_;
   Planner planner_;
   Tensor stored_row_;
-  Types factor_types_;
-  std::vector<Tensor> state_;
   std::unique_ptr<Plan> update_plan_;
   std::map<std::pair<int64_t, bool>, FittedPlan> plans_;
   int64_t longest_ = 0;
@@ -317,7 +239,7 @@ double LoraTrainer::evaluate(const std::vector<Example>& examples) {
 }
 
 int64_t LoraTrainer::steps() const {
-  return core_->guarded([&] { return core_->steps; });
+  return core_->guarded([&] { return core_->factors.steps; });
 }
 
 double LoraTrainer::learning_rate() const {
@@ -344,7 +266,7 @@ std::vector<KernelRecord> LoraTrainer::profile(int64_t length, int repeats) {
 
 NamedTensors LoraTrainer::weights() const {
   return core_->guarded([&] {
-    NamedTensors copies = core_->named_views();
+    NamedTensors copies = core_->factors.named_views();
     for (auto& [name, tensor] : copies) tensor = Tensor::copy_of(tensor.type(), tensor.bytes());
     return copies;
   });
@@ -352,7 +274,7 @@ NamedTensors LoraTrainer::weights() const {
 
 void LoraTrainer::set_weights(const NamedTensors& weights) {
   core_->guarded([&] {
-    const NamedTensors own = core_->named_views();
+    const NamedTensors own = core_->factors.named_views();
     for (const auto& [name, tensor] : weights)
       require(own.contains(name) && own.at(name).type() == tensor.type(), "it has no factor '{}' of {}", name,
               tensor.type());
@@ -361,15 +283,18 @@ void LoraTrainer::set_weights(const NamedTensors& weights) {
 }
 
 void LoraTrainer::save_adapter(const std::filesystem::path& folder) const {
-  core_->guarded([&] { core_->adapter().save(folder, *core_->model); });
+  core_->guarded([&] { core_->factors.adapter().save(folder, *core_->model); });
 }
 
 void LoraTrainer::save(const std::filesystem::path& path, const std::string& note) const {
-  core_->guarded([&] { core_->save(path, note); });
+  core_->guarded([&] {
+    core_->model->check_target(path);
+    core_->factors.save(path, note);
+  });
 }
 
 std::string LoraTrainer::load(const std::filesystem::path& path) {
-  return core_->guarded([&] { return core_->load(path); });
+  return core_->guarded([&] { return core_->factors.load(path, *core_->model); });
 }
 
 }  // namespace dunnock

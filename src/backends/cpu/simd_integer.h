@@ -58,7 +58,7 @@ struct IntegerFinish {
   float low;
   float high;
   const IntegerParameters* sum;
-  int64_t column;  // Where the panel starts in all of these.
+  int64_t column;       // Where the panel starts in all of these.
   int64_t more_panels;  // Only for one row: so many follow, of the same whole vectors.
 };
 

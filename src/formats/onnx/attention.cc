@@ -1,29 +1,16 @@
-// Attention and rotary embeddings, of the default domain and of com.microsoft.
+// Attention, of the default domain and of com.microsoft.
 #include "ops/attention.h"
 
 #include <cmath>
 #include <utility>
 
-#include "formats/control_flow.h"
-#include "formats/onnx/operator.h"
+#include "formats/onnx/heads.h"
 #include "ops/constants.h"
 #include "ops/indexing.h"
 #include "ops/normalize.h"
 
 namespace dunnock::onnx {
 namespace {
-
-// Repeats each head of x[batch, heads, ...] in place, up to `heads`.
-Value repeat_heads(Value x, int64_t heads) {
-  require(x.dim(1) > 0 && heads % x.dim(1) == 0, "{} heads cannot be shared by {}", x.dim(1), heads);
-  const Value single = unsqueeze(x, 2);
-  return reshape(broadcast(single, single.shape().with(2, heads / x.dim(1))), x.shape().with(1, heads));
-}
-
-float default_scale(const Call& n, int64_t size) {
-  const float given = n.real("scale", 0);
-  return given != 0 ? given : 1 / std::sqrt(static_cast<float>(size));
-}
 
 // Gathers what is added to the scores. All tensors are [batch, heads, length, size].
 class Attender {
@@ -140,36 +127,6 @@ Values multi_head_attention(const Call& n) {
   return {merge_heads(a.attend()[0]), a.k, a.v};
 }
 
-// Rotates pairs among the first entries of each head. The tables are [batch or 1, length, pairs].
-Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
-  const int64_t pairs = cosines.dim(-1);
-  const Value c = unsqueeze(cosines, 1);
-  const Value s = unsqueeze(sines, 1);
-  const Value first = slice(x, -1, 0, pairs, interleaved ? 2 : 1);
-  const Value second = slice(x, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  const Value turned = stack({c * first - s * second, s * first + c * second}, interleaved ? -1 : -2);
-  return concat({reshape(turned, x.shape().with(3, 2 * pairs)), slice(x, -1, 2 * pairs, x.dim(-1) - 2 * pairs)}, -1);
-}
-
-// com.microsoft puts the positions before the tables, and lets one position stand for a run of them.
-template <bool kMicrosoft>
-Value rotary_embedding(const Call& n) {
-  const Value cosines = n.input(kMicrosoft ? 2 : 1);
-  const Value sines = n.input(kMicrosoft ? 3 : 2);
-  const bool is_packed = n.input(0).rank() == 3;
-  const int64_t heads = n.integer("num_heads", 0) > 0 ? n.integer("num_heads")
-                                                      : n.input(0).dim(-1) / std::max<int64_t>(2 * cosines.dim(-1), 1);
-  const Value x = is_packed ? split_heads(n.input(0), heads) : n.input(0);
-  Value positions = n.optional(kMicrosoft ? 1 : 3);
-  if (positions && positions.rank() < 2) positions = reshape(positions, {1, 1}) + iota(n.graph(), x.dim(2));
-  const int64_t rotated = n.integer("rotary_embedding_dim", 0) > 0 ? n.integer("rotary_embedding_dim") : x.dim(3);
-  const auto rows = [&](Value table) {
-    return slice(positions ? gather(table, positions, 0) : table, -1, 0, rotated / 2);
-  };
-  const Value y = rotate(x, rows(cosines), rows(sines), n.flag("interleaved"));
-  return is_packed ? merge_heads(y) : y;
-}
-
 // Input 5 has the position of each sample's last key. The new keys follow the past, which must hold no padding.
 Values grouped_query_attention(const Call& n) {
   const int64_t heads = n.integer("num_heads");
@@ -200,37 +157,6 @@ Values grouped_query_attention(const Call& n) {
   return {merge_heads(a.attend()[0]), a.k, a.v};
 }
 
-// Each head keeps a matrix, which decays, is corrected towards each new key and value, and is read by the queries.
-Values linear_attention(const Call& n) {
-  const int rule = n.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  const int64_t heads = n.integer("v_num_heads", 0) != 0 ? n.integer("v_num_heads") : n.integer("kv_num_heads");
-  const auto per_head = [&](size_t input, int64_t count) {
-    return split_heads(cast(n.input(input), DType::f32), count);
-  };
-  const Value k = repeat_heads(per_head(1, n.integer("kv_num_heads")), heads);
-  const Value v = per_head(2, heads);
-  const Value q = repeat_heads(per_head(0, n.integer("q_num_heads")), std::max(heads, n.integer("q_num_heads")));
-  const Value decay = rule == 0 || rule == 2 ? exp(per_head(4, heads)) : Value();
-  const Value rate = rule == 0 || rule == 3 ? per_head(5, n.input(5).dim(-1)) : Value();
-  const Value start =
-      n.optional(3) ? n.input(3) : full(n.graph(), n.input(0).dtype(), {k.dim(0), heads, k.dim(3), v.dim(3)}, 0);
-
-  const Values results = lower_loop(
-      n.lowering(), k.dim(2), {}, {cast(start, DType::f32)}, [&](Lowering& inner, Value index, const Values& before) {
-        const auto row = [&](Value x) { return gather(inner.local(x), reshape(index, {1}), 2); };
-        const auto column = [&](Value x) { return transpose(row(x), {0, 1, 3, 2}); };
-        const Value kept = decay ? before[0] * column(decay) : before[0];
-        const Value state = kept + column(k) * (rate ? row(rate) * (row(v) - matmul(row(k), kept)) : row(v));
-        const Value read = matmul(row(q), repeat_heads(state, q.dim(1))) * default_scale(n, q.dim(3));
-        return Round{
-            {state},
-            n.wants_output(2) ? Values{squeeze(merge_heads(read), 1), state} : Values{squeeze(merge_heads(read), 1)}};
-      });
-  require(results.size() > 1, "the inputs do not fit each other");
-  const auto by_sample = [](Value x, Value like) { return cast(move_axis(x, 0, 1), like.dtype()); };
-  return {by_sample(results[1], n.input(0)), cast(results[0], start.dtype()), by_sample(results.back(), start)};
-}
-
 }  // namespace
 
 Operators attention_operators() {
@@ -239,13 +165,15 @@ Operators attention_operators() {
        "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
        "softmax_precision"},
       {"LinearAttention", linear_attention, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads"},
-      {"RotaryEmbedding", rotary_embedding<false>, "interleaved num_heads rotary_embedding_dim"},
+      {"RotaryEmbedding", [](const Call& n) { return rotary_embedding(n, false); },
+       "interleaved num_heads rotary_embedding_dim"},
       {"com.microsoft.Attention", projected_attention,
        "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional"},
       {"com.microsoft.GroupQueryAttention", grouped_query_attention,
        "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap"},
       {"com.microsoft.MultiHeadAttention", multi_head_attention, "mask_filter_value num_heads scale unidirectional"},
-      {"com.microsoft.RotaryEmbedding", rotary_embedding<true>, "interleaved num_heads rotary_embedding_dim"},
+      {"com.microsoft.RotaryEmbedding", [](const Call& n) { return rotary_embedding(n, true); },
+       "interleaved num_heads rotary_embedding_dim"},
   };
 }
 
