@@ -132,10 +132,10 @@ std::shared_ptr<std::byte> SlabAllocator::allocate(int64_t bytes) {
   return {slab_, slab_.get() + used_ - bytes};
 }
 
-bool SlabAllocator::expect(int64_t bytes) {
+bool SlabAllocator::expect(int64_t bytes, int64_t early) {
   if (slab_ || kSanitized) return false;
   first_slab_ = allocate(0);
-  expected_ = bytes < kMinHugeBytes ? bytes : std::min(bytes - bytes % kHugePage, kMaxExpected);
+  expected_ = bytes < kMinHugeBytes ? early : std::min(early - early % kHugePage, kMaxExpected);
   if (bytes >= kMinHugeBytes) use_huge_pages({first_slab_.get(), first_slab_.get() + expected_});
   return true;
 }

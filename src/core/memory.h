@@ -29,9 +29,9 @@ std::shared_ptr<std::byte> reserve_zeros(int64_t bytes);
 class SlabAllocator {
  public:
   std::shared_ptr<std::byte> allocate(int64_t bytes);
-  // Says how much the first blocks will probably take. Another thread may then get their pages, while this one
+  // The first blocks will probably take `bytes`. Another thread may get the pages of the `early` ones, while this one
   // allocates. False if blocks have been handed out already.
-  bool expect(int64_t bytes);
+  bool expect(int64_t bytes, int64_t early);
   void touch_expected(const std::atomic<bool>& stop);
   // Once that thread has stopped, frees the pages that it got in vain.
   void give_back_unused();

@@ -99,12 +99,17 @@ void WeightStore::check_ahead() {
 void WeightStore::expect(const Graph& graph) {
   if (!may_work_ahead()) return;
   int64_t bytes = 0;
+  int64_t largest = 0;
   for (const Node* node : graph.topological_order()) {
     // A table most likely stays in its file.
     const bool is_weight = node->as<ConstantOp>() && !node->uses().empty() && !node->uses()[0].node->as<Gather>();
-    bytes += is_weight ? node->output().type().bytes() : 0;
+    if (!is_weight) continue;
+    bytes += node->output().type().bytes();
+    largest = std::max(largest, node->output().type().bytes());
   }
-  if (bytes < kMinBytesForThreads || !slabs_.expect(bytes)) return;
+  // The temporaries of packing are to take the place of pages that are still to come.
+  const int64_t early = bytes - 2 * largest;
+  if (early < kMinBytesForThreads || !slabs_.expect(bytes, early)) return;
   side_task_ = std::make_unique<SideTask>([this](const std::atomic<bool>& stop) { slabs_.touch_expected(stop); });
 }
 
