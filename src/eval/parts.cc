@@ -10,6 +10,7 @@ namespace {
 
 // A decomposition keeps all its inner results.
 constexpr int64_t kCompositeResults = 5;
+constexpr int64_t kRunBytes = 128 << 10;
 
 ConstantPtr part_of_file(const Constant& whole, int axis, Range range) {
   const TensorType type = whole.type().with_shape(whole.type().shape.with(axis, range.size()));
@@ -26,17 +27,27 @@ ConstantPtr part_of_file(const Constant& whole, int axis, Range range) {
   return std::make_shared<Constant>(type, whole.identity().then("part", axis, range.begin, range.end), read);
 }
 
-// The part of an op's input that a part of its result needs.
-ConstantPtr needed_part(const Op& op, const ConstantPtr& input, const Shape& result, int axis, Range range) {
-  const Shape& shape = input->type().shape;
-  if (const auto* transpose = op.as<Transpose>())
-    return part_of(input, static_cast<int>(transpose->order[axis]), range);
-  if (op.is_elementwise()) return shape.size() > axis && shape[axis] > 1 ? part_of(input, axis, range) : input;
-  for (int own = 0; op.as<Reshape>() && own < shape.size(); ++own) {
-    if (shape[own] == result[axis] && shape.product(0, own) == result.product(0, axis))
-      return part_of(input, own, range);
+constexpr int kAllOfIt = -1;
+
+// The axis of an op's input that an axis of its result follows. Nothing if a part of the result cannot be had alone.
+std::optional<int> source_axis(const Op& op, const Shape& input, const Shape& result, int axis) {
+  if (const auto* transpose = op.as<Transpose>()) return static_cast<int>(transpose->order[axis]);
+  if (op.is_elementwise()) return input.size() > axis && input[axis] > 1 ? axis : kAllOfIt;
+  for (int own = 0; op.as<Reshape>() && own < input.size(); ++own) {
+    if (input[own] == result[axis] && input.product(0, own) == result.product(0, axis)) return own;
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+// True if a part takes one read from each stored tensor.
+bool has_quick_parts(const Constant& whole, int axis) {
+  const Shape& shape = whole.type().shape;
+  if (whole.is_in_file()) return shape.product(0, axis) == 1;
+  if (whole.source() == nullptr) return whole.is_resident();
+  return std::ranges::all_of(whole.source()->inputs, [&](const ConstantPtr& input) {
+    const std::optional<int> own = source_axis(*whole.source()->op, input->type().shape, shape, axis);
+    return own && (own == kAllOfIt || has_quick_parts(*input, *own));
+  });
 }
 
 }  // namespace
@@ -50,7 +61,8 @@ ConstantPtr part_of(const ConstantPtr& whole, int axis, Range range) {
   const Shape& shape = whole->type().shape;
   Values inputs;
   for (const ConstantPtr& input : recipe->inputs) {
-    const ConstantPtr part = needed_part(*recipe->op, input, shape, axis, range);
+    const std::optional<int> own = source_axis(*recipe->op, input->type().shape, shape, axis);
+    const ConstantPtr part = !own ? nullptr : own == kAllOfIt ? input : part_of(input, *own, range);
     if (!part) return nullptr;
     inputs.push_back(graph.add_constant(part));
   }
@@ -72,6 +84,26 @@ ConstantPtr in_parts(const ConstantPtr& whole, int64_t elements) {
         return all;
       },
       whole->steps());
+}
+
+const void* RowReader::all() {
+  if (elements_ == nullptr) elements_ = (part_ = constant_->get()).data();
+  return elements_;
+}
+
+const void* RowReader::rows(Range wanted) {
+  const TensorType& type = constant_->type();
+  const int64_t row_bytes = type.bytes() / type.shape[0];
+  if (held_.empty() && (type.bytes() < 2 * kRunBytes || constant_->is_resident() || !has_quick_parts(*constant_, 0)))
+    all();
+  if (elements_ != nullptr) return static_cast<const std::byte*>(elements_) + wanted.begin * row_bytes;
+  if (wanted.begin < held_.begin || wanted.end > held_.end) {
+    const int64_t count = std::max(kRunBytes / row_bytes / wanted.size(), int64_t{1}) * wanted.size();
+    held_ = {wanted.begin, std::min(wanted.begin + count, type.shape[0])};
+    part_ = {};
+    part_ = part_of(constant_, 0, held_)->get();
+  }
+  return part_.data() + (wanted.begin - held_.begin) * row_bytes;
 }
 
 int64_t working_bytes(const Constant& constant) {

@@ -17,6 +17,7 @@ namespace {
 
 // Less than this is packed before another thread would be awake.
 constexpr int64_t kMinBytesForThreads = 256 << 10;
+constexpr int64_t kUsualTemporaries = 512 << 10;
 // Stands for the first weight that a job of a family has prepared.
 constexpr Digest kAnyWeight = {};
 
@@ -99,17 +100,14 @@ void WeightStore::check_ahead() {
 void WeightStore::expect(const Graph& graph) {
   if (!may_work_ahead()) return;
   int64_t bytes = 0;
-  int64_t largest = 0;
   for (const Node* node : graph.topological_order()) {
     // A table most likely stays in its file.
     const bool is_weight = node->as<ConstantOp>() && !node->uses().empty() && !node->uses()[0].node->as<Gather>();
-    if (!is_weight) continue;
-    bytes += node->output().type().bytes();
-    largest = std::max(largest, node->output().type().bytes());
+    bytes += is_weight ? node->output().type().bytes() : 0;
   }
   // The temporaries of packing are to take the place of pages that are still to come.
-  const int64_t early = bytes - 2 * largest;
-  if (early < kMinBytesForThreads || !slabs_.expect(bytes, early)) return;
+  const int64_t early = bytes - kUsualTemporaries;
+  if (early <= 0 || !slabs_.expect(bytes, early)) return;
   side_task_ = std::make_unique<SideTask>([this](const std::atomic<bool>& stop) { slabs_.touch_expected(stop); });
 }
 

@@ -12,6 +12,7 @@ FilterView::FilterView(const Node& layer, const Subgraph& offered) : source(laye
        source = views[0]->input(0))
     views.insert(views.begin(), &source.producer());
   for (; !read_through(layer); views.erase(views.begin())) source = views[0]->output();
+  has_row_filters_ = is_constant(source) && source.dim(0) == sizes_[0] && strides_[0] * sizes_[0] == source.elements();
 }
 
 // False unless the views leave a stride for each axis, and either filters or channels side by side.
@@ -45,13 +46,14 @@ float FilterView::weight(const float* data, int64_t filter, int64_t term) const 
               term % sizes_[3] * strides_[3]];
 }
 
-void FilterView::copy_panel(const Simd& simd, const float* data, Range filters, float* panel, int64_t pitch) const {
+void FilterView::copy_panel(const Simd& simd, RowReader& reader, Range filters, float* panel, int64_t pitch) const {
+  const float* first = has_row_filters_ ? static_cast<const float*>(reader.rows(filters))
+                                        : static_cast<const float*>(reader.all()) + filters.begin * strides_[0];
   const bool is_dense = strides_[3] == 1 && (sizes_[2] == 1 || strides_[2] == sizes_[3]) &&
                         (sizes_[1] == 1 || strides_[1] == sizes_[2] * sizes_[3]);
   const int64_t run = is_dense ? depth() : sizes_[3];
   for (int64_t tap = 0; tap * run < depth(); ++tap, panel += run * pitch) {
-    const float* from =
-        data + offset_ + filters.begin * strides_[0] + tap / sizes_[2] * strides_[1] + tap % sizes_[2] * strides_[2];
+    const float* from = first + offset_ + tap / sizes_[2] * strides_[1] + tap % sizes_[2] * strides_[2];
     strides_[0] == 1 ? simd.copy({from, strides_[3], panel, pitch, run, filters.size()})
                      : simd.transpose({from, strides_[0], panel, pitch, filters.size(), run});
   }

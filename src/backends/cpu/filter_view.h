@@ -3,6 +3,7 @@
 
 #include "backends/cpu/simd.h"
 #include "core/integer.h"
+#include "eval/parts.h"
 #include "graph/subgraph.h"
 
 namespace dunnock::cpu {
@@ -19,7 +20,7 @@ class FilterView {
   // The terms of a filter count through its taps, and within each through its channels.
   float weight(const float* data, int64_t filter, int64_t term) const;
   // Writes [term][filter], with terms `pitch` apart.
-  void copy_panel(const Simd& simd, const float* data, Range filters, float* panel, int64_t pitch) const;
+  void copy_panel(const Simd& simd, RowReader& reader, Range filters, float* panel, int64_t pitch) const;
   Digest identity() const { return Digest{}.then(offset_, sizes_, strides_); }
 
   // These two are valid only while planning.
@@ -29,6 +30,7 @@ class FilterView {
  private:
   bool read_through(const Node& layer);
 
+  bool has_row_filters_ = false;  // The source is a constant, with a filter for each index of its first axis.
   int64_t offset_ = 0;
   Dims sizes_;  // Of the filters, the two axes of the taps, and the channels.
   Dims strides_;

@@ -73,7 +73,7 @@ class FloatConvolution final : public ProductLayer {
     weight_views = view.views;
     const int64_t depth = g_.depth();
     const bool is_plain = format_.is_fp32();
-    const auto pack_panels = [=, this](const float* from, std::byte* to, Range parts, float* scratch) {
+    const auto pack_panels = [=, this](RowReader& from, std::byte* to, Range parts, float* scratch) {
       for (const FilterPart& part : std::span(parts_).subspan(parts.begin, parts.size())) {
         const int64_t width = panels_.width((&part - parts_.data()) % panels_.count());
         std::byte* packed = to + part.first_column * column_bytes_;

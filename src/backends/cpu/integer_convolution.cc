@@ -43,12 +43,13 @@ class IntegerConvolution final : public ProductLayer {
     const ConstantPtr source = constant_of(node.input(1));
     const Digest identity = source->identity().then(panels_.identity(), steps_.identity(), transposed, g_.groups);
     const auto fill = [=, this](std::byte* packed) {
-      const Tensor weights = source->get();
-      const IntegerPacker packer(simd_, steps_, weights.dtype());
+      RowReader weights(source);
+      const IntegerPacker packer(simd_, steps_, source->type().dtype);
       const std::shared_ptr<std::byte> scratch = allocate(packer.scratch_bytes());
       for (const FilterPart& part : parts_) {
         const int64_t first = part.channels.begin;
-        packer.pack(reinterpret_cast<const uint8_t*>(weights.data()) + first * (transposed ? g_.depth() : 1),
+        packer.pack(transposed ? static_cast<const uint8_t*>(weights.rows(part.channels))
+                               : static_cast<const uint8_t*>(weights.all()) + first,
                     transposed ? g_.depth() : filters_, transposed, part.channels.size(),
                     packed + part.first_column * column_bytes_,
                     reinterpret_cast<int32_t*>(packed + panel_bytes()) + first, scratch.get());

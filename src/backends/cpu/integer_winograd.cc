@@ -100,10 +100,11 @@ class IntegerWinograd final : public Layer {
     const ConstantPtr source = constant_of(node.input(IntegerOperands::kWeights));
     const ConstantPtr zero = constant_of(node.input(IntegerOperands::kWeightZero));
     const auto fill = [=, this](std::byte* packed) {
-      const Tensor weights = source->get();
+      RowReader weights(source);
       const std::vector<int64_t> zeros = to_vector<int64_t>(zero->get());
       for (int64_t panel = 0; panel < panels_.count(); ++panel)
-        pack_panel(panel, weights, zeros, reinterpret_cast<int32_t*>(packed));
+        pack_panel(panel, static_cast<const uint8_t*>(weights.rows(panels_.columns(panel))), source->type().dtype,
+                   zeros, reinterpret_cast<int32_t*>(packed));
     };
     const int64_t bytes = packed_bytes_for(target, g_, tiles_.tile);
     return target.prepare(
@@ -113,7 +114,8 @@ class IntegerWinograd final : public Layer {
          bytes - source->type().bytes()});
   }
 
-  void pack_panel(int64_t panel, const Tensor& weights, std::span<const int64_t> zeros, int32_t* packed) const {
+  void pack_panel(int64_t panel, const uint8_t* stored, DType dtype, std::span<const int64_t> zeros,
+                  int32_t* packed) const {
     const Range filters = panels_.columns(panel);
     const int64_t channels = g_.in.channels;
     const int64_t plane = filters.size() * panels_.depth();
@@ -121,9 +123,8 @@ class IntegerWinograd final : public Layer {
     const Tensor points = Tensor::zeros({DType::i16, {tiles_.points, filters.size(), 2 * panels_.depth()}});
     std::vector<int16_t> taps(g_.depth());
     std::vector<int16_t> row(kWinogradTaps * channels);
-    const int flip = weights.dtype() == DType::u8 ? 0 : 0x80;
+    const int flip = dtype == DType::u8 ? 0 : 0x80;
     for (int64_t filter = filters.begin; filter < filters.end; ++filter) {
-      const auto* stored = reinterpret_cast<const uint8_t*>(weights.data()) + filter * g_.depth();
       const auto zero = static_cast<int>(zeros[zeros.size() > 1 ? filter : 0]) + flip;
       int32_t sum = 0;
       for (int16_t& tap : taps) sum += tap = static_cast<int16_t>((*stored++ ^ flip) - zero);

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "eval/known.h"
-#include "eval/parts.h"
 #include "plan/weight_store.h"
 
 namespace dunnock::cpu {
@@ -22,7 +21,8 @@ PackedWeights Layer::hold(Target& target, Value source, Digest form, Packing pac
     const int64_t scratch_bytes = packing.scratch_floats * kFloatBytes;
     const auto fill = [constant, scratch_bytes, parts = packing.parts, pack = std::move(packing.fill)](std::byte* to) {
       const Tensor scratch = Tensor::zeros({DType::u8, {scratch_bytes}});
-      pack(floats_of(constant->get()), to, {0, parts}, reinterpret_cast<float*>(scratch.data()));
+      RowReader from(constant);
+      pack(from, to, {0, parts}, reinterpret_cast<float*>(scratch.data()));
     };
     return {target.prepare({constant->identity().then(form), round_up(packing.bytes, sizeof(float)), fill,
                             working_bytes(*constant) + scratch_bytes, packing.enlargement})};
@@ -35,8 +35,8 @@ PackedWeights Layer::hold(Target& target, Value source, Digest form, Packing pac
 
 PackedWeights Layer::hold_bias(Target& target, Value bias, int64_t channels) {
   if (!bias || is_constant(bias)) return {target.pack_bias(bias, channels)};
-  const auto copy = [count = bias.elements()](const float* from, std::byte* to, Range, float*) {
-    std::copy_n(from, count, reinterpret_cast<float*>(to));
+  const auto copy = [count = bias.elements()](RowReader& from, std::byte* to, Range, float*) {
+    std::copy_n(static_cast<const float*>(from.all()), count, reinterpret_cast<float*>(to));
   };
   return hold(target, bias, {}, {target.padded(channels) * kFloatBytes, 1, 0, copy});
 }

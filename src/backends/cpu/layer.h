@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/cpu/target.h"
+#include "eval/parts.h"
 #include "plan/kernel.h"
 
 namespace dunnock::cpu {
@@ -76,7 +77,7 @@ struct Packing {
   int64_t bytes;
   int64_t parts;
   int64_t scratch_floats;
-  std::function<void(const float* from, std::byte* to, Range parts, float* scratch)> fill;
+  std::function<void(RowReader& from, std::byte* to, Range parts, float* scratch)> fill;
   int64_t enlargement = 0;  // See HeldWeight.
 };
 

@@ -118,7 +118,8 @@ class Pipeline final : public Kernel {
       std::byte* packed = call.scratch + step.packed_offset;
       for (const Packing& packing : step.layer->packings) {
         const Range parts = share_of(packing.parts, task, packing_tasks_);
-        if (!parts.empty()) packing.fill(source->as<float>(), packed, parts, call.scratch_of<float>(task));
+        RowReader from(source->data);
+        if (!parts.empty()) packing.fill(from, packed, parts, call.scratch_of<float>(task));
         ++source;
         packed += packing.bytes;
       }

@@ -81,7 +81,7 @@ class RowWinogradLayer final : public Layer {
              panels_.identity().then("row winograd", tile, g_.y.stride, steps_.identity(), form_.format.identity(),
                                      view_.identity()),
              {weight_bytes, channel_parts, (g_.depth() + steps_.depth()) * panels_.width(0),
-              [this](const float* from, std::byte* to, Range parts, float* scratch) { pack(from, to, parts, scratch); },
+              [this](RowReader& from, std::byte* to, Range parts, float* scratch) { pack(from, to, parts, scratch); },
               std::max<int64_t>(weight_bytes - g_.depth() * g_.groups * panels_.total_width() * kFloatBytes, 0)});
     bias_ = hold_bias(target, node.input(2), g_.out.channels + simd_.lanes);
     plan_blocks(target);
@@ -131,7 +131,7 @@ class RowWinogradLayer final : public Layer {
     return (kLinePoints * parts_[part].first_column + point * width_of(part)) * column_bytes_;
   }
 
-  void pack(const float* filters, std::byte* packed, Range parts, float* taps) const {
+  void pack(RowReader& filters, std::byte* packed, Range parts, float* taps) const {
     const std::vector<float> matrix = filter_matrix({0, 1, -1, 2, -2, 0.5, -0.5}, form_.taps);
     for (int64_t part = parts.begin; part < parts.end; ++part) {
       const int64_t plane = g_.depth() / g_.y.size * width_of(part);

@@ -143,7 +143,7 @@ class WindowLayer final : public Layer {
       views.push_back(whole.backwards(y.last_tap, x.last_tap, spread_y_, spread_x_));
     }
     const int64_t channels = g_.out.channels;
-    const auto pack_taps = [=, this](const float* from, std::byte* packed, Range, float*) {
+    const auto pack_taps = [=, this](RowReader& from, std::byte* packed, Range, float*) {
       auto* to = reinterpret_cast<float*>(packed);
       for (int64_t c = 0; c < channels; c += simd_.lanes) {
         for (size_t i = 0; i < views.size(); ++i)
@@ -152,8 +152,8 @@ class WindowLayer final : public Layer {
       }
       repeat_channels(to, taps_);
     };
-    const auto pack_bias = [=, this](const float* from, std::byte* packed, Range, float*) {
-      std::copy_n(from, channels, reinterpret_cast<float*>(packed));
+    const auto pack_bias = [=, this](RowReader& from, std::byte* packed, Range, float*) {
+      std::copy_n(static_cast<const float*>(from.all()), channels, reinterpret_cast<float*>(packed));
       repeat_channels(reinterpret_cast<float*>(packed), 1);
     };
     const int64_t vector_bytes = target.padded(channels) * kFloatBytes;

@@ -31,12 +31,12 @@ class WinogradLayer final : public Layer {
         repair_(node, view_, false) {
     weight_views = view_.views;
     weight_bytes = tiles_.points * panels_.total_width() * column_bytes_;
-    weights_ = hold(
-        target, view_.source, panels_.identity().then("winograd", tile, format_.identity()),
-        {weight_bytes, panels_.count(),
-         (kTaps * kTaps + (format_.is_fp32() ? 0 : tiles_.points)) * g_.in.channels * panels_.width(0),
-         [this](const float* from, std::byte* to, Range panels, float* scratch) { pack(from, to, panels, scratch); },
-         weight_bytes - weight_bytes / tiles_.points * kTaps * kTaps});
+    weights_ =
+        hold(target, view_.source, panels_.identity().then("winograd", tile, format_.identity()),
+             {weight_bytes, panels_.count(),
+              (kTaps * kTaps + (format_.is_fp32() ? 0 : tiles_.points)) * g_.in.channels * panels_.width(0),
+              [this](RowReader& from, std::byte* to, Range panels, float* scratch) { pack(from, to, panels, scratch); },
+              weight_bytes - weight_bytes / tiles_.points * kTaps * kTaps});
     if (steps_.size() > 1) offsets_ = steps_.offsets();
     bias_ = hold_bias(target, node.input(2), g_.out.channels);
     stacks_images = g_.out.batch > 1 && tiles_.per_image < kFewTiles && epilogue.spans_batch(node.output().shape());
@@ -71,7 +71,7 @@ class WinogradLayer final : public Layer {
 
  private:
   // [panel][point][channel][the panel's width], so that a run reads it from front to back.
-  void pack(const float* filters, std::byte* packed, Range panels, float* taps) const {
+  void pack(RowReader& filters, std::byte* packed, Range panels, float* taps) const {
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const int64_t plane = g_.in.channels * panels_.width(panel);
       float* planes =
