@@ -1,6 +1,7 @@
 // Arithmetic on shapes, axes and permutations.
 #pragma once
 
+#include "core/check.h"
 #include "dunnock/dims.h"
 
 namespace dunnock {
@@ -71,5 +72,11 @@ struct AroundAxis {
   int64_t length;
   int64_t inner;
 };
+
+// A negative one counts from the end.
+inline int64_t checked_index(int64_t index, int64_t length) {
+  require(index >= -length && index < length, "index {} is out of range for an axis of size {}", index, length);
+  return index < 0 ? index + length : index;
+}
 
 }  // namespace dunnock

@@ -1,5 +1,6 @@
 #include "ops/decoding.h"
 
+#include "core/axes.h"
 #include "eval/evaluate.h"
 #include "ops/indexing.h"
 

@@ -5,6 +5,10 @@
 
 namespace dunnock {
 
+inline Value plus_optional(Value x, Value addend) {
+  return addend ? x + addend : x;
+}
+
 template <UnaryKind kKind>
 constexpr auto map = [](const auto& n) -> Value { return unary(kKind, n.input(0)); };
 

@@ -75,11 +75,6 @@ Value one_hot(Value indices, int64_t depth, int64_t axis, Value on, Value off);
 // Reverses the first lengths[b] entries along `time_axis` of each sample b.
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis);
 
-inline int64_t checked_index(int64_t index, int64_t length) {
-  require(index >= -length && index < length, "index {} is out of range for an axis of size {}", index, length);
-  return index < 0 ? index + length : index;
-}
-
 // `indices` as int32 or int64. Throws if they are not integers.
 Value as_indices(Value indices);
 

@@ -136,9 +136,7 @@ Value slice_range(Value x, int64_t axis, int64_t start, int64_t stop, int64_t st
 }
 
 Value take(Value x, int64_t axis, int64_t index) {
-  const int64_t length = x.dim(axis);
-  require(index >= -length && index < length, "index {} is out of range for an axis of size {}", index, length);
-  return squeeze(slice(x, axis, index < 0 ? index + length : index, 1), axis);
+  return squeeze(slice(x, axis, checked_index(index, x.dim(axis)), 1), axis);
 }
 
 Value reverse(Value x, int64_t axis) {

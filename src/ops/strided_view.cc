@@ -71,6 +71,12 @@ std::optional<std::vector<Loops>> StridedView::by_axis(const Shape& shape) const
   return axes;
 }
 
+std::optional<StridedView> StridedView::through(Value source, const Nodes& views) {
+  std::optional<StridedView> view = whole(source.elements());
+  for (const Node* node : views) view = view ? view->then(*node) : view;
+  return view;
+}
+
 std::optional<StridedView> StridedView::then(const Node& node) const {
   if (node.as<Reshape>()) return *this;
   const Shape& from = node.input(0).shape();

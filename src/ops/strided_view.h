@@ -19,6 +19,8 @@ struct StridedView {
 
   // The whole source, in order.
   static StridedView whole(int64_t elements);
+  // Nothing if loops cannot express this chain of views.
+  static std::optional<StridedView> through(Value source, const Nodes& views);
 
   // This view followed by `node`, or nothing if loops cannot express that.
   std::optional<StridedView> then(const Node& node) const;

@@ -83,6 +83,12 @@ Window with_same_padding(Window window, const Shape& image, bool extra_first) {
   return window;
 }
 
+Value pool_shares(Graph& graph, const PoolAttributes& op, const Shape& image, DType dtype) {
+  const Value inside = full(graph, dtype, image.with(0, 1).with(image.size() - 1, 1), 1);
+  const Value counts = apply<Pool>({PoolKind::sum, op.window, op.overhang}, {inside});
+  return apply<Pool>(op, {inside}) / maximum(counts, scalar_like(counts, 1));
+}
+
 Types Conv::infer(Inputs inputs) const {
   const Shape shape = windowed_shape(inputs[0].shape(), window, Dims::filled(window.size.size(), 0));
   return {convolved_type(inputs, groups, shape)};

@@ -139,4 +139,7 @@ Dims overhang_for(const Shape& image, const Window& window);
 // With `round_up`, a last window that fits only in part is kept, unless it starts past the image.
 Value pool(PoolKind kind, Value x, Window window, bool round_up = false);
 
+// What a pool that averages or adds multiplies each window's sum by, with one sample and one channel.
+Value pool_shares(Graph& graph, const PoolAttributes& op, const Shape& image, DType dtype);
+
 }  // namespace dunnock

@@ -158,10 +158,7 @@ Value exact_average(const Node& node, const PoolAttributes& op, const Dequantize
       full(graph, x.grid.dtype, Shape::filled(image.size(), 1), x.grid.zero)};
   const Value sums = integer_layer(std::make_shared<Conv>(ConvAttributes{window, image.back()}), operands, {});
   if (sums.shape() != node.output().shape()) return {};
-  if (lies_inside) return sums;
-  const Value inside = full(graph, DType::f32, image.with(0, 1).with(image.size() - 1, 1), 1);
-  const Value counts = apply<Pool>({PoolKind::sum, op.window, op.overhang}, {inside});
-  return sums * (apply<Pool>(op, {inside}) / maximum(counts, scalar_like(counts, 1)));
+  return lies_inside ? sums : sums * pool_shares(graph, op, image, DType::f32);
 }
 
 Value as_integer_layer(Node& node) {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/axes.h"
 #include "core/element.h"
 #include "graph/rewrite.h"
 #include "ops/indexing.h"

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/axes.h"
 #include "core/element.h"
 #include "eval/parts.h"
 #include "ops/indexing.h"

@@ -118,6 +118,12 @@ TEST(Kernels, Winograd) {
   EXPECT_TRUE(seen.contains("winograd_4x4") || seen.contains("winograd_2x2"));
 }
 
+TEST(Kernels, StackedImagesOfOnePixelShareAnOperand) {
+  Sample s;
+  const Value y = conv(s.input({40, 3, 3, 16}), s.input({32, 3, 3, 16}), {}, {});
+  check(s, y * s.input({1, 1, 1, 32}), 2e-5);
+}
+
 TEST(Kernels, ALayerIsFinishedOnceWhereItsReaderSkipsRows) {
   for_seeds(8, [](Sample& s) {
     const Value x = sigmoid(three_by_three(s, s.input({1, s.pick(40, 70), 8, 16}), 64));

@@ -156,6 +156,7 @@ def test_outputs_feed_inputs_as_state():
     assert [info.name for info in session.inputs + session.outputs] == ["x", "y"]
     with pytest.raises(dunnock.Error, match=r"the state 'seen' .* set_state"):
         session.run([[1]])
+    assert session.state("total").tolist() == [0]
     session.set_state("seen", np.zeros(0, np.float32))
     assert [session.run([[x]])["y"][0] for x in (1, 2, 3)] == [-1, -3, -6]
     assert session.state("seen").tolist() == [1, 2, 3]

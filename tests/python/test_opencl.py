@@ -45,6 +45,12 @@ def layers():
     return onnx_model(nodes, {"x": IMAGE}, ["y"], constants, opset=23).SerializeToString()
 
 
+def test_an_empty_part_of_a_concatenation_falls_back():
+    parts = {"a": rand(3, 4), "b": rand(3, 0)}
+    model = onnx_model([helper.make_node("Concat", ["a", "b"], ["y"], axis=1)], parts, ["y"]).SerializeToString()
+    assert_same(dunnock.Session(model, backends=["opencl", "cpu"], optimize=False).run(parts).values(), [parts["a"]])
+
+
 def with_tail():
     nodes = [
         helper.make_node("Conv", ["x", "filters"], ["a"], "conv"),

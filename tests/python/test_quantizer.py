@@ -198,7 +198,7 @@ def test_the_command_reads_stacks_folders_and_pictures():
     Path("photos/cats").mkdir(parents=True)
     Path("photos/notes.txt").write_text("not a sample")
     for i, image in enumerate(images(3)):
-        Image.fromarray(np.uint8(image[0].transpose(1, 2, 0) * 127 + 128)).save(f"photos/cats/{i}.png")
+        Image.fromarray(np.uint8(image[0].transpose(1, 2, 0) * 127 + 128)).save(f"photos/cats/{i or 'x'}.png")
     for data, count in [("stack.npy", 6), ("photos", 3)]:
         report = json.loads(program("quantize", "m.onnx", "--data", data, "-o", "q.onnx", "--json").stdout)
         assert report["samples"] == count
@@ -234,6 +234,29 @@ def test_operators_of_opset_10_keep_their_meaning(tail):
     dunnock.quantize("m.onnx", "q.onnx", samples(8), max_error=math.inf)
     before, after = (dunnock.Session(name).run([images(1)[0]])["y"] for name in ("m.onnx", "q.onnx"))
     assert relative_error([after], [before]) < 0.05
+
+
+def test_a_softmax_in_a_branch_keeps_its_axes():
+    body = helper.make_graph(
+        [helper.make_node("Softmax", ["c"], ["s"], axis=-2)], "body", [], [onnx.ValueInfoProto(name="s")]
+    )
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["c"]),
+        helper.make_node("If", ["yes"], ["y"], then_branch=body, else_branch=body),
+    ]
+    onnx.save(
+        onnx_model(nodes, {"x": images(1)[0]}, ["y"], {"w": rand(16, 3, 3, 3) / 4, "yes": np.array(True)}, 11), "m.onnx"
+    )
+    dunnock.quantize("m.onnx", "q.onnx", samples(8), max_error=math.inf)
+    y = dunnock.Session("q.onnx").run([images(1)[0]])["y"]
+    np.testing.assert_allclose(y.sum((2, 3)), 1, atol=1e-4)
+
+
+def test_a_pad_may_have_an_empty_value():
+    nodes = [helper.make_node("Conv", ["x", "w"], ["c"]), helper.make_node("Pad", ["c", "pads", "none"], ["y"])]
+    constants = {"w": rand(16, 3, 3, 3), "pads": np.int64([0, 0, 1, 1] * 2), "none": np.zeros(0, np.float32)}
+    onnx.save(onnx_model(nodes, {"x": images(1)[0]}, ["y"], constants), "m.onnx")
+    assert dunnock.quantize("m.onnx", "q.onnx", samples(8), max_error=math.inf).error < 0.05
 
 
 def test_the_bias_makes_up_only_for_the_taps_that_meet_the_image():

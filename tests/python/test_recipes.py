@@ -212,6 +212,19 @@ def test_a_restart_leaves_no_names_of_the_last_run():
     assert not list(Path("r-run").glob("*.txt"))
 
 
+def test_a_restart_that_fails_leaves_no_checkpoint_to_resume():
+    train(MODEL + ARRAYS)
+    np.save("x.npy", np.full(PIXELS.shape, np.nan, np.float32))
+    train(MODEL + ARRAYS, status=1)
+    assert not Path("r-run/checkpoint.safetensors").exists()
+
+
+def test_a_recipe_takes_the_flags_of_backends():
+    Path("r.toml").write_text(MODEL + ARRAYS)
+    assert "nothing.here" in dunnock("inspect", "r.toml", "--backend-option", "nothing.here=1", status=1).stderr
+    assert "--dot takes a model" in dunnock("inspect", "r.toml", "--dot", "g.dot", status=2).stderr
+
+
 def test_a_full_disk_leaves_the_last_checkpoint():
     train(MODEL + ARRAYS)
     before = Path("r-run/checkpoint.safetensors").read_bytes()

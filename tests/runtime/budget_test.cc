@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/write_file.h"
 #include "dunnock/dunnock.hpp"
 #include "eval/known.h"
 #include "eval/parts.h"
@@ -105,6 +106,26 @@ TEST(Parts, APartOfARecipeIsThatSliceOfItsResult) {
     const ConstantPtr part = part_of(constant_of(whole), axis, range);
     ASSERT_TRUE(part);
     expect_close(part->get(), constant_of(slice(whole, axis, range.begin, range.size()))->get(), 0);
+  });
+}
+
+TEST(Parts, RowsAreReadInRunsOfAnyLength) {
+  for_seeds(12, [](Sample& s) {
+    const Tensor stored = s.tensor({s.pick(150, 400), s.pick(20, 60), 9});
+    const std::string path = text("{}rows_{}", testing::TempDir(), Digest::unique().low);
+    write_file(path, {{reinterpret_cast<const char*>(stored.data()), stored.bytes().size()}});
+    const FileBytes file = FileBytes::map(path);
+    std::filesystem::remove(path);
+    Value whole = s.graph.add_constant(Constant::in_file(stored.type(), file, file.view()));
+    whole = transpose(whole * s.constant({stored.shape()[0], 1, 1}), s.one_of<Dims>({{0, 2, 1}, {0, 2, 1}, {1, 0, 2}}));
+    const Tensor expected = constant_of(whole)->get();
+    const int64_t row_bytes = expected.type().bytes() / whole.dim(0);
+    RowReader reader(constant_of(whole));
+    for (Range rows; rows.end < whole.dim(0);) {
+      rows.begin = std::max<int64_t>(rows.end - s.one_of({0, 0, 3}), 0);
+      rows.end = std::min(rows.end + s.pick(1, 90), whole.dim(0));
+      ASSERT_EQ(std::memcmp(reader.rows(rows), expected.data() + rows.begin * row_bytes, rows.size() * row_bytes), 0);
+    }
   });
 }
 

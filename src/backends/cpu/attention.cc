@@ -135,15 +135,12 @@ class AttentionKernel final : public Kernel {
     float* out = start_of(call.outputs[0], queries_, value_size_);
     if (!packs()) {
       constexpr int64_t kKeys = 16;
-      const float no_bias = 0;
       for (int64_t key = 0; key < keys_; key += kKeys) {
         const int64_t count = std::min(kKeys, keys_ - key);
         // Fetching the values beside the next keys keeps two streams from memory going.
         prefetch_rows(v + key * v_pitch, v_pitch, count, value_size_);
         prefetch_rows(k + (key + count) * k_pitch, k_pitch, std::min(kKeys, keys_ - key - count), size);
-        simd_.dots(
-            {k + key * k_pitch, k_pitch, nullptr, nullptr, q, scores + key, 1, count, size, 1, {&no_bias}, nullptr, 0},
-            size);
+        simd_.dots({k + key * k_pitch, k_pitch, nullptr, nullptr, q, scores + key, 1, count, size, 1}, size);
       }
       normalize(0, 1);
       simd_.blend({{v, v_pitch, out, out_pitch, 1, value_size_}, each_key_.data(), scores, keys_});

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/epilogue.h"
+#include "backends/cpu/integer_instruction.h"
 #include "ops/integer_layers.h"
 #include "ops/resize.h"
 
@@ -11,14 +12,10 @@ namespace {
 
 static_assert(kBlendBits == kResizeWeightBits);
 
-uint8_t flip_of(const Node& node) {
-  return node.output().dtype() == DType::i8 ? 0x80 : 0;
-}
-
 class BytePool final : public Layer {
  public:
   BytePool(const Target& target, const Node& node, const Nodes& tail)
-      : epilogue(target, &node, tail, false), simd_(target.simd()), g_(node), flip_(flip_of(node)) {
+      : epilogue(target, &node, tail, false), simd_(target.simd()), g_(node), flip_(flip_for(node.output().dtype())) {
     inputs = {{true, false}};
     phases = {{"int8_max_pool"}};
     scratch_floats = 2 * g_.y.size;
@@ -75,7 +72,7 @@ class ByteResize final : public Layer {
         out_(node.output().shape()),
         rows_(node.as<Resize>()->taps[1].get(), out_.height),
         columns_(node.as<Resize>()->taps[2].get(), out_.width),
-        flip_(flip_of(node)),
+        flip_(flip_for(node.output().dtype())),
         blends_(std::ranges::max(rows_.weights) + std::ranges::max(columns_.weights) > 0) {
     inputs = {{true, false}};
     phases = {{"int8_resize"}};

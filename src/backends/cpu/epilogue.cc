@@ -77,6 +77,12 @@ Epilogue::Epilogue(const Target& target, const Node* main, Nodes tail, bool kern
   program_ = Program(target, tail, read);
 }
 
+Stage Epilogue::complete_convolution(std::shared_ptr<Layer> layer, Node& node, bool reads_planes,
+                                     Value last_input) const {
+  const Nodes nodes = reads_planes ? Nodes{&node.input(0).producer(), &node} : Nodes{&node};
+  return complete(std::move(layer), nodes, nodes[0]->input(0), last_input);
+}
+
 Stage Epilogue::complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input, Value last_input) const {
   Values inputs = operands_;
   if (input) inputs.insert(inputs.begin(), input);

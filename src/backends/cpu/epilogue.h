@@ -17,6 +17,8 @@ class Epilogue {
   // Adds the epilogue to a layer that is set up otherwise, and makes the stage. `nodes` are the layer's own, and so is
   // `last_input`, if there is one.
   Stage complete(std::shared_ptr<Layer> layer, Nodes nodes, Value input, Value last_input = {}) const;
+  // The same for a convolution, which takes over the transpose in front of it if it `reads_planes`.
+  Stage complete_convolution(std::shared_ptr<Layer> layer, Node& node, bool reads_planes, Value last_input = {}) const;
 
   // For the pixels from the start of row y plus `pixel` on, and the channels from `channel` on.
   Finish finish(const LayerCall& call, const float* bias, int64_t y, int64_t pixel, int64_t channel) const {

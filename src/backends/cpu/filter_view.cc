@@ -17,8 +17,7 @@ FilterView::FilterView(const Node& layer, const Subgraph& offered) : source(laye
 
 // False unless the views leave a stride for each axis, and either filters or channels side by side.
 bool FilterView::read_through(const Node& layer) {
-  std::optional<StridedView> view = StridedView::whole(source.elements());
-  for (const Node* node : views) view = view ? view->then(*node) : view;
+  const std::optional<StridedView> view = StridedView::through(source, views);
   sizes_ = layer.input(1).shape();
   const auto axes = view ? view->by_axis(sizes_) : std::nullopt;
   if (!view || !axes || std::ranges::any_of(*axes, [](const auto& loops) { return loops.size() > 1; })) return false;

@@ -5,11 +5,6 @@
 namespace dunnock::cpu {
 namespace {
 
-// The bit that makes a narrow signed value unsigned.
-int32_t flip_for(DType dtype) {
-  return dtype == DType::i8 ? 0x80 : dtype == DType::i16 ? 0x8000 : 0;
-}
-
 // These tables are too long for vector registers.
 template <class In, class Out>
 void look_up(const MapArgs& m) {
@@ -28,6 +23,10 @@ MapFunction lookup_function(const Simd& simd, DType from, DType to) {
 }
 
 }  // namespace
+
+int32_t flip_for(DType dtype) {
+  return dtype == DType::i8 ? 0x80 : dtype == DType::i16 ? 0x8000 : 0;
+}
 
 Centring centring_for(DType dtype, int32_t zero, float factor) {
   return {flip_for(dtype), static_cast<float>(zero + flip_for(dtype)), factor};

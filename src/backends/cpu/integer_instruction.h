@@ -21,4 +21,7 @@ struct IntegerInstruction {
   double cost = 0;  // As Program::cost.
 };
 
+// The bit that makes a narrow signed value unsigned.
+int32_t flip_for(DType dtype);
+
 }  // namespace dunnock::cpu

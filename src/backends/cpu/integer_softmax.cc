@@ -12,7 +12,7 @@ class ByteSoftmaxKernel final : public Kernel {
       : simd_(target.simd()),
         columns_(node.output().dim(-1)),
         rows_(node.output().elements() / columns_),
-        flip_(node.input(0).dtype() == DType::i8 ? 0x80 : 0),
+        flip_(flip_for(node.input(0).dtype())),
         scale_(op.output.scale),
         parameters_{{{0, 0, 1}}, rounding_for(op.output)} {
     for (size_t i = 0; i < weights_.size(); ++i) weights_[i] = op.weight(255 - static_cast<int64_t>(i));

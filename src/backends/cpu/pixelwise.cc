@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "backends/cpu/epilogue.h"
+#include "core/axes.h"
 #include "core/element.h"
 #include "eval/known.h"
 #include "ops/indexing.h"

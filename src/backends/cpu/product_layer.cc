@@ -67,9 +67,7 @@ void ProductLayer::plan_blocks(const Target& target, int64_t weights_size, int64
 }
 
 Stage ProductLayer::stage(const std::shared_ptr<ProductLayer>& layer, Node& node, Value last_input) {
-  Node* planar = &node.input(0).producer();
-  if (layer->planar_) return layer->epilogue_.complete(layer, {planar, &node}, planar->input(0), last_input);
-  return layer->epilogue_.complete(layer, {&node}, node.input(0), last_input);
+  return layer->epilogue_.complete_convolution(layer, node, layer->planar_, last_input);
 }
 
 void ProductLayer::run(const LayerCall& call) const {

@@ -267,10 +267,9 @@ WinogradChoice best_row_winograd(const Target& target, const ConvGeometry& g, bo
 }
 
 Stage row_winograd_stage(Target& target, Node& node, const Nodes& tail, int tile) {
-  Node* planar = planar_source(target, node);
-  const auto layer = std::make_shared<RowWinogradLayer>(target, node, tail, tile, planar != nullptr);
-  Stage stage = planar != nullptr ? layer->epilogue.complete(layer, {planar, &node}, planar->input(0))
-                                  : layer->epilogue.complete(layer, {&node}, node.input(0));
+  const bool planar = planar_source(target, node) != nullptr;
+  const auto layer = std::make_shared<RowWinogradLayer>(target, node, tail, tile, planar);
+  Stage stage = layer->epilogue.complete_convolution(layer, node, planar);
   TileRepair::keep_inputs(*layer);
   return stage;
 }

@@ -143,10 +143,7 @@ KernelPtr bytes_kernel(const Target& target, const Node& node) {
 
 KernelPtr view_kernel(const Target& target, const Nodes& views) {
   const Value source = views[0]->input(0);
-  std::optional<StridedView> view = StridedView::whole(source.elements());
-  for (const Node* node : views) {
-    if (view) view = view->then(*node);
-  }
+  const std::optional<StridedView> view = StridedView::through(source, views);
   return view ? std::make_shared<StridedCopy>(target, *view, source.dtype()) : nullptr;
 }
 

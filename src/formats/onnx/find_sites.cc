@@ -23,22 +23,23 @@ constexpr std::string_view kChoosers[] = {"ArgMax", "ArgMin", "Hardmax", "NonMax
 constexpr int64_t kMinTableElements = 4096;
 
 std::vector<double> coverage_of(const NodeProto& conv, const Shape& weights, const Survey& survey) {
-  const auto entry = [&](std::string_view name, int axis, int64_t fallback) {
-    const AttributeProto* list = find_attribute(conv, name);
-    return list != nullptr && axis < std::ssize(list->ints) ? list->ints[axis] : fallback;
+  const auto list = [&](std::string_view name) {
+    const AttributeProto* found = find_attribute(conv, name);
+    return found != nullptr ? Dims(found->ints) : Dims();
   };
   const std::string_view padding = string_attribute_or(conv, "auto_pad", "");
+  const Shape& given = survey.shape_of(conv.inputs[0]);
+  const Shape image = Dims{given[0]} + given.range(2, given.size()) + Dims{given[1]};
+  const Dims pads = list("pads");
+  Window window = {weights.range(2, weights.size()), list("strides"), list("dilations"), pads.range(0, pads.size() / 2),
+                   pads.range(pads.size() / 2, pads.size())};
+  window = padding.starts_with("SAME") ? with_same_padding(window, image, padding == "SAME_LOWER")
+                                       : completed(window, image);
   std::vector<double> shares = {1};
-  for (int axis = 0; axis + 2 < weights.size(); ++axis) {
-    const Range inputs = {0, survey.shape_of(conv.inputs[0])[axis + 2]};
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const Range inputs = {0, image[axis + 1]};
     const int64_t outputs = survey.shape_of(conv.outputs[0])[axis + 2];
-    WindowAxis along;
-    along.size = weights[axis + 2];
-    along.stride = entry("strides", axis, 1);
-    along.dilation = entry("dilations", axis, 1);
-    const int64_t missing = std::max<int64_t>(along.reach({0, outputs}).end - inputs.end, 0);
-    along.pad_before =
-        padding.starts_with("SAME") ? (missing + (padding == "SAME_LOWER" ? 1 : 0)) / 2 : entry("pads", axis, 0);
+    const WindowAxis along(window, axis);
     std::vector<double> next(shares.size() * along.size);
     for (int64_t output = 0; output < outputs; ++output) {
       const Range taps = along.taps_within(output, inputs);

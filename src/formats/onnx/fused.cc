@@ -1,14 +1,11 @@
 // The fusions of com.microsoft that ONNX Runtime's optimiser leaves in published models, other than attention.
 #include "formats/onnx/activations.h"
+#include "formats/plain_lowerings.h"
 #include "ops/constants.h"
 #include "ops/movement.h"
 
 namespace dunnock::onnx {
 namespace {
-
-Value plus_optional(Value x, Value addend) {
-  return addend ? x + addend : x;
-}
 
 Value activated(const Call& n, Value x) {
   const auto parameter = [&](int which, float fallback) {

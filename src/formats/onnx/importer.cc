@@ -121,7 +121,7 @@ class OnnxModel final : public ModelSource {
   std::map<std::string, ConstantPtr> stored_tensors() const override {
     std::map<std::string, ConstantPtr> all;
     for (const TensorProto& tensor : proto_.graph.initializers) {
-      if (tensor.constant || tensor.codes) all.emplace(tensor.name, tensor.codes ? tensor.codes : tensor.constant);
+      if (const ConstantPtr& value = tensor.codes_or_constant()) all.emplace(tensor.name, value);
     }
     for (const NodeProto& node : proto_.graph.nodes) {
       for (const AttributeProto& attribute : node.attributes) {

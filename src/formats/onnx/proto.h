@@ -11,6 +11,9 @@
 namespace dunnock::onnx {
 
 struct TensorProto {
+  // Null if there is neither.
+  const ConstantPtr& codes_or_constant() const { return codes ? codes : constant; }
+
   std::string_view name;
   ConstantPtr constant;  // Null if the element type is one that we lack.
   int64_t element_type = 0;

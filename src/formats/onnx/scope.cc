@@ -31,7 +31,7 @@ Value Scope::value_of(int tensor) {
     require(outside >= 0, "nothing gives the tensor '{}'", entry.name);
     return lowering_.local(outer_->value_of(outside));
   }
-  const ConstantPtr& constant = entry.initializer->codes ? entry.initializer->codes : entry.initializer->constant;
+  const ConstantPtr& constant = entry.initializer->codes_or_constant();
   if (!constant) unsupported("tensor '{}': {}", entry.name, unsupported_type(entry.initializer->element_type));
   return value.emplace(lowering_.graph().add_constant(constant));
 }

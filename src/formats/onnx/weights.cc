@@ -120,7 +120,7 @@ std::vector<Weight> find_weights(const GraphProto& graph) {
   const WeightFinder finder(graph);
   std::multimap<const NodeProto*, Weight> found;
   for (const TensorProto& tensor : graph.initializers) {
-    const ConstantPtr& value = tensor.codes ? tensor.codes : tensor.constant;
+    const ConstantPtr& value = tensor.codes_or_constant();
     if (!value || value->type().elements() == 0) continue;
     const TensorType& type = value->type();
     const bool is_quantized = size_of(type.dtype) == 1 && type.shape.size() > 1;

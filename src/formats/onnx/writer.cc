@@ -172,7 +172,7 @@ class Encoder {
   }
 
   Pieces tensor(const TensorProto& proto) {
-    const ConstantPtr& constant = proto.codes ? proto.codes : proto.constant;
+    const ConstantPtr& constant = proto.codes_or_constant();
     if (!constant) unsupported("tensor '{}': {}", proto.name, unsupported_type(proto.element_type));
     Pieces elements;
     const ConstantPtr content = proto.codes ? Constant::of(pack_codes(constant->get(), proto.bits)) : constant;

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "formats/plain_lowerings.h"
 #include "formats/tflite/operator.h"
 #include "formats/tflite/quantization.h"
 #include "ops/elementwise.h"
@@ -32,10 +33,6 @@ bool is_dynamic_range(const Call& n) {
   return n.is_quantized(1) && !n.is_quantized(0);
 }
 
-Value plus_bias(Value y, Value bias) {
-  return bias ? y + bias : y;
-}
-
 // A dynamic-range depthwise convolution is faster and more exact in floats.
 template <class Options>
 Value convolution(const Call& n, Value weights) {
@@ -45,9 +42,10 @@ Value convolution(const Call& n, Value weights) {
   const int64_t groups = x.dim(-1) / std::max<int64_t>(weights.dim(-1), 1);
   const auto layer = [&](Value image, Value filters) { return conv(image, filters, {}, window, groups); };
   const bool is_symmetric = is_dynamic_range(n) && n.declared_input(1)->info.quantization;
-  const Value y = is_dynamic_range(n) && groups == 1
-                      ? plus_bias(dynamic_range_layer(n.lowering(), x, weights, 1, is_symmetric, layer), n.optional(2))
-                      : conv(x, weights, n.optional(2), window, groups);
+  const Value y =
+      is_dynamic_range(n) && groups == 1
+          ? plus_optional(dynamic_range_layer(n.lowering(), x, weights, 1, is_symmetric, layer), n.optional(2))
+          : conv(x, weights, n.optional(2), window, groups);
   return activate(y, options.fused_activation_function());
 }
 
@@ -105,7 +103,7 @@ Value fully_connected(const Call& n) {
   const Value y =
       dynamic_range_layer(n.lowering(), x, weights, std::max(x.rank() - 1, 0), !options.asymmetric_quantize_inputs(),
                           [](Value rows, Value matrix) { return dense(rows, matrix); });
-  return activate(plus_bias(y, bias), options.fused_activation_function());
+  return activate(plus_optional(y, bias), options.fused_activation_function());
 }
 
 Value batch_matmul(const Call& n) {

@@ -89,12 +89,9 @@ Values of_conv_transpose(const ConvTranspose& op, const Backward& b) {
 Value of_pool(const Pool& op, const Backward& b) {
   if (op.kind == PoolKind::max) return apply<MaxPoolGradient>(op, {cast(b.x(), b.dy().dtype()), b.dy()});
   const Shape& image = b.x().shape();
-  const auto ones = [&](const Shape& shape) { return full(b.y().graph(), b.dy().dtype(), shape, 1); };
-  const Value inside = ones(image.with(0, 1).with(image.size() - 1, 1));
-  const Value counts = apply<Pool>({PoolKind::sum, op.window, op.overhang}, {inside});
-  const Value share = apply<Pool>(op, {inside}) / maximum(counts, scalar_like(counts, 1));
-  return spread_back(b.dy() * share, ones(Dims{image.back()} + op.window.size + Dims{1}), {op.window, image.back()},
-                     image);
+  const Value share = pool_shares(b.y().graph(), op, image, b.dy().dtype());
+  const Value ones = full(b.y().graph(), b.dy().dtype(), Dims{image.back()} + op.window.size + Dims{1}, 1);
+  return spread_back(b.dy() * share, ones, {op.window, image.back()}, image);
 }
 
 Values of_attention(const Attention& op, const Backward& b) {
