@@ -30,10 +30,8 @@ Values Softmax::decompose(Inputs inputs) const {
   const Value powers = exp(shifted);
   if (!logarithmic) return {powers / reduce_sum(powers, {axis})};
   // The largest entry adds 1 to the sum. Leaving it out keeps the precision of a log-probability near 0.
-  const Value is_largest = equal(shifted, scalar_like(shifted, 0));
-  const Value ties = reduce_sum(cast(is_largest, shifted.dtype()), {axis}) - 1;
-  return {shifted -
-          unary(UnaryKind::log1p, reduce_sum(select(is_largest, scalar_like(powers, 0), powers), {axis}) + ties)};
+  const Value ones = floor(powers);
+  return {shifted - unary(UnaryKind::log1p, reduce_sum(powers - ones, {axis}) + (reduce_sum(ones, {axis}) - 1))};
 }
 
 OpPtr Softmax::transposed(Inputs, const Dims& order) const {
