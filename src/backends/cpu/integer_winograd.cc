@@ -1,6 +1,7 @@
 // 3x3 convolution on bytes by Winograd's algorithm, for sets that multiply 16-bit integers. The transforms are scaled
 // to whole numbers, so the sums are those of the direct form.
 #include "backends/cpu/integer_finish.h"
+#include "backends/cpu/integer_instruction.h"
 #include "backends/cpu/winograd.h"
 #include "core/element.h"
 #include "eval/known.h"
@@ -123,7 +124,7 @@ class IntegerWinograd final : public Layer {
     const Tensor points = Tensor::zeros({DType::i16, {tiles_.points, filters.size(), 2 * panels_.depth()}});
     std::vector<int16_t> taps(g_.depth());
     std::vector<int16_t> row(kWinogradTaps * channels);
-    const int flip = dtype == DType::u8 ? 0 : 0x80;
+    const int flip = flip_for(dtype);
     for (int64_t filter = filters.begin; filter < filters.end; ++filter) {
       const auto zero = static_cast<int>(zeros[zeros.size() > 1 ? filter : 0]) + flip;
       int32_t sum = 0;
